@@ -1,0 +1,39 @@
+"""Every way in which a command ends badly, each with its exit code and a next step."""
+
+from pathlib import Path
+
+
+class Error(Exception):
+    exit_code = 1
+
+    def __init__(self, message: str, next_step: str = "") -> None:
+        super().__init__(message)
+        self.next_step = next_step
+        self.step = ""
+        self.log: Path | None = None
+        self.excerpt = ""
+        """The lines of output that explain the failure."""
+
+
+class Failed(Error):
+    """A build or a check failed."""
+
+
+class PatchMisfit(Failed):
+    """A patch that is not optional does not apply."""
+
+
+class BadInput(Error):
+    """Bad usage, or a file that cannot be read."""
+
+    exit_code = 2
+
+
+class HostLacks(Error):
+    """This machine lacks something that was required."""
+
+    exit_code = 3
+
+
+class Unreachable(HostLacks):
+    """A source's host does not answer. A build that is not strict skips the recipe."""

@@ -1,0 +1,1 @@
+"""Processes, git, uv and the cache: all that touches the machine."""

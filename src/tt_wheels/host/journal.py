@@ -1,0 +1,47 @@
+"""How a long job says what it is doing, without printing."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tt_wheels.errors import Error
+from tt_wheels.host.process import Progress, Runner
+
+
+class Journal:
+    """Gives each step a log file. The command line subclasses it to show steps and notes."""
+
+    def __init__(self, logs: Path) -> None:
+        self.logs = logs
+        self.warnings: list[str] = []
+        self._steps = 0
+
+    def note(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
+
+    @contextlib.contextmanager
+    def show(self, title: str) -> Iterator[Progress]:
+        yield lambda done, total: None
+
+    def runner(self, title: str) -> Runner:
+        """A logged runner for work too quick to be shown as a step."""
+        self._steps += 1
+        self.logs.mkdir(parents=True, exist_ok=True)
+        slug = re.sub(r"[^\w.]+", "-", title)[:60]
+        return Runner(self.logs / f"{self._steps:02}-{slug}.log")
+
+    @contextlib.contextmanager
+    def step(self, title: str) -> Iterator[Runner]:
+        log = self.runner(title).log
+        try:
+            with self.show(title) as progress:
+                yield Runner(log, progress)
+        except Error as error:
+            if not error.step:
+                error.step = title
+                error.log = log if log and log.exists() else None
+            raise

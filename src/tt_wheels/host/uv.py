@@ -1,0 +1,61 @@
+"""Virtual environments and resolving, through uv."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from tt_wheels.errors import Unreachable
+from tt_wheels.host.process import Process, Runner
+from tt_wheels.host.settings import indexes
+
+_OFFLINE = re.compile(
+    r"error sending request|dns error|tcp connect error|network was disabled|connectivity is disabled"
+)
+# Each of these would make uv install something else than what is locked, or somewhere else.
+_DROPPED = ("VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_OVERRIDE", "PYTHONPATH", "PYTHONHOME")
+
+
+def uv(
+    runner: Runner, *arguments: str | Path, cwd: Path | None = None, check: bool = True, folders_too: bool = True
+) -> Process:
+    env = {**indexes(folders_too=folders_too).env, **{k: v for k, v in os.environ.items() if k not in _DROPPED}}
+    command = [find_uv_bin(), "--color=never", *arguments]
+    process = runner.run(command, cwd=cwd, env=env, check=False)
+    if not process.ok and _OFFLINE.search(" ".join(process.output.split())):
+        from_cache = runner.run(command, cwd=cwd, env={**env, "UV_OFFLINE": "1"}, check=False)
+        if from_cache.ok:
+            return from_cache
+        error = Unreachable("a package index cannot be reached", "Check the network, and uv's or pip's settings.")
+        error.excerpt = process.tail
+        raise error
+    if check and not process.ok:
+        raise process.failure()
+    return process
+
+
+def make_venv(runner: Runner, python: Path, folder: Path) -> Path:
+    uv(runner, "venv", "--quiet", "--clear", "--no-project", "--python", python, folder)
+    return folder / "bin/python"
+
+
+def resolve(
+    runner: Runner,
+    python: Path,
+    requirements: Iterable[str],
+    *options: str,
+    cwd: Path | None = None,
+    folders_too: bool = True,
+) -> Process:
+    """Resolve to a PEP 751 lock on stdout, in which a relative path stays relative to `cwd`."""
+    with tempfile.NamedTemporaryFile("w", suffix=".in") as file:
+        file.write("\n".join(requirements))
+        file.flush()
+        compile_ = ["pip", "compile", "--no-header", "--format=pylock.toml", "--python"]
+        # The lock is too long for a log.
+        process = uv(Runner(), *compile_, python, *options, file.name, cwd=cwd, check=False, folders_too=folders_too)
+    runner.write("uv resolved the requirements\n" if process.ok else process.output + "\n")
+    return process
