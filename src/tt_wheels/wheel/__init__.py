@@ -1,0 +1,1 @@
+"""The wheel format and the ELF files inside it."""

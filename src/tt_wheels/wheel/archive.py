@@ -1,0 +1,122 @@
+"""A wheel that is checked as it is opened, edited by member, and saved in one canonical form."""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from packaging.tags import Tag
+from packaging.version import Version
+
+from tt_wheels.wheel import record
+from tt_wheels.wheel.zipio import EARLIEST, WHOLE, Deflated, write_zip
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    content: Deflated | Path
+    sha256: str
+    size: int
+    executable: bool
+    head: bytes
+    """Enough of the start to tell an ELF file and its machine."""
+
+    def chunks(self) -> Iterator[bytes]:
+        if isinstance(self.content, Deflated):
+            yield from self.content.inflated()
+            return
+        with self.content.open("rb") as file:
+            yield from iter(lambda: file.read(min(self.size + 1, WHOLE)), b"")
+
+
+def measure(chunks: Iterable[bytes], copy: IO[bytes] | None = None) -> tuple[str, int, bytes]:
+    digest, size, head = hashlib.sha256(), 0, b""
+    for chunk in chunks:
+        digest.update(chunk)
+        size += len(chunk)
+        head = head or bytes(chunk[:20])
+        if copy:
+            copy.write(chunk)
+    return digest.hexdigest(), size, head
+
+
+class Wheel(contextlib.ExitStack["bool | None"]):
+    """Members stay in their files until they are asked for. RECORD is not among them: saving writes it."""
+
+    def __init__(self, name: str, version: Version, tags: Iterable[Tag], build: str = "") -> None:
+        super().__init__()
+        self.name, self.version, self.tags, self.build = name, version, frozenset(tags), build
+        self.dist_info = f"{name}-{version}.dist-info"
+        self.members: dict[str, Member] = {}
+        self.unpacked: dict[str, Path] = {}
+        """Contents that lie on disk, by hash."""
+        self._scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="tt-wheels-")))
+        self._counter = itertools.count()
+        self._spool = self.enter_context(self.scratch_file().open("w+b"))
+
+    @property
+    def filename(self) -> str:
+        parts = zip(*((tag.interpreter, tag.abi, tag.platform) for tag in self.tags), strict=True)
+        tag = "-".join(".".join(sorted(set(part))) for part in parts)
+        return "-".join(filter(None, [self.name, str(self.version), self.build, tag])) + ".whl"
+
+    def scratch_file(self) -> Path:
+        return self._scratch / str(next(self._counter))
+
+    def read(self, name: str) -> bytes:
+        return b"".join(self.members[name].chunks())
+
+    def on_disk(self, name: str) -> Path:
+        """The member as a file, which must not be changed."""
+        member = self.members[name]
+        if isinstance(member.content, Path):
+            return member.content
+        if member.sha256 not in self.unpacked:
+            self.unpacked[member.sha256] = self.scratch_file()
+            with self.unpacked[member.sha256].open("wb") as file:
+                file.writelines(member.chunks())
+        return self.unpacked[member.sha256]
+
+    def put(self, name: str, content: bytes | Path, *, executable: bool | None = None) -> None:
+        if executable is None:
+            executable = name in self.members and self.members[name].executable
+        if isinstance(content, Path):
+            with content.open("rb") as file:
+                sha256, size, head = measure(iter(lambda: file.read(1 << 20), b""))
+            self.members[name] = Member(content, sha256, size, executable, head)
+        else:
+            sha256, size, head = measure([content])
+            self.members[name] = Member(Deflated.append(self._spool, [content], size), sha256, size, executable, head)
+
+    def packed_size(self, name: str) -> int:
+        content = self.members[name].content
+        return content.length if isinstance(content, Deflated) else self.members[name].size
+
+    def _entries(self) -> Iterator[tuple[str, bool, Deflated]]:
+        names = sorted(self.members, key=lambda name: (name.startswith(f"{self.dist_info}/"), name))
+        packed: dict[str, Deflated] = {}
+        for name in names:
+            member = self.members[name]
+            if isinstance(member.content, Path) and member.sha256 not in packed:
+                packed[member.sha256] = Deflated.append(self._spool, member.chunks(), member.size)
+            content = member.content
+            yield name, member.executable, content if isinstance(content, Deflated) else packed[member.sha256]
+        own_name = f"{self.dist_info}/RECORD"
+        rows = record.render(((n, self.members[n].sha256, self.members[n].size) for n in names), own_name)
+        yield own_name, False, Deflated.append(self._spool, [rows], len(rows))
+
+    def save(self, folder: Path, epoch: int = EARLIEST) -> Path:
+        """Write the whole wheel under its name, or nothing."""
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = folder / f".{self.filename}.{os.getpid()}.part"
+        try:
+            with partial.open("wb") as out:
+                write_zip(out, self._entries(), epoch)
+            return partial.replace(folder / self.filename)
+        finally:
+            partial.unlink(missing_ok=True)
