@@ -1,0 +1,275 @@
+"""What a recipe file may say. These docstrings become docs/recipe-reference.md and the JSON Schema."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal, Self
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    return "".join(difflib.get_close_matches(word, list(choices), n=1, cutoff=0))
+
+
+def _checked_by(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        try:
+            parse(text)
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from None
+        return text
+
+    return AfterValidator(check)
+
+
+def _inside(path: str) -> None:
+    if path.startswith("/") or ".." in path.split("/"):
+        raise ValueError("must be a path inside the source")
+
+
+Name = Annotated[str, AfterValidator(lambda name: canonicalize_name(name, validate=True))]
+VersionText = Annotated[str, AfterValidator(lambda text: str(Version(text)))]
+Range = Annotated[str, _checked_by(SpecifierSet)]
+RequirementText = Annotated[str, _checked_by(Requirement)]
+Pattern = Annotated[str, _checked_by(re.compile)]
+SourcePath = Annotated[str, _checked_by(_inside)]
+Sha256 = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)]
+
+
+def in_range(version: str | None, versions: str) -> bool:
+    return version is None or SpecifierSet(versions).contains(Version(version).base_version)
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(
+        strict=True,
+        frozen=True,
+        extra="forbid",
+        alias_generator=lambda name: name.replace("_", "-"),
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, data: Any) -> Any:
+        keys = [name.replace("_", "-") for name in cls.model_fields]
+        for key in data if isinstance(data, dict) else ():
+            if key not in keys:
+                raise ValueError(f"unknown key `{key}`; the nearest right key is `{nearest(key, keys)}`")
+        return data
+
+
+class Pin(Table):
+    """One state of a source."""
+
+    version: VersionText | None = None
+    """The release: the sdist's version on the index, or the one that `tag` turns into a git tag."""
+    commit: str | None = None
+    """A commit, or any other git ref. It wins over `tag`."""
+    sha256: Sha256 | None = None
+    """The hash of that release's file on the index: its sdist, or its official wheel."""
+
+
+class Source(Pin):
+    """An upstream tree. With neither `git` nor `path`, it is the sdist of this name on the index."""
+
+    git: str | None = None
+    """The repository's URL."""
+    tag: str = "v{version}"
+    """How a version is spelled as a git tag."""
+    path: str | None = None
+    """A local folder or .tar.gz, relative to the recipe file."""
+
+    @model_validator(mode="after")
+    def _is_pinned(self) -> Self:
+        if self.git and self.path:
+            raise ValueError("give `git` or `path`, not both")
+        if not (self.path or self.version or (self.git and self.commit)):
+            raise ValueError("give a `version`, a `path`, or `git` with a `commit`")
+        return self
+
+
+class Edit(Table):
+    """A declared change of the built wheel's requirements."""
+
+    require: RequirementText
+    """Its bounds replace those of the requirement of the same name. Extras and markers stay."""
+    why: str
+    """The reason, for the manifest."""
+    versions: Range = ""
+    """The versions of the source that it applies to. Empty means all."""
+
+
+class Hold(Table):
+    """A package that the stack wheel keeps within what the source itself asks for."""
+
+    name: Name
+    """The package."""
+    file: SourcePath
+    """The source's requirements file that gives its range."""
+    prefer: VersionText | None = None
+    """A version known to work, pinned whenever the range allows it."""
+
+
+class Expect(Table):
+    """Another wheel of the set that this one works with at only one version."""
+
+    recipe: Name
+    """The other wheel."""
+    file: SourcePath | None = None
+    """A file of the source that names it as `NAME==VERSION`. Without one, the two versions must be equal."""
+
+
+class Repair(Table):
+    """How the wheel is made portable and small."""
+
+    exclude: list[str] = []
+    """Libraries that are left to the host, as globs."""
+    lib_dirs: list[str] = []
+    """Folders searched first for libraries; relative ones start at the source."""
+    add_libs: list[str] = []
+    """Libraries that are opened only by `dlopen`."""
+    drop_duplicates: bool = False
+    """Keep one of several equal copies of a library."""
+    slim: list[str] = []
+    """Members that `--slim` drops, as globs."""
+
+
+class NamedSources(Table):
+    """Source files that the wheel's libraries name, and compile at run time."""
+
+    pattern: Pattern
+    """A regular expression for such a path, as a whole string in a library."""
+    root: str = ""
+    """The folder of the wheel that those paths start from."""
+    generated: list[str] = []
+    """Included headers that are made at run time or come with the compiler, as globs."""
+
+
+class Audit(Table):
+    """The recipe's own rules, beside those for every wheel."""
+
+    max_mb: float | None = None
+    """The size budget."""
+    required: list[str] = []
+    """Globs that must each match a member."""
+    known: list[str] = []
+    """Faults that only warn, as globs over `CODE:SUBJECT`."""
+    named_sources: NamedSources | None = None
+    """Check that run-time sources, and the headers that they include, are shipped."""
+
+
+class Tree(Table):
+    """Pack folders of the source as they are, with no build backend."""
+
+    folders: list[SourcePath] = Field(min_length=1)
+    """The folders; only these are fetched."""
+    include: list[str] = ["*"]
+    """The files to ship, as globs."""
+    exclude: list[str] = []
+    """The files to leave out, as globs."""
+    requires: list[RequirementText] = []
+    """The wheel's requirements."""
+
+
+class Compile(Table):
+    """A long CMake and Ninja build that comes before packaging."""
+
+    command: list[str] = Field(min_length=1)
+    """The script and the arguments that it must accept."""
+    optional_flags: list[str] = []
+    """Flags that are passed if the script's `--help` lists them."""
+    ccache_flag: str | None = None
+    """An optional flag that is passed when ccache is installed."""
+    toolchain: Pattern | None = None
+    """Captures, in the script, the path of its default CMake toolchain file, which names the compiler."""
+    install_hint: str | None = None
+    """The command that installs that compiler."""
+    env: dict[str, str] = {}
+    """Variables for the compile."""
+    package_env: dict[str, str] = {}
+    """Variables for packaging what was compiled."""
+    outputs: list[str] = []
+    """Globs that a compiled tree must match."""
+    extension: str | None = None
+    """A glob for the compiled Python extension, whose Python version `--prebuilt` checks."""
+    least_disk_gb: float = 1
+    """Below this much free disk, the compile does not start."""
+    advised_disk_gb: float = 0
+    """Below this much, it warns."""
+    memory_gb_per_job: float = 1
+    """Sets the default number of jobs."""
+    cost: str = "a while"
+    """How long it takes, as told to the user."""
+
+
+class Container(Table):
+    """The same build under cibuildwheel."""
+
+    image: str
+    """The default image."""
+    make_image: str | None = None
+    """The command that makes that image, in a checkout."""
+    env: dict[str, str] = {}
+    """Variables inside the container."""
+    lib_dirs: list[str] = []
+    """Folders of the source that repair searches there."""
+
+
+class Recipe(Table):
+    """One wheel. Its name is the wheel's project name."""
+
+    source: Name | None = None
+    """The source, if its name is not the recipe's."""
+    summary: str = ""
+    """One line, for a wheel that is made without a build backend."""
+    subdirectory: SourcePath = ""
+    """Where the project lies in the source."""
+    release: bool = False
+    """Take the official wheel from the index while the pin is a release and no patch touches it."""
+    stack: bool = False
+    """A wheel with no code, which requires the exact wheels of the set and what they hold."""
+    ignores: list[str] = []
+    """Files of the source that have no part in this wheel, as globs: patches to them are not for it."""
+    env: dict[str, str] = {}
+    """Variables for the build. `{version}`, `{tree}` and `{cache}` are filled in, here and under `compile`."""
+    local_version: Annotated[str, StringConstraints(pattern=r"^[a-z0-9]*$")] = ""
+    """The first part of the wheel's local version."""
+    requirements_file: SourcePath | None = None
+    """Where the source lists its requirements, if not in pyproject.toml."""
+    imports: list[str] = []
+    """Modules that the smoke test imports. By default, the wheel's top-level ones."""
+    edit: list[Edit] = []
+    hold: list[Hold] = []
+    expects: list[Expect] = []
+    repair: Repair = Field(default_factory=Repair)
+    audit: Audit = Field(default_factory=Audit)
+    tree: Tree | None = None
+    compile: Compile | None = None
+    container: Container | None = None
+
+
+class NamedSet(Table):
+    """Pins that belong together, chosen with `--set`."""
+
+    tested: str
+    """How far this set was tested."""
+    pins: dict[Name, Pin] = {}
+    """The pins that differ from the sources' own."""
+
+
+class RecipeFile(Table):
+    """A TOML file in a recipes folder."""
+
+    format: Literal[1] = 1
+    """The format version."""
+    source: dict[Name, Source] = {}
+    recipe: dict[Name, Recipe] = {}
+    set: dict[Name, NamedSet] = {}

@@ -1,0 +1,171 @@
+"""What one stage hands to the next, and what the manifest keeps of it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Level = Literal["install", "import", "mock", "device", "serve"]
+Status = Literal["passed", "failed", "not run"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Fetched(Record):
+    """What a source turned out to be."""
+
+    kind: Literal["index", "git", "path"]
+    location: str
+    ref: str | None = None
+    subdirectory: str = ""
+    version: str | None = None
+    """None if only the build backend can tell."""
+    exact: bool = False
+    """The tree is that version, not a later commit."""
+    commit: str | None = None
+    dirty: bool = False
+    sha256: str | None = None
+    """Of the downloaded file, or of a local folder's files."""
+
+
+class PatchResult(Record):
+    name: str
+    sha256: str
+    status: Literal["applied", "already applied", "not applied", "out of range"]
+    reason: str = ""
+    changes: dict[str, tuple[str | None, str | None]] = {}
+    """Each touched file's hash before and after."""
+
+
+class EditResult(Record):
+    before: str | None
+    after: str
+    why: str
+    status: Literal["applied", "needless"]
+
+
+class Prepared(Record):
+    """What is known of a wheel before it is built."""
+
+    source: Fetched
+    patches: list[PatchResult] = []
+    requirements: list[str] = []
+    holds: list[str] = []
+    expects: dict[str, str] = {}
+    warnings: list[str] = []
+
+
+class Library(Record):
+    member: str
+    origin: str
+    sha256: str
+    package: str | None = None
+    version: str | None = None
+    licence_files: tuple[str, ...] = ()
+
+
+class Built(Record):
+    file: str
+    changed: bool = True
+    """False for an official wheel that is still byte for byte the same."""
+    tools: dict[str, str] = {}
+    build_requirements: list[str] = []
+    vendored: list[Library] = []
+    dropped: list[str] = []
+    ccache: dict[str, int] = {}
+    warnings: list[str] = []
+
+
+class Finding(Record):
+    code: str
+    subject: str
+    message: str
+    severity: Literal["fault", "warning"] = "fault"
+
+
+class AuditReport(Record):
+    file: str
+    size: int
+    platform: str
+    """The tag that the contents earn."""
+    platform_reason: str | None
+    host_libraries: list[str]
+    sizes: dict[str, int]
+    licences: list[str]
+    findings: list[Finding]
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "fault"]
+
+
+class WheelRecord(Record):
+    name: str
+    version: str
+    file: str
+    sha256: str
+    size: int
+    route: Literal["release", "source", "prebuilt", "container", "generated"]
+    commit: str | None = None
+    source: Fetched | None = None
+    patches: list[PatchResult] = []
+    edits: list[EditResult] = []
+    slim: bool = False
+    dropped: list[str] = []
+    vendored: list[Library] = []
+    holds: list[str] = []
+    expects: dict[str, str] = {}
+    recipe: dict[str, Any] = {}
+    definition: str = ""
+    """A digest of the recipe files' part in this wheel."""
+    request: str = ""
+    """A digest of that and of the command line's part."""
+    tools: dict[str, str] = {}
+    build_requirements: list[str] = []
+    ccache: dict[str, int] = {}
+    audit: AuditReport
+
+    @property
+    def how(self) -> str:
+        """The route in words. A downloaded wheel is never called built."""
+        if self.route == "release":
+            return "official binary" + (", slimmed" if self.slim else ", duplicates dropped" if self.dropped else "")
+        if self.route == "source" and self.source:
+            return "built from " + {"index": "the sdist", "git": "git", "path": "a local source"}[self.source.kind]
+        return {"prebuilt": "packaged from a compiled checkout", "container": "built in a container"}.get(
+            self.route, "from the set's versions"
+        )
+
+
+class Check(Record):
+    name: str
+    status: Status
+    reason: str = ""
+
+
+class LevelResult(Record):
+    level: Level
+    status: Status
+    reason: str = ""
+    seconds: float = 0
+    checks: list[Check] = []
+
+
+class Evidence(Record):
+    format: Literal[1] = 1
+    created: str
+    wheels: dict[str, str]
+    """The tested files and their hashes; empty for a server that was only reached by `url`."""
+    url: str | None = None
+    host: dict[str, Any]
+    levels: list[LevelResult]
+    bench: list[dict[str, Any]] = []
+
+
+class Diagnosis(Record):
+    purpose: str
+    name: str
+    found: str
+    mend: str | None = None
+    """None if nothing is lacking."""
