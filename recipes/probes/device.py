@@ -1,0 +1,37 @@
+"""Run add and matmul on a mesh, and return what each chip computed. The caller judges it."""
+
+from collections.abc import Callable
+
+Matrix = list[list[float]]
+
+
+def main(step: Callable[[str], None], shape: list[int] | None, a: Matrix, b: Matrix) -> dict[str, object]:
+    step("import ttnn")
+    import ttnn
+
+    step("count the devices")
+    devices = ttnn.get_num_devices()
+    step("open the mesh")
+    mesh = ttnn.open_mesh_device(mesh_shape=ttnn.MeshShape(*shape)) if shape else ttnn.open_mesh_device()
+
+    def upload(matrix: Matrix) -> object:
+        flat = [value for row in matrix for value in row]
+        tensor = ttnn.Tensor(flat, [len(matrix), len(matrix[0])], ttnn.bfloat16, ttnn.ROW_MAJOR_LAYOUT)
+        return ttnn.to_device(tensor.to(ttnn.TILE_LAYOUT), mesh)
+
+    def download(tensor: object) -> list[Matrix]:
+        return [ttnn.from_device(part).to(ttnn.ROW_MAJOR_LAYOUT).to_list() for part in ttnn.get_device_tensors(tensor)]
+
+    try:
+        step("write the tensors, and read one back")
+        left, right = upload(a), upload(b)
+        results = {"copy": download(left)}
+        step("add")
+        results["add"] = download(ttnn.add(left, right))
+        step("matmul")
+        results["matmul"] = download(ttnn.matmul(left, right))
+        chips = mesh.get_num_devices()
+        step("close the mesh")
+    finally:
+        ttnn.close_mesh_device(mesh)
+    return {"devices": devices, "chips": chips, "results": results}

@@ -1,0 +1,20 @@
+"""Take ttnn as far as a mock cluster allows: no kernel runs on one."""
+
+from collections.abc import Callable
+
+
+def main(step: Callable[[str], None], values: list[float]) -> dict[str, object]:
+    step("import ttnn")
+    import ttnn
+
+    step("count the devices")
+    count, cluster = ttnn.get_num_devices(), ttnn.cluster.get_cluster_type().name
+    step("tile a tensor")
+    tiled = ttnn.Tensor(values, [32, len(values) // 32], ttnn.bfloat16, ttnn.ROW_MAJOR_LAYOUT).to(ttnn.TILE_LAYOUT)
+    rows = tiled.to(ttnn.ROW_MAJOR_LAYOUT).to_list()
+    step("open a mesh")
+    mesh = ttnn.open_mesh_device(mesh_shape=ttnn.MeshShape(1, count))
+    opened = mesh.get_num_devices()
+    step("close the mesh")
+    ttnn.close_mesh_device(mesh)
+    return {"devices": count, "cluster": cluster, "opened": opened, "values": [value for row in rows for value in row]}
