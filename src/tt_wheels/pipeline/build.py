@@ -1,0 +1,224 @@
+"""`tt-wheels build`: from a request to a delivered wheelhouse."""
+
+import contextlib
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from packaging.version import Version
+
+from tt_wheels.errors import Failed, HostLacks, Unreachable
+from tt_wheels.host import index
+from tt_wheels.host.cache import Shelf, cache_root
+from tt_wheels.host.files import link_or_copy, sha256_of
+from tt_wheels.host.journal import Journal
+from tt_wheels.host.python import target_python
+from tt_wheels.host.settings import indexes
+from tt_wheels.pipeline import assemble, mix
+from tt_wheels.pipeline.one_wheel import OneWheel
+from tt_wheels.pipeline.smoke import smoke
+from tt_wheels.recipe.book import Book, known_name
+from tt_wheels.recipe.plan import Choices, Job, plan
+from tt_wheels.records import Evidence, WheelRecord
+from tt_wheels.release import evidence
+from tt_wheels.release.manifest import Manifest, Skipped
+from tt_wheels.release.wheelhouse import Wheelhouse
+from tt_wheels.stages.amend import edit_requirements
+from tt_wheels.stages.build.workspace import Tuning
+from tt_wheels.stages.smoke.request import SmokeOptions
+from tt_wheels.wheel.metadata import requirements
+from tt_wheels.wheel.reader import read_metadata
+
+SET_SHELF = "_set"
+_HOLD_BACK = ("install", "import")
+
+
+@dataclass(frozen=True)
+class Request:
+    book: Book
+    wheelhouse: Path
+    names: Sequence[str] = ()
+    """The recipes that were asked for by name; none means all."""
+    choices: Choices = field(default_factory=Choices)
+    tuning: Tuning = field(default_factory=Tuning)
+    strict: bool = False
+    allow_mismatch: bool = False
+    cpu_torch: bool = False
+    with_dependencies: bool = False
+    smoke: SmokeOptions | None = None
+
+
+def jobs_for(book: Book, names: Sequence[str], choices: Choices, journal: Journal) -> list[Job]:
+    chosen = dict.fromkeys(known_name(name, book.recipes, "recipe") for name in names or book.recipes)
+
+    def newest(project: str) -> str:
+        return index.newest_version(journal.runner(f"find the newest {project}"), project)
+
+    return plan(book, [name for name in chosen if not book.recipes[name].stack], choices, newest)
+
+
+def _start(
+    request: Request, jobs: list[Job], journal: Journal, locks: contextlib.ExitStack
+) -> tuple[list[OneWheel], list[Skipped]]:
+    shelves = {job.name: Shelf(cache_root(), job.name, journal) for job in jobs}
+    for name in sorted(shelves):  # in one order, so that two runs cannot wait for each other
+        locks.enter_context(shelves[name].locked())
+    started, skipped = [], []
+    for job in jobs:
+        try:
+            run = OneWheel(job, shelves[job.name], request.tuning)
+            run.check_beforehand()
+            run.prepare()
+            started.append(run)
+        except Unreachable as error:
+            skipped.append(Skipped(name=job.name, reason=str(error), mend=f"--source {job.name}=PATH"))
+    if skipped and (request.strict or request.names):
+        raise HostLacks(
+            "\n".join(f"{each.name} cannot be built: {each.reason}" for each in skipped),
+            f"Give a local copy with {' '.join(each.mend for each in skipped)}"
+            + ("." if request.names else ", or pass --no-strict to go on without."),
+        )
+    for each in skipped:
+        journal.warn(f"SKIPPED {each.name}: {each.reason}. With a local copy, add {each.mend}")
+    for run in started:
+        report_preparation(run, journal)
+    return started, skipped
+
+
+def report_preparation(run: OneWheel, journal: Journal) -> None:
+    name = run.job.name
+    for warning in run.prepare().warnings:
+        journal.warn(f"{name}: {warning}")
+    for patch, result in zip(run.job.patches, run.prepare().patches, strict=False):
+        fallback = f"; falling back to the stock build, with {', '.join(patch.build_without)}" * bool(
+            patch.build_without
+        )
+        if result.status == "not applied":
+            journal.warn(f"{name}: the optional patch {patch.name} was not applied ({result.reason}){fallback}")
+        elif result.status == "out of range":
+            journal.note(f"{name}: {patch.name} is left out, as {result.reason}{fallback}")
+        elif result.status == "already applied":
+            journal.note(f"{name}: {patch.name} is needless here: the source is already mended")
+
+
+def _kept(
+    request: Request, house: Wheelhouse, jobs: list[Job], skipped: list[Skipped], journal: Journal
+) -> list[WheelRecord]:
+    """The earlier wheels that stay: those not asked for, and those skipped whose inputs are the same."""
+    previous, asked = house.manifest(), {job.name: job for job in jobs}
+    kept = []
+    for wheel in previous.wheels if previous else []:
+        if wheel.route == "generated" or (wheel.name in asked and all(wheel.name != each.name for each in skipped)):
+            continue
+        file = house.folder / wheel.file
+        if wheel.name in asked and asked[wheel.name].request != wheel.request:
+            journal.warn(f"{wheel.file} leaves the set: it was made from other inputs")
+        elif not request.names and wheel.name not in asked:
+            journal.warn(f"{wheel.file} leaves the set: it has no recipe now (was --recipes left out?)")
+        elif not file.is_file() or sha256_of(file) != wheel.sha256:
+            journal.warn(f"{wheel.file} leaves the set: it is missing or damaged")
+        else:
+            kept.append(wheel)
+    return kept
+
+
+def _check_mix(
+    request: Request, runs: list[OneWheel], kept: list[WheelRecord], house: Wheelhouse, shelf: Shelf
+) -> None:
+    parts = []
+    for run in runs:
+        found, name = run.prepare(), run.job.name
+        needs, _ = edit_requirements(found.requirements, run.job.recipe.edit, found.source.version)
+        source = request.book.source_of(name)
+        parts.append(
+            mix.Part(name, source, found.source.version, found.source.exact, needs, found.holds, found.expects)
+        )
+    for wheel in kept:
+        needs, exact = (
+            requirements(read_metadata(house.folder / wheel.file)),
+            bool(wheel.source and wheel.source.exact),
+        )
+        source, version = wheel.recipe.get("source", wheel.name), Version(wheel.version).public
+        parts.append(mix.Part(wheel.name, source, version, exact, needs, wheel.holds, wheel.expects))
+    certain, doubtful = mix.mismatches(parts)
+    if certain and not request.allow_mismatch:
+        raise Failed("\n".join(certain), "--allow-mismatch builds it regardless.")
+    for text in certain + doubtful:
+        shelf.journal.warn(text)
+
+    def check(_: Path) -> bool:
+        with shelf.journal.step("check that the requirements resolve") as runner:
+            mix.check_requirements(runner, parts)
+        return True
+
+    inputs = {"parts": [asdict(part) for part in sorted(parts, key=lambda p: p.name)], "indexes": indexes().locations}
+    with shelf.locked():
+        shelf.stage("mix", inputs, bool, check)
+
+
+def _missing(request: Request, wheels: list[WheelRecord], skipped: list[Skipped], journal: Journal) -> list[Skipped]:
+    have, reasons = {wheel.name: wheel for wheel in wheels}, {each.name: each for each in skipped}
+    missing = []
+    for job in jobs_for(request.book, [], Choices(), journal):
+        mend = f"tt-wheels build {job.name}"
+        if job.name not in have:
+            missing.append(reasons.get(job.name) or Skipped(name=job.name, reason="not built yet", mend=mend))
+        elif have[job.name].definition != job.definition:
+            missing.append(Skipped(name=job.name, reason="its recipe or patches have changed since", mend=mend))
+    return missing
+
+
+def _stage_wheels(runs: list[OneWheel], staging: Path, journal: Journal) -> list[WheelRecord]:
+    records = []
+    for run in sorted(runs, key=lambda run: run.job.compiles):  # what is quick fails before what takes hours
+        record, file = run.make()
+        # A copy, not a link: a change to the wheelhouse must not reach the cache.
+        shutil.copyfile(file, staging / record.file)
+        for edit in record.edits:
+            if edit.status == "needless":
+                journal.note(f"{record.name}: the edit to {edit.after} is needless here: upstream allows it")
+        records.append(record)
+    return records
+
+
+def build(request: Request, journal: Journal) -> tuple[Manifest, Evidence | None]:
+    jobs = jobs_for(request.book, request.names, request.choices, journal)
+    if chosen := request.choices.named_set:
+        journal.note(f"set {chosen}: {request.book.named_set(chosen).tested}")
+    target_python()
+    shelf = Shelf(cache_root(), SET_SHELF, journal)
+    with Wheelhouse.opened(request.wheelhouse, journal, create=True) as house, house.staging() as staging:
+        house.refuse_foreign(assemble.WRITTEN)
+        with contextlib.ExitStack() as locks:
+            runs, skipped = _start(request, jobs, journal, locks)
+            kept = _kept(request, house, jobs, skipped, journal)
+            if not runs and not kept:
+                raise HostLacks(
+                    "there is no wheel to deliver", "Check the network, or give local copies with --source."
+                )
+            _check_mix(request, runs, kept, house, shelf)
+            wheels = sorted([*kept, *_stage_wheels(runs, staging, journal)], key=lambda wheel: wheel.name)
+        for wheel in kept:
+            link_or_copy(house.folder / wheel.file, staging / wheel.file)
+        missing = _missing(request, wheels, skipped, journal)
+        wheels += [assemble.make_stack(name, r, wheels, staging) for name, r in request.book.recipes.items() if r.stack]
+        with shelf.locked():
+            manifest = assemble.describe(
+                shelf,
+                staging,
+                wheels,
+                missing,
+                cpu_torch=request.cpu_torch,
+                with_dependencies=request.with_dependencies,
+            )
+        result = smoke(journal, request.book, staging, manifest, request.smoke) if request.smoke else None
+        if result:
+            try:
+                evidence.demand([level for level in result.levels if level.level in _HOLD_BACK], None, journal.logs)
+            except Failed as error:
+                error.next_step = "The wheelhouse is unchanged. --no-smoke delivers these wheels untested."
+                raise
+            evidence.save(result, staging / evidence.FOLDER)
+        house.commit(staging, manifest)
+    return manifest, result

@@ -1,0 +1,62 @@
+"""`tt-wheels smoke`: test a folder of wheels, with or without a manifest."""
+
+import datetime
+import platform
+from pathlib import Path
+
+from tt_wheels.host.cache import scratch_folder
+from tt_wheels.host.files import sha256_of
+from tt_wheels.host.journal import Journal
+from tt_wheels.host.python import target_python
+from tt_wheels.host.redact import redact
+from tt_wheels.recipe.book import SHIPPED, Book, host_probe
+from tt_wheels.records import Evidence
+from tt_wheels.release.lock import PYLOCK
+from tt_wheels.release.manifest import Manifest
+from tt_wheels.release.wheelhouse import wheels_by_name
+from tt_wheels.stages.smoke import run_checks
+from tt_wheels.stages.smoke.request import SmokeOptions, SmokeRequest, Subject
+
+
+def _subject(name: str, path: Path, book: Book, manifest: Manifest | None) -> Subject:
+    record = next((wheel for wheel in manifest.wheels if wheel.name == name), None) if manifest else None
+    recipe = record.recipe if record else book.recipes[name].model_dump() if name in book.recipes else {}
+    return Subject(
+        path=path,
+        imports=recipe.get("imports", []),
+        exclude=recipe.get("repair", {}).get("exclude", []),
+        patches_not_applied=[patch.name for patch in record.patches if patch.status == "not applied"] if record else [],
+    )
+
+
+def smoke(
+    journal: Journal, book: Book, folder: Path | None, manifest: Manifest | None, options: SmokeOptions
+) -> Evidence:
+    """Without a folder, only the server at `options.url` is tested."""
+    paths = wheels_by_name(folder) if folder else {}
+    hashes = {path.name: sha256_of(path) for path in paths.values()}
+    if manifest and hashes != manifest.wheel_hashes:
+        journal.warn(f"the wheels in {folder} are not those of its manifest, so its lock is not used")
+        manifest = None
+    python = target_python() if folder else None
+    with journal.step("smoke test") as runner, scratch_folder() as scratch:
+        request = SmokeRequest(
+            wheels={name: _subject(name, path, book, manifest) for name, path in paths.items()},
+            lock=folder / PYLOCK if folder and manifest and (folder / PYLOCK).exists() else None,
+            python=python.executable if python else Path(),
+            scratch=scratch,
+            logs=journal.logs,
+            options=options,
+        )
+        levels, bench = run_checks(
+            runner, SHIPPED / "recipes/checks", request, lambda level: journal.note(f"  {level}")
+        )
+    host = {"system": platform.platform(), "python": python and python.version, **host_probe().describe()}
+    return Evidence(
+        created=datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds"),
+        wheels={} if options.url else hashes,
+        url=options.url and redact(options.url),
+        host=host,
+        levels=levels,
+        bench=bench,
+    )

@@ -1,0 +1,1 @@
+"""What a finished set is stored, described and shipped as."""

@@ -1,0 +1,139 @@
+"""Lock the whole environment around a set's wheels, for uv and for pip."""
+
+import contextlib
+import shutil
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from tt_wheels.errors import Unreachable
+from tt_wheels.host import index
+from tt_wheels.host.files import emptied, sha256_of
+from tt_wheels.host.process import Runner
+from tt_wheels.host.python import MINOR, target_python
+from tt_wheels.host.redact import redact
+from tt_wheels.host.settings import indexes
+from tt_wheels.host.uv import resolve, uv
+
+PYLOCK, REQUIREMENTS, DEPENDENCIES = "pylock.toml", "requirements.txt", "dependencies"
+
+
+def _files(package: dict[str, Any]) -> list[dict[str, Any]]:
+    return [*package.get("wheels", []), *filter(None, [package.get("archive"), package.get("sdist")])]
+
+
+def _resolved(runner: Runner, folder: Path, wheels: Sequence[str], *options: str) -> dict[str, Any]:
+    requirements = [f"./{name}" for name in wheels]
+    process = resolve(
+        runner, target_python().executable, requirements, f"--python-version={MINOR}", *options, cwd=folder
+    )
+    if not process.ok:
+        raise process.failure("The wheels do not install together; an [[edit]] in a recipe can change a bound.")
+    lock = tomllib.loads(process.stdout)
+    lock["requires-python"] = f"=={MINOR}.*"
+    for file in (file for package in lock["packages"] for file in _files(package)):
+        if "path" in file:
+            path = (folder / file["path"]).resolve()
+            # Only our own files move with the wheelhouse.
+            file["path"] = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+        if not file.get("hashes") and (local := index.Download.from_lock(file, folder).local_path):
+            file["hashes"] = {"sha256": sha256_of(local)}
+    return lock
+
+
+def _is_elsewhere_on_disk(file: dict[str, Any]) -> bool:
+    return str(file.get("url", file.get("path"))).startswith(("/", "file:"))
+
+
+def _prefer_the_index(runner: Runner, lock: dict[str, Any]) -> None:
+    """pip's settings often add a local folder as a cache. Another host finds the same bytes only on the index."""
+
+    def replace(packages: list[dict[str, Any]]) -> None:
+        pins = [f"{package['name']}=={package['version']}" for package in packages]
+        process = resolve(runner, target_python().executable, pins, "--no-deps", folders_too=False)
+        if not process.ok and len(packages) > 1:  # some are only in the folder
+            replace(packages[::2])
+            replace(packages[1::2])
+        found = tomllib.loads(process.stdout).get("packages", [])
+        urls = {
+            file["hashes"]["sha256"]: file["url"]
+            for p in found
+            for file in _files(p)
+            if "url" in file and file.get("hashes")
+        }
+        for file in (file for package in packages for file in _files(package)):
+            if url := urls.get(file["hashes"].get("sha256")):
+                file.pop("path", None)
+                file["url"] = url
+
+    if local := [package for package in lock["packages"] if any(map(_is_elsewhere_on_disk, _files(package)))]:
+        with contextlib.suppress(Unreachable):
+            replace(local)
+
+
+def _requirements(lock: dict[str, Any], folders: Sequence[str]) -> str:
+    lines = [f"--find-links {folder}" for folder in folders]
+    for package in lock["packages"]:
+        hashes = sorted(
+            {f"--hash={kind}:{value}" for file in _files(package) for kind, value in file["hashes"].items()}
+        )
+        lines.append(" \\\n    ".join([f"{package['name']}=={package['version']}", *hashes]))
+    return "\n".join(lines) + "\n"
+
+
+def _private_indexes(lock: dict[str, Any]) -> list[str]:
+    """The places in the lock that came from the user's settings, which others may not reach or should not see."""
+    settings = indexes()
+    configured = {urlsplit(location.rpartition("=")[2]).hostname for location in settings.locations}
+    found = set()
+    for file in (file for package in lock["packages"] for file in _files(package)):
+        host = urlsplit(str(file.get("url", ""))).hostname
+        if _is_elsewhere_on_disk(file):
+            found.add("a local folder")
+        elif host and (settings.default or host in configured):
+            found.add(host)
+    return sorted(found)
+
+
+def _gather(runner: Runner, lock: dict[str, Any], staging: Path, ours: Sequence[str], into: Path) -> list[str]:
+    """Download one wheel of each dependency, and build those that have only an sdist."""
+    emptied(into)
+    packages = [package for package in lock["packages"] if _files(package)[0].get("path") not in ours]
+    for number, package in enumerate(packages):
+        runner.progress(number, len(packages))
+        file = index.Download.from_lock(_files(package)[0], staging)
+        index.download(Runner(runner.log), file, into)
+        if not file.filename.endswith(".whl"):
+            python = target_python().executable
+            uv(
+                runner,
+                "build",
+                "--wheel",
+                "--no-create-gitignore",
+                "--python",
+                python,
+                "--out-dir",
+                into,
+                into / file.filename,
+            )
+            (into / file.filename).unlink()
+    return sorted(f"{DEPENDENCIES}/{path.name}" for path in into.glob("*.whl"))
+
+
+def write_lock(
+    runner: Runner, staging: Path, wheels: Sequence[str], out: Path, *, cpu_torch: bool, with_dependencies: bool
+) -> list[str]:
+    """Lock the wheels in `staging`, write the files into `out`, and return the private indexes that they name."""
+    import tomlkit  # slow to import, and a warm build has its lock
+
+    lock = _resolved(runner, staging, wheels, *["--torch-backend=cpu"] * cpu_torch)
+    if with_dependencies:
+        gathered = _gather(runner, lock, staging, wheels, staging / DEPENDENCIES)
+        lock = _resolved(runner, staging, [*wheels, *gathered], "--no-index")
+        shutil.move(staging / DEPENDENCIES, out / DEPENDENCIES)
+    _prefer_the_index(runner, lock)
+    (out / PYLOCK).write_text(redact(tomlkit.dumps(lock)))
+    (out / REQUIREMENTS).write_text(_requirements(lock, [".", DEPENDENCIES] if with_dependencies else ["."]))
+    return _private_indexes(lock)

@@ -1,0 +1,67 @@
+"""manifest.json: what a wheelhouse holds, and where each wheel came from."""
+
+import hashlib
+from pathlib import Path, PurePosixPath
+from typing import Literal, Self, TypeVar
+
+from pydantic import ValidationError, model_validator
+
+from tt_wheels.errors import BadInput
+from tt_wheels.records import Record, WheelRecord
+
+MANIFEST, SUMS = "manifest.json", "SHA256SUMS"
+R = TypeVar("R", bound=Record)
+
+
+class Skipped(Record):
+    name: str
+    reason: str
+    mend: str
+
+
+class Manifest(Record):
+    format: Literal[1] = 1
+    complete: bool
+    """Every recipe has a current wheel."""
+    python: str
+    wheels: list[WheelRecord]
+    missing: list[Skipped] = []
+    files: dict[str, str] = {}
+    """The hashes of the other files that were written with the wheels."""
+    private_indexes: list[str] = []
+    host_needs: list[str] = []
+
+    @model_validator(mode="after")
+    def _stays_inside(self) -> Self:
+        for path in map(PurePosixPath, self.hashes):
+            if path.is_absolute() or ".." in path.parts:
+                raise ValueError(f"{path} is outside the wheelhouse")
+        return self
+
+    @property
+    def wheel_hashes(self) -> dict[str, str]:
+        return {wheel.file: wheel.sha256 for wheel in self.wheels}
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return {**self.wheel_hashes, **self.files}
+
+    def text(self) -> str:
+        return self.model_dump_json(indent=1) + "\n"
+
+    def sums(self, manifest_bytes: bytes) -> str:
+        hashes = {**self.hashes, MANIFEST: hashlib.sha256(manifest_bytes).hexdigest()}
+        return "".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes))
+
+
+def read_record(kind: type[R], path: Path) -> R:
+    try:
+        return kind.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+    except ValidationError as invalid:
+        errors = invalid.errors()
+        if newer := next((e for e in errors if e["loc"] == ("format",)), None):
+            raise BadInput(
+                f"{path} has format {newer['input']!r}, and this tt-wheels reads 1", "Upgrade tt-wheels."
+            ) from None
+        place = ".".join(map(str, errors[0]["loc"]))
+        raise BadInput(f"{path} is damaged: {place} {errors[0]['msg']}", "Restore it, or move it away.") from None

@@ -1,0 +1,91 @@
+"""A wheelhouse as something to serve: a PEP 503 index with PEP 658 metadata, and one page about the release."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+from packaging.metadata import parse_email
+from packaging.utils import canonicalize_name
+
+from tt_wheels.host.files import link_or_copy, sha256_of, write_whole
+from tt_wheels.host.journal import Journal
+from tt_wheels.records import Evidence, LevelResult
+from tt_wheels.release import evidence
+from tt_wheels.release.manifest import Manifest
+from tt_wheels.release.wheelhouse import Wheelhouse
+from tt_wheels.wheel.reader import read_metadata
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=jinja2.select_autoescape(),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+# For Markdown: as a character reference, no mark can start a link, a tag or a table cell.
+_templates.filters["text"] = lambda text: re.sub(r"[^\w .,+/-]", lambda mark: f"&#{ord(mark[0])};", text)
+_templates.filters["mb"] = lambda size: f"{size / 1e6:.1f} MB" if size >= 1e5 else f"{size / 1e3:.0f} kB"
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+    manifest: Manifest
+    runs: dict[Path, Evidence]
+
+    @classmethod
+    def of(cls, house: Wheelhouse) -> "Release":
+        manifest = house.required_manifest()
+        return cls(house.folder, manifest, evidence.current(house.folder, manifest.wheel_hashes))
+
+    @property
+    def levels(self) -> list[LevelResult]:
+        return evidence.summary(self.runs)
+
+    @property
+    def ran_on_a_card(self) -> bool:
+        return any(result.level == "device" and result.status == "passed" for result in self.levels)
+
+    @property
+    def evidence_files(self) -> list[Path]:
+        return [file for run in self.runs for file in (run, run.with_suffix(".xml")) if file.exists()]
+
+    def render(self, template: str, **extra: object) -> str:
+        return _templates.get_template(template).render(release=self, manifest=self.manifest, **extra)
+
+
+def _index_files(release: Release) -> Iterator[tuple[str, bytes]]:
+    projects = {}
+    for file, sha256 in sorted(release.manifest.hashes.items()):
+        if file.endswith(".whl"):
+            metadata = read_metadata(release.folder / file)
+            yield f"{file}.metadata", metadata
+            projects[canonicalize_name(Path(file).name.partition("-")[0])] = {
+                "file": file,
+                "sha256": sha256,
+                "metadata": hashlib.sha256(metadata).hexdigest(),
+                "python": parse_email(metadata)[0].get("requires_python"),
+            }
+    yield "simple/index.html", release.render("simple.html", projects=projects, wheel=None).encode()
+    for name, wheel in projects.items():
+        yield f"simple/{name}/index.html", release.render("simple.html", projects={}, wheel=wheel).encode()
+    yield "index.html", release.render("release.html").encode()
+
+
+def write_site(release: Release, folder: Path, journal: Journal) -> None:
+    """The site is itself a wheelhouse, so it is replaced whole, and `verify` checks it."""
+    manifest = release.manifest
+    with Wheelhouse.opened(folder, journal, create=True) as site, site.staging() as staging:
+        for name in manifest.hashes:
+            link_or_copy(release.folder / name, staging / name)
+        for file in release.evidence_files:
+            link_or_copy(file, staging / evidence.FOLDER / file.name)
+        added = {}
+        for name, content in _index_files(release):
+            write_whole(staging / name, content)
+            added[name] = sha256_of(staging / name)
+        site.commit(staging, manifest.model_copy(update={"files": {**manifest.files, **added}}))

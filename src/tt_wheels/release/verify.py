@@ -1,0 +1,54 @@
+"""Check a wheelhouse against its manifest and its evidence."""
+
+from tt_wheels.host.files import sha256_of
+from tt_wheels.records import LevelResult, Record
+from tt_wheels.release import evidence
+from tt_wheels.release.manifest import MANIFEST, SUMS, Manifest
+from tt_wheels.release.wheelhouse import Wheelhouse
+
+
+class Verdict(Record):
+    problems: list[str]
+    complete: bool
+    missing: list[str]
+    levels: list[LevelResult]
+    evidence_not_counted: int
+
+
+def file_problems(house: Wheelhouse, manifest: Manifest) -> list[str]:
+    problems = []
+    for name, sha256 in manifest.hashes.items():
+        if not (house.folder / name).is_file():
+            problems.append(f"{name} is missing")
+        elif sha256_of(house.folder / name) != sha256:
+            problems.append(f"{name} has changed: its sha256 is not the manifest's")
+    present = [
+        path.relative_to(house.folder).as_posix() for path in [*house.wheels(), *house.folder.glob("dependencies/*")]
+    ]
+    problems += [f"{name} is not in the manifest" for name in present if name not in manifest.hashes]
+    sums = house.folder / SUMS
+    if not sums.is_file():
+        problems.append(f"{SUMS} is missing")
+    elif sums.read_bytes() != manifest.sums((house.folder / MANIFEST).read_bytes()).encode():
+        problems.append(f"{MANIFEST} or {SUMS} has changed: they disagree")
+    return problems
+
+
+def verify(house: Wheelhouse) -> Verdict:
+    manifest = house.required_manifest()
+    runs = evidence.current(house.folder, manifest.wheel_hashes)
+    levels = evidence.summary(runs)
+    problems = file_problems(house, manifest)
+    problems += [f"{wheel.file} failed its audit: {f.message}" for wheel in manifest.wheels for f in wheel.audit.faults]
+    problems += [
+        f"the evidence says that {result.level} failed: {result.reason}"
+        for result in levels
+        if result.status == "failed"
+    ]
+    return Verdict(
+        problems=problems,
+        complete=manifest.complete,
+        missing=[f"{skipped.name} ({skipped.reason})" for skipped in manifest.missing],
+        levels=levels,
+        evidence_not_counted=len(evidence.stored(house.folder)) - len(runs),
+    )
