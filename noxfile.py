@@ -1,0 +1,76 @@
+"""The menu. Each session is one command, and takes its arguments after `--`."""
+
+import tomllib
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.sessions = ["wheels"]
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+RECIPES = [
+    name
+    for file in sorted(Path("recipes").glob("*.toml"))
+    for name in tomllib.loads(file.read_text(encoding="utf-8-sig")).get("recipe", {})
+]
+COMMANDS = {
+    "wheels": ("Build, repair and smoke-test the whole set.", "build"),
+    **{name: (f"Build only {name}, and keep the set's other wheels.", "build", name) for name in RECIPES},
+    "smoke": ("Test a folder of wheels as far as this host allows.", "smoke"),
+    "verify": ("Check a wheelhouse against its manifest.", "verify"),
+    "publish": ("Ship a complete and tested set.", "publish"),
+    "tt-wheels": ("Any other command, as in `nox -s tt-wheels -- doctor`.",),
+}
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    session.install("-e", ".[container,hub]", *nox.project.dependency_groups(PROJECT, *groups))
+
+
+def add_session(name: str, description: str, *command: str) -> None:
+    def run(session: nox.Session) -> None:
+        install(session)
+        # After Ctrl-C, a compile or a server needs time to end.
+        session.run("tt-wheels", *command, *session.posargs, interrupt_timeout=30)
+
+    run.__doc__ = description
+    nox.session(name=name)(run)
+
+
+for name, entry in COMMANDS.items():
+    add_session(name, *entry)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests; `-- -m "not real"` leaves out those that download the real wheels."""
+    install(session, "test")
+    session.run("pytest", "--numprocesses=auto", "--dist=loadgroup", *session.posargs, interrupt_timeout=30)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff, mypy, import-linter and zizmor."""
+    install(session, "test", "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
+    session.run("zizmor", "--offline", ".github")
+
+
+@nox.session
+def benchmark(session: nox.Session) -> None:
+    """Measure beside the peers: `-- repair`, `-- vllm` or `-- warm`."""
+    install(session, "test")
+    session.run("python", "-m", "benchmarks", *session.posargs, env={"PYTHONPATH": "tests"})
+
+
+@nox.session
+def versions(session: nox.Session) -> None:
+    """Build and test other releases, and rewrite the table in docs/versions.md."""
+    install(session)
+    session.run("python", "-m", "benchmarks.versions", *session.posargs)

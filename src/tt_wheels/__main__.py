@@ -1,0 +1,3 @@
+from tt_wheels.cli import main
+
+main()

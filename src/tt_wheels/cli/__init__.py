@@ -1,0 +1,75 @@
+"""The command line: the only place that prints or exits."""
+
+import errno
+import importlib
+import signal
+import sys
+
+import click
+
+from tt_wheels.cli.console import show_error
+from tt_wheels.errors import BadInput, Error, Failed, HostLacks
+
+_MODULES = {
+    "build": "build",
+    "smoke": "smoke",
+    "repair": "repair",
+    "audit": "audit",
+    "patch": "recipes",
+    "pin": "recipes",
+    "schema": "recipes",
+    "verify": "release",
+    "diff": "release",
+    "index": "release",
+    "publish": "release",
+    "doctor": "host",
+    "shell": "host",
+    "clean": "host",
+}
+
+
+class _Commands(click.Group):
+    """Imports a command only when it runs, so that each starts fast, and `repair` needs few libraries."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="tt-wheels")
+def _root() -> None:
+    """Build, repair and prove the wheels that serve LLMs on Tenstorrent cards."""
+
+
+def _explained(error: OSError) -> Error:
+    where = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return HostLacks(
+            f"{where}the disk is full",
+            "Free some space (`tt-wheels clean --all`), or move the output, TT_WHEELS_CACHE or TMPDIR.",
+        )
+    kind = BadInput if error.filename else Failed
+    return kind(f"{where}{error.strerror or error}", "Check the path and its permissions.")
+
+
+def main() -> None:
+    for signum in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signum, signal.default_int_handler)
+    try:
+        sys.exit(_root.main(prog_name="tt-wheels", standalone_mode=False))
+    except click.ClickException as usage:
+        usage.show()
+        sys.exit(usage.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        show_error(Failed("interrupted", "Nothing is half written. Run it again to go on from the cache."))
+        sys.exit(128 + signal.SIGINT)
+    except (Error, OSError) as error:
+        failure = error if isinstance(error, Error) else _explained(error)
+        show_error(failure)
+        sys.exit(failure.exit_code)

@@ -1,0 +1,153 @@
+"""`tt-wheels build`."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tt_wheels.cli.console import json_option, megabytes, say, say_json, say_table
+from tt_wheels.cli.journal import ConsoleJournal
+from tt_wheels.cli.options import FOLDER, LEVEL, recipes_option, require_option
+from tt_wheels.cli.smoke import show_levels
+from tt_wheels.host.cache import Shelf, cache_root
+from tt_wheels.host.journal import Journal
+from tt_wheels.host.python import target_python
+from tt_wheels.pipeline import build as pipeline
+from tt_wheels.recipe.book import load
+from tt_wheels.recipe.plan import Choices, Route
+from tt_wheels.records import Level, LevelResult
+from tt_wheels.release import evidence
+from tt_wheels.release.lock import DEPENDENCIES, PYLOCK
+from tt_wheels.release.manifest import Manifest
+from tt_wheels.stages.build import preflight
+from tt_wheels.stages.build.compile import job_count
+from tt_wheels.stages.build.workspace import Tuning, Workspace
+from tt_wheels.stages.smoke.request import SmokeOptions
+
+
+def _dry_run(request: pipeline.Request, journal: Journal, as_json: bool) -> None:
+    planned = []
+    for job in pipeline.jobs_for(request.book, request.names, request.choices, journal):
+        steps = [f"patch {patch.name}" for patch in job.patches if job.route != "release"]
+        steps += [f"edit {edit.require}" for edit in job.recipe.edit]
+        space = Workspace(job, Shelf(cache_root(), job.name, journal).folder, request.tuning)
+        if job.compiles and (settings := job.recipe.compile):
+            how = "cibuildwheel" if job.route == "container" else shlex.join(settings.command + settings.optional_flags)
+            steps.append(f"compile in {space.tree} with {how}, {job_count(space, settings)} jobs ({settings.cost})")
+        lacks = [str(lack) for lack in preflight.of_host(space)] if job.compiles else []
+        planned.append(
+            {"name": job.name, "route": job.route, "source": str(job.origin), "steps": steps, "lacks": lacks}
+        )
+        if not as_json:
+            say(f"{job.name}: {job.route} route, from {job.origin}")
+            for line in [*steps, *(f"lack: {lack}" for lack in lacks)]:
+                say(f"  {line}")
+    if as_json:
+        say_json(plan=planned)
+    else:
+        say(f"then: audit, lock{', smoke test' * bool(request.smoke)}, and deliver to {request.wheelhouse}")
+
+
+def _smoke_result(levels: list[LevelResult]) -> str:
+    failed, passed = ([r.level for r in levels if r.status == status] for status in ("failed", "passed"))
+    return f"FAILED at {failed[0]}" if failed else f"passed up to {passed[-1]}" if passed else "not run"
+
+
+def _show(manifest: Manifest, levels: list[LevelResult], folder: Path) -> None:
+    rows = [(w.file, megabytes(w.size), f"{w.route}: {w.how}", _smoke_result(levels)) for w in manifest.wheels]
+    say()
+    say_table([("wheel", "size", "route", "smoke"), *rows])
+    for wheel in manifest.wheels:
+        for text in wheel.dropped if wheel.slim else ():
+            say(f"{wheel.name}: --slim dropped {text}")
+        if total := sum(wheel.ccache.values()):
+            say(f"{wheel.name}: ccache hits: {wheel.ccache['hits']} of {total} ({wheel.ccache['hits'] / total:.0%})")
+        if wheel.audit.findings:
+            say(f"{wheel.name}: the audit has {len(wheel.audit.findings)} warnings, which `tt-wheels audit` lists")
+    if any(result.status != "not run" for result in levels):
+        say()
+        show_levels(levels)
+    if manifest.missing:
+        say("\nThe set is INCOMPLETE. It lacks:", colour="yellow")
+        for each in manifest.missing:
+            say(f"  {each.name}: {each.reason}. Mend: {each.mend}", colour="yellow")
+    is_gathered = any(name.startswith(f"{DEPENDENCIES}/") for name in manifest.files)
+    place = shlex.quote(str(folder))
+    say("\nTo install:")
+    say(f"  uv venv --python {shlex.quote(str(target_python().executable))}")
+    say(f"  uv pip install --no-index -r {place}/{PYLOCK}" if is_gathered else f"  uv pip install {place}/*.whl")
+    if not is_gathered:
+        say(f"or, for exactly the locked dependencies: uv pip install -r {place}/{PYLOCK}")
+    for need in manifest.host_needs:
+        say(need)
+
+
+def _route(**flags: bool) -> Route:
+    routes: dict[str, Route] = {"from_source": "source", "prebuilt": "prebuilt", "container": "container"}
+    chosen = [routes[flag] for flag, is_set in flags.items() if is_set]
+    if len(chosen) > 1:
+        raise click.UsageError("--from-source, --prebuilt and --container exclude each other")
+    return chosen[0] if chosen else "release"
+
+
+@click.command()
+@click.argument("names", metavar="[RECIPE]...", nargs=-1)
+@click.option("-w", "--wheel-dir", type=FOLDER, default="wheelhouse", show_default=True, help="The wheelhouse.")
+@click.option("--set", "named_set", metavar="NAME", help="A named set of pins.")
+@click.option("--pin", "pins", metavar="NAME=VERSION", multiple=True, help="Another version, git ref or `latest`.")
+@click.option("--source", "sources", metavar="NAME=PATH|URL@REF", multiple=True, help="Another tree.")
+@recipes_option
+@click.option("--from-source", is_flag=True, help="Compile on this host, even an official release.")
+@click.option("--prebuilt", is_flag=True, help="Package a checkout that is already compiled.")
+@click.option("--container", is_flag=True, help="Compile with cibuildwheel.")
+@click.option("--image", envvar="TT_WHEELS_IMAGE", help="The image for --container.")
+@click.option("--jobs", "-j", type=click.IntRange(1), envvar="CMAKE_BUILD_PARALLEL_LEVEL", help="Compile jobs.")
+@click.option(
+    "--ccache-remote", metavar="URL", envvar="TT_WHEELS_CCACHE_REMOTE", help="A shared ccache, as redis://HOST."
+)
+@click.option("--distcc", metavar="HOSTS", envvar="TT_WHEELS_DISTCC", help="Compile on these distcc hosts.")
+@click.option("--slim", is_flag=True, help="Drop symbols, debug sections, docs and tests.")
+@click.option("--cpu-torch", is_flag=True, help="Lock CPU torch, from PyTorch's own index.")
+@click.option("--with-dependencies", is_flag=True, help="Also gather every dependency, for a host with no network.")
+@click.option("--allow-mismatch", is_flag=True, help="Go on although one wheel expects another version of another.")
+@click.option("--no-smoke", is_flag=True, help="Deliver the wheels untested.")
+@click.option("--up-to", type=LEVEL, default="serve", help="Run no smoke level above this one.")
+@require_option
+@click.option(
+    "--strict/--no-strict", default=None, help="Exit 3 rather than skip a recipe. The default when CI is set."
+)
+@click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
+@json_option
+def build(wheel_dir: Path, require: Level | None, no_smoke: bool, dry_run: bool, as_json: bool, **given: Any) -> None:
+    """Fetch, patch, build, repair, audit, lock and smoke-test the wheels."""
+    if require and no_smoke:
+        raise click.UsageError("--require needs the smoke test, which --no-smoke leaves out")
+    route = _route(**{flag: given[flag] for flag in ("from_source", "prebuilt", "container")})
+    in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+    options = SmokeOptions(mesh=os.environ.get("MESH_DEVICE"), serve=require == "serve", up_to=given["up_to"])
+    request = pipeline.Request(
+        book=load(given["own_folders"]),
+        wheelhouse=wheel_dir,
+        names=given["names"],
+        choices=Choices(given["named_set"], given["pins"], given["sources"], route, given["slim"]),
+        tuning=Tuning(given["jobs"], given["ccache_remote"], given["distcc"], given["image"]),
+        strict=in_ci if given["strict"] is None else given["strict"],
+        allow_mismatch=given["allow_mismatch"],
+        cpu_torch=given["cpu_torch"],
+        with_dependencies=given["with_dependencies"],
+        smoke=None if no_smoke else options,
+    )
+    journal = ConsoleJournal()
+    if dry_run:
+        _dry_run(request, journal, as_json)
+        return
+    manifest, result = pipeline.build(request, journal)
+    levels = result.levels if result else evidence.summary(evidence.current(wheel_dir, manifest.wheel_hashes))
+    if as_json:
+        say_json(wheelhouse=wheel_dir, manifest=manifest, levels=levels, warnings=journal.warnings)
+    else:
+        _show(manifest, levels, wheel_dir)
+    if result:
+        evidence.demand(levels, require, journal.logs)
