@@ -10,7 +10,7 @@ from tt_wheels.records import Diagnosis
 
 VENDOR = "0x1e52"
 ARCHITECTURES = {"0xb140": "Blackhole", "0x401e": "Wormhole"}
-_INSTALL_DRIVER = "git clone https://github.com/tenstorrent/tt-kmd && sudo make -C tt-kmd dkms"
+_INSTALL_DRIVER = "git clone https://github.com/tenstorrent/tt-kmd && sudo dkms install ./tt-kmd"
 
 
 def _text(path: Path) -> str:

@@ -9,7 +9,7 @@ import click
 
 from tt_wheels.cli.console import json_option, megabytes, say, say_json, say_table
 from tt_wheels.cli.journal import ConsoleJournal
-from tt_wheels.cli.options import FOLDER, LEVEL, recipes_option, require_option
+from tt_wheels.cli.options import FOLDER, recipes_option, require_option, up_to_option
 from tt_wheels.cli.smoke import show_levels
 from tt_wheels.host.cache import Shelf, cache_root
 from tt_wheels.host.journal import Journal
@@ -65,7 +65,7 @@ def _show(manifest: Manifest, levels: list[LevelResult], folder: Path) -> None:
         if total := sum(wheel.ccache.values()):
             say(f"{wheel.name}: ccache hits: {wheel.ccache['hits']} of {total} ({wheel.ccache['hits'] / total:.0%})")
         if wheel.audit.findings:
-            say(f"{wheel.name}: the audit has {len(wheel.audit.findings)} warnings, which `tt-wheels audit` lists")
+            say(f"{wheel.name}: audit warnings: {len(wheel.audit.findings)}; `tt-wheels audit` lists them")
     if any(result.status != "not run" for result in levels):
         say()
         show_levels(levels)
@@ -113,7 +113,7 @@ def _route(**flags: bool) -> Route:
 @click.option("--with-dependencies", is_flag=True, help="Also gather every dependency, for a host with no network.")
 @click.option("--allow-mismatch", is_flag=True, help="Go on although one wheel expects another version of another.")
 @click.option("--no-smoke", is_flag=True, help="Deliver the wheels untested.")
-@click.option("--up-to", type=LEVEL, default="serve", help="Run no smoke level above this one.")
+@up_to_option
 @require_option
 @click.option(
     "--strict/--no-strict", default=None, help="Exit 3 rather than skip a recipe. The default when CI is set."

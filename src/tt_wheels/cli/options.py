@@ -27,6 +27,9 @@ recipes_option = click.option(
     help="A folder of your own recipes and patches, on top of the shipped ones.",
 )
 require_option = click.option("--require", type=LEVEL, help="Exit 3 if this smoke level cannot be run.")
+up_to_option = click.option(
+    "--up-to", type=LEVEL, default="serve", envvar="TT_WHEELS_UP_TO", help="Run no smoke level above this one."
+)
 exclude_option = click.option(
     "--exclude", metavar="GLOB", multiple=True, help="A library that is left to the host, with all that it needs."
 )

@@ -102,7 +102,12 @@ def index(folder: Path, output: Path) -> None:
 @click.option("--github", metavar="OWNER/NAME", help="Publish as a GitHub release, with gh.")
 @click.option("--tag", help="The existing tag of that release.")
 @click.option("--require", type=LEVEL, default="device", show_default=True, help="The level that must have passed.")
-@click.option("--allow-private-index", is_flag=True, help="Go on although the lock names a private index.")
+@click.option(
+    "--allow-private-index",
+    is_flag=True,
+    envvar="TT_WHEELS_ALLOW_PRIVATE_INDEX",
+    help="Go on although the lock names a private index.",
+)
 @click.option("--dry-run", is_flag=True, help="Check the set and list its files, but send nothing.")
 @json_option
 def publish(

@@ -9,7 +9,7 @@ import click
 
 from tt_wheels.cli.console import json_option, say, say_json, say_table
 from tt_wheels.cli.journal import ConsoleJournal
-from tt_wheels.cli.options import FILE, FOLDER, LEVEL, recipes_option, require_option, wheelhouse_argument
+from tt_wheels.cli.options import FILE, FOLDER, recipes_option, require_option, up_to_option, wheelhouse_argument
 from tt_wheels.errors import BadInput
 from tt_wheels.pipeline import smoke as pipeline
 from tt_wheels.recipe.book import load
@@ -51,7 +51,7 @@ def _show_bench(rows: list[dict[str, Any]]) -> None:
 @click.command()
 @wheelhouse_argument
 @require_option
-@click.option("--up-to", type=LEVEL, default="serve", help="Run no level above this one.")
+@up_to_option
 @click.option("--mesh", envvar="MESH_DEVICE", show_envvar=True, help="The mesh to open: a name such as P150, or 1x2.")
 @click.option("--serve", is_flag=True, help="Also start a server and ask it a question. Downloads weights.")
 @click.option("--model", help="The model to serve or to ask for.")

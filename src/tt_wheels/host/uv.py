@@ -22,7 +22,7 @@ _DROPPED = ("VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_OVERRIDE", "PYTH
 def uv(
     runner: Runner, *arguments: str | Path, cwd: Path | None = None, check: bool = True, folders_too: bool = True
 ) -> Process:
-    env = {**indexes(folders_too=folders_too).env, **{k: v for k, v in os.environ.items() if k not in _DROPPED}}
+    env = {**indexes(folders_too=folders_too).env, **{k: v for k, v in os.environ.items() if v and k not in _DROPPED}}
     command = [find_uv_bin(), "--color=never", *arguments]
     process = runner.run(command, cwd=cwd, env=env, check=False)
     if not process.ok and _OFFLINE.search(" ".join(process.output.split())):

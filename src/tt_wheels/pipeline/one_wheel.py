@@ -97,7 +97,7 @@ class OneWheel:
 
     def check_beforehand(self) -> None:
         job, space = self.job, self.space
-        if not (job.compiles or job.route == "prebuilt") or self.shelf.has("build", self._build_inputs):
+        if job.route != "prebuilt" and (not job.compiles or self.shelf.has("build", self._build_inputs)):
             return
         if job.compiles and job.recipe.compile:
             self.journal.note(f"{job.name} will be compiled from {job.origin}, which takes {job.recipe.compile.cost}")

@@ -26,9 +26,14 @@ def _job(book: Book, wheel: WheelRecord, was: Fetched) -> Job:
             f"{wheel.file} was built with {', '.join(lacking)}, and no patch here has that hash",
             "Use the tt-wheels commit and the --recipes folder that built it.",
         )
-    ref = was.commit if was.kind == "git" else None
     origin = Origin(
-        was.kind, was.location, ref, was.version, was.sha256 if was.kind == "index" else None, was.subdirectory
+        was.kind,
+        was.location,
+        ref=was.commit if was.kind == "git" else None,
+        version=was.version,
+        sha256=was.sha256 if was.kind == "index" else None,
+        subdirectory=was.subdirectory,
+        is_past_version=not was.exact,
     )
     source = book.sources.get(source_name) or Source(path=was.location)
     return Job(

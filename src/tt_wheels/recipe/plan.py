@@ -30,6 +30,8 @@ class Origin:
     """Set when the pin states it; otherwise the tree's tags tell."""
     sha256: str | None = None
     subdirectory: str = ""
+    is_past_version: bool = False
+    """The tree is a later commit than the version that is stated."""
 
     def __str__(self) -> str:
         if self.kind == "index":

@@ -47,7 +47,13 @@ def save(evidence: Evidence, folder: Path) -> Path:
 
 
 def stored(wheelhouse: Path) -> dict[Path, Evidence]:
-    files = [*wheelhouse.glob(f"{FOLDER}/smoke-*.json"), *wheelhouse.glob(f"{FOLDER}/url-*.json")]
+    # A GitHub release has no folders, so there the files lie beside the wheels.
+    files = [
+        file
+        for place in (FOLDER, ".")
+        for kind in ("smoke", "url")
+        for file in wheelhouse.glob(f"{place}/{kind}-*T*-*.json")
+    ]
     return dict(sorted(((file, read_record(Evidence, file)) for file in files), key=lambda pair: pair[1].created))
 
 

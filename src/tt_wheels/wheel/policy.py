@@ -29,7 +29,7 @@ def _policies() -> list[Policy]:
 
 
 def host_arch() -> str:
-    return linux().name.removeprefix("linux_")
+    return str(linux().name).removeprefix("linux_")
 
 
 def linux() -> Policy:

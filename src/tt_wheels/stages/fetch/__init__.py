@@ -40,7 +40,7 @@ def identify(shelf: Shelf, job: Job) -> Found:
         ref=origin.ref,
         subdirectory=origin.subdirectory,
         version=origin.version,
-        exact=bool(origin.version),
+        exact=bool(origin.version) and not origin.is_past_version,
     )
     if origin.kind == "index":
         archive, sha256 = _download(shelf, job)

@@ -1,0 +1,45 @@
+"""Time a command, and judge ratios against their targets."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+from support.wheels import SCRIPTS
+
+# A child's peak memory starts at its parent's, so a small fresh parent stands between.
+_METER = """
+import json, resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(json.dumps([used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6]))
+"""
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall: float
+    cpu: float
+    megabytes: float
+
+    def __str__(self):
+        return f"{self.wall:.1f} s wall, {self.cpu:.1f} s CPU, {self.megabytes:.0f} MB at most"
+
+
+def measure(*command, env=None, cwd=None):
+    env = {**os.environ, "PATH": f"{SCRIPTS}:{os.environ['PATH']}", **(env or {})}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
+    started = time.monotonic()
+    done = subprocess.run([sys.executable, "-c", _METER, *command], env=env, cwd=cwd, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr[-3000:]}")
+    return Cost(time.monotonic() - started, *json.loads(done.stdout))
+
+
+def target(name, value, *, least=None, most=None):
+    is_met = (least is None or value >= least) and (most is None or value <= most)
+    bound = f"at most {most}" if least is None else f"at least {least}"
+    print(f"{'met   ' if is_met else 'MISSED'} {name}: {value:.2f} ({bound})")
+    return is_met

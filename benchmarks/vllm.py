@@ -1,0 +1,54 @@
+"""Build vLLM's empty target beside the stock build, each with an empty uv cache."""
+
+import subprocess
+
+from benchmarks.measure import measure, target
+from support.upstream import vllm_sdist
+from support.wheels import members
+from tt_wheels.host.python import target_python
+from tt_wheels.recipe.book import load
+
+# Our side is the pipeline's own way from the sdist to the audited wheel, without the lock of the whole set.
+_OURS = """
+import shutil, sys
+from pathlib import Path
+from tt_wheels.host.cache import Shelf
+from tt_wheels.host.journal import Journal
+from tt_wheels.pipeline.build import jobs_for
+from tt_wheels.pipeline.one_wheel import OneWheel
+from tt_wheels.recipe.book import load
+from tt_wheels.recipe.plan import Choices
+from tt_wheels.stages.build.workspace import Tuning
+sdist, out = sys.argv[1], Path(sys.argv[2])
+journal = Journal(out / "logs")
+(job,) = jobs_for(load(), ["vllm"], Choices(sources=[f"vllm={sdist}"]), journal)
+shutil.copy(OneWheel(job, Shelf(out, "vllm", journal), Tuning()).make()[1], out)
+"""
+
+
+def _package_files(folder):
+    return {name: data for name, data in members(next(folder.glob("*.whl"))).items() if ".dist-info/" not in name}
+
+
+def run(folder):
+    sdist = vllm_sdist(folder)
+    subprocess.run(["tar", "xf", sdist], cwd=folder, check=True)
+    # With no cargo, the stock build does not spend time on its optional Rust parts.
+    env = {
+        "UV_CACHE_DIR": str(folder / "uv-stock"),
+        "VLLM_TARGET_DEVICE": "empty",
+        "CARGO": "/nonexistent",
+        "RUSTC": "/nonexistent",
+    }
+    tree = folder / f"vllm-{load().sources['vllm'].version}"
+    stock = measure(
+        "uv", "build", "--wheel", "--python", target_python().executable, "-o", folder / "stock", tree, env=env
+    )
+    ours = measure("python", "-c", _OURS, sdist, folder / "ours", env={"UV_CACHE_DIR": str(folder / "uv-ours")})
+    theirs, mine = _package_files(folder / "stock"), _package_files(folder / "ours")
+    differing = sorted(name for name in {*theirs, *mine} if theirs.get(name) != mine.get(name))
+    print(f"stock:     {stock}\ntt-wheels: {ours}\n{len(mine)} files; differing: {differing or 'none'}")
+    return [
+        target("the stock build's time over ours", stock.wall / ours.wall, least=3),
+        target("differing files", len(differing), most=0),
+    ]

@@ -1,0 +1,1 @@
+"""Stands for code under another licence, which must not ship."""

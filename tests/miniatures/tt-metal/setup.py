@@ -1,0 +1,32 @@
+"""Packages what build_metal.sh compiled. Like upstream's, it renames the extension without looking at it."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+
+class CopyCompiled(build_ext):
+    def build_extension(self, extension):
+        if "CIBUILDWHEEL" in os.environ:
+            subprocess.run(["./build_metal.sh", "--build-type", os.environ["CIBW_BUILD_TYPE"]], check=True)
+        tree = Path(os.environ.get("TT_FROM_PRECOMPILED_DIR", "."))
+        target = Path(self.get_ext_fullpath(extension.name))
+        (target.parent / "build/lib").mkdir(parents=True)
+        shutil.copy(tree / "build/lib/_ttnn.so", target)
+        for library in tree.glob("build/lib/libtt*"):  # libtracy is left behind, for repair to find
+            shutil.copy(library, target.parent / "build/lib")
+        shutil.copytree(tree / "runtime", target.parent / "runtime")
+        shutil.copytree(tree / "tt_metal/kernels", target.parent / "tt_metal/kernels")
+
+
+setup(
+    use_scm_version=True,
+    packages=["ttnn"],
+    package_dir={"": "ttnn"},
+    ext_modules=[Extension("ttnn._ttnn", [])],
+    cmdclass={"build_ext": CopyCompiled},
+)

@@ -1,0 +1,1 @@
+int tracy_zones() { return 1; }

@@ -1,0 +1,1 @@
+from ttnn._ttnn import linked_libraries as linked_libraries

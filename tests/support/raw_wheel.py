@@ -1,0 +1,54 @@
+"""Undo the repair of an official wheel, to have real input for ours."""
+
+import re
+import shutil
+import subprocess
+import sysconfig
+import zipfile
+from pathlib import Path
+
+from support.wheels import write_wheel
+from tt_wheels.wheel.elf import is_host_elf_file, read_elf
+
+PATCHELF = Path(sysconfig.get_path("scripts"), "patchelf")
+
+
+def _soname_before_repair(name):
+    return re.match(r".*?\.so(\.\d+)?", re.sub(r"-[0-9a-f]{8}\.", ".", name, count=1))[0]
+
+
+def make_raw(official, folder, *, developer_tree):
+    """The wheel as a compile leaves it, with absolute RPATHs into `folder`/tree.
+
+    In a developer's tree the wheel's own libraries lie there too, first in every RPATH.
+    """
+    stage, outside, own = folder / "stage", folder / "tree/deps/lib", folder / "tree/build/lib"
+    with zipfile.ZipFile(official) as archive:
+        archive.extractall(stage)
+    (vendored,) = stage.glob("*.libs")
+    renames = {path.name: _soname_before_repair(path.name) for path in vendored.iterdir()}
+    outside.mkdir(parents=True)
+    for name, soname in renames.items():
+        (vendored / name).rename(outside / soname)
+    shutil.rmtree(next(stage.glob("*.dist-info/sboms")))
+
+    for path in filter(is_host_elf_file, [*outside.iterdir(), *stage.rglob("*.so*")]):
+        elf = read_elf(path, path.name)
+        edits = [word for name in elf.needed if name in renames for word in ("--replace-needed", name, renames[name])]
+        rpath = [own] * (developer_tree and path.parent != outside) + [outside]
+        rpath += [entry for entry in elf.search_path if not entry.endswith(".libs") and path.parent != outside]
+        edits += ["--set-soname", path.name] if path.parent == outside else []
+        edits += ["--force-rpath", "--set-rpath", ":".join(map(str, rpath))] if elf.search_path else []
+        if edits:
+            subprocess.run([PATCHELF, *edits, path], check=True)
+    if developer_tree:
+        shutil.copytree(next(stage.glob("*/build/lib")), own)
+
+    name, version, python, abi, platform = official.stem.split("-")
+    files = {str(path.relative_to(stage)): path for path in sorted(stage.rglob("*")) if path.is_file()}
+    files = {member: path for member, path in files.items() if not member.endswith(("info/RECORD", "info/WHEEL"))}
+    wheel = write_wheel(
+        folder, files, name=name, version=version, tag=f"{python}-{abi}-linux_{platform.split('_', 3)[3]}"
+    )
+    shutil.rmtree(stage)
+    return wheel

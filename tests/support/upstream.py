@@ -1,0 +1,22 @@
+"""The real files of the default pins, from the user's index."""
+
+from tt_wheels.host import index
+from tt_wheels.host.process import Runner
+from tt_wheels.recipe.book import load
+
+
+def download(project, version, folder, *, binary, sha256=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    found = index.find_release(Runner(), project, version, binary=binary)
+    index.download(Runner(), index.Download(found.url, sha256 or found.sha256), folder)
+    return folder / found.filename
+
+
+def official_ttnn(folder):
+    pin = load().sources["tt-metal"]
+    return download("ttnn", pin.version, folder, binary=True, sha256=pin.sha256)
+
+
+def vllm_sdist(folder):
+    pin = load().sources["vllm"]
+    return download("vllm", pin.version, folder, binary=False, sha256=pin.sha256)

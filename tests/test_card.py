@@ -1,0 +1,181 @@
+"""The judgement of a card's results, and `doctor`, on made-up hosts. No card is involved."""
+
+import copy
+import math
+import struct
+from types import SimpleNamespace
+
+import pytest
+
+import card
+import host_probe
+from host_probe.cards import Host
+from support.sandbox import write_files
+from support.toys import TTNN
+from support.wheels import PURE, write_wheel
+from tt_wheels.errors import Failed, HostLacks
+from tt_wheels.stages.smoke.venv import ProbeFailed
+
+A, B = card.operands()
+EXPECTED = card.on_the_cpu(A, B)
+COMPILER = "opt/tenstorrent/sfpi/compiler/bin/riscv-tt-elf-g++"
+PCI = "sys/bus/pci/devices/0000:01:00.0"
+HEALTHY = {
+    f"{PCI}/vendor": "0x1e52\n",
+    f"{PCI}/device": "0xb140\n",
+    f"{PCI}/iommu_group/type": "DMA-FQ\n",
+    "sys/bus/pci/devices/0000:02:00.0/vendor": "0x8086\n",
+    "sys/module/tenstorrent/version": "2.5.0\n",
+    "sys/class/tenstorrent/tenstorrent!0/tt_card_type": "p300c\n",
+    "sys/class/tenstorrent/tenstorrent!0/tt_fw_bundle_ver": "19.1.0.0\n",
+    "dev/tenstorrent/0": "",
+    COMPILER: "#!/bin/sh\necho 'riscv-tt-elf-g++ (tenstorrent/sfpi:7.72.0[873]) 15.1.0'\n",
+}
+
+
+def bfloat16(value):
+    return struct.unpack("f", bytes(2) + struct.pack("f", value)[2:])[0]
+
+
+def answer(change=lambda operation, matrix: matrix, chips=2):
+    results = {name: [matrix, change(name, copy.deepcopy(matrix))][:chips] for name, matrix in EXPECTED.items()}
+    return {"chips": 2, "results": results}
+
+
+def test_right_results_pass_even_when_cut_to_bfloat16():
+    card.judge(answer(lambda _, matrix: [[bfloat16(value) for value in row] for row in matrix]), EXPECTED)
+    assert EXPECTED["matmul"][1][2] == sum(A[1][k] * B[k][2] for k in range(card.SIZE))
+
+
+@pytest.mark.parametrize("operation", EXPECTED)
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda m: [[0.0] * len(row) for row in m], "only zeros"),
+        (lambda m: [[value * 1.03 for value in row] for row in m], "is wrong"),
+        (lambda m: [[m[0][0] + 0.25, *m[0][1:]], *m[1:]], "is wrong in 1 of"),
+        (lambda m: [[math.nan, *m[0][1:]], *m[1:]], "is wrong in 1 of"),
+        (lambda m: list(map(list, zip(*m, strict=True))), "is wrong"),
+        (lambda m: m[1:], "another shape"),
+    ],
+)
+def test_wrong_results_on_any_chip_fail(operation, spoil, cause):
+    with pytest.raises(Failed, match=f"chip 1: {operation} .*{cause}"):
+        card.judge(answer(lambda name, matrix: spoil(matrix) if name == operation else matrix), EXPECTED)
+
+
+def test_a_silent_chip_fails():
+    with pytest.raises(Failed, match="1 of 2 chips"):
+        card.judge(answer(chips=1), EXPECTED)
+
+
+def test_mesh_names():
+    assert [card.mesh_shape(name) for name in (None, "p150x4", "BH-Galaxy", "2x4", "(1, 2)")] == [
+        None,
+        (1, 4),
+        (8, 4),
+        (2, 4),
+        (1, 2),
+    ]
+    with pytest.raises(Failed, match="P15 is unknown"):
+        card.mesh_shape("P15")
+
+
+@pytest.mark.parametrize(
+    ("output", "kind", "advice"),
+    [
+        ("Fabric Router Sync: Timeout", Failed, "TT_VISIBLE_DEVICES"),
+        ("potential hang detected", Failed, "tt-smi -r N"),
+        ("Waiting for lock", HostLacks, "busy"),
+    ],
+)
+def test_a_hang_is_explained(output, kind, advice):
+    def probe(*_, **__):
+        raise ProbeFailed("device", "open the mesh", SimpleNamespace(timed_out=True, tail=output, output=output))
+
+    with pytest.raises(kind) as caught:
+        card.compute(SimpleNamespace(probe=probe), {}, None)
+    assert advice in f"{caught.value} {caught.value.next_step}"
+
+
+def made_up(folder, changes=None):
+    root = write_files(
+        folder / "host", {name: text for name, text in {**HEALTHY, **(changes or {})}.items() if text is not None}
+    )
+    if (root / COMPILER).exists():
+        (root / COMPILER).chmod(0o755)
+    return Host(root)
+
+
+def ttnn_wheel(folder):
+    return write_wheel(folder / "wheelhouse", TTNN, name="ttnn", tag=PURE)
+
+
+HUGEPAGES = {f"{PCI}/iommu_group/type": "identity", "sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages": "1"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "lacks"),
+    [
+        ({}, {}),
+        ({**HUGEPAGES, "dev/hugepages-1G/x": ""}, {}),
+        (HUGEPAGES, {"memory": "hugetlbfs"}),
+        ({f"{PCI}/vendor": "0x10de", "dev/tenstorrent/0": None}, {"card": "no card"}),
+        ({"sys/module/tenstorrent/version": None, "dev/tenstorrent/0": None}, {"driver": "modprobe"}),
+        ({"sys/module/tenstorrent/version": "1.34"}, {"driver": "older than 2.0"}),
+        ({"dev/tenstorrent/0": None}, {"driver": "--device /dev/tenstorrent"}),
+        ({COMPILER: None}, {"SFPI": "releases/download/7.72.0/"}),
+        (
+            {COMPILER: HEALTHY[COMPILER].replace("7.72", "7.69")},
+            {"SFPI": "needs SFPI 7.72.0, and /opt/tenstorrent/sfpi has 7.69.0"},
+        ),
+    ],
+)
+def test_doctor_names_each_lack_with_its_mend(box, changes, lacks):
+    ttnn_wheel(box.root)
+    rows = box.json("doctor", "--root", made_up(box.root, changes).root)["checks"]
+    found = {row["name"]: f"{row['found']} {row['mend']}" for row in rows if row["mend"] and row["purpose"] == "device"}
+    assert found.keys() == lacks.keys() and all(text in found[name] for name, text in lacks.items())
+
+
+def test_a_card_that_cannot_be_opened_is_a_lack(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.access", lambda *_: False)  # root may open anything
+    assert [row.name for row in made_up(tmp_path).diagnose() if row.mend] == ["permissions"]
+
+
+def test_the_evidence_names_card_driver_and_firmware(tmp_path):
+    assert host_probe.describe(made_up(tmp_path).root) == {
+        "cards": ["p300c"],
+        "driver": "2.5.0",
+        "firmware": ["19.1.0.0"],
+        "sfpi": "7.72.0",
+    }
+
+
+def test_missing_sfpi_or_a_busy_card_is_not_run(tmp_path, monkeypatch):
+    smoke = SimpleNamespace(wheels={"ttnn": SimpleNamespace(path=ttnn_wheel(tmp_path))})
+    with pytest.raises(HostLacks, match=r"SFPI 7\.72\.0.*curl"):
+        card.require_card(smoke, made_up(tmp_path, {COMPILER: None}))
+    busy = made_up(tmp_path, {"proc/driver/tenstorrent/0/pids": "4242\n"})
+    with pytest.raises(HostLacks, match="busy with process 4242"):
+        card.require_card(smoke, busy)
+    monkeypatch.setenv("TT_VISIBLE_DEVICES", "1")
+    card.require_card(smoke, busy)
+
+
+def test_no_mock_or_simulator_setting_reaches_a_card(tmp_path, monkeypatch):
+    for name in (
+        "TT_METAL_MOCK_CLUSTER_DESC_PATH",
+        "TT_METAL_SIMULATOR",
+        "TT_METAL_RUNTIME_ROOT",
+        "TT_VISIBLE_DEVICES",
+    ):
+        monkeypatch.setenv(name, "0")
+    venv = SimpleNamespace(site_packages=tmp_path, request=SimpleNamespace(options=SimpleNamespace(timeout=60)))
+    env = card.card_env(venv, made_up(tmp_path))
+    assert {name for name in env if name.startswith("TT_")} == {
+        "TT_VISIBLE_DEVICES",
+        "TT_MESH_GRAPH_DESC_PATH",
+        "TT_METAL_INSPECTOR_RPC",
+        "TT_METAL_OPERATION_TIMEOUT_SECONDS",
+    }

@@ -1,0 +1,227 @@
+"""The source, prebuilt and container routes, on a miniature of tt-metal with real compilers and libraries."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import image
+from support.sandbox import free_port, lack, need, processes_in, snapshot, wait_for, write_files
+from support.toys import one_line_diff
+from support.wheels import gcc, members, run_python, venv_with
+from tt_wheels.host.process import Runner
+from tt_wheels.host.python import target_python
+from tt_wheels.stages.build.compile import ninja_progress
+
+OBJECTS = 12  # CMake's test of the compiler adds one
+TRACY_PATCH = one_line_diff("tt_metal/tracy.cpp", "int tracy_zones() { return 1; }", "int tracy_zones() { return 2; }")
+
+
+@pytest.fixture
+def metal(box):
+    need("cmake", "ninja", "g++", "mpicc", "ccache")
+    # The miniature needs megabytes.
+    write_files(
+        box.root,
+        {"mine/small.toml": "[recipe.ttnn.compile]\nleast-disk-gb = 0.1\nmemory-gb-per-job = 0.2\n"},
+    )
+    box.env["TT_WHEELS_RECIPES"] = str(box.root / "mine")
+    return box.tt_metal()
+
+
+def build(box, *arguments, **options):
+    return box.run("build", "ttnn", "--no-smoke", "--source=tt-metal=tt-metal", *arguments, **options)
+
+
+def compiles(box):
+    return sum(box.record("ttnn")["ccache"].values())
+
+
+def works_without_its_tree(box, expected=4):
+    for folder in (box.cache, box.root / "tt-metal"):
+        shutil.rmtree(folder)
+    assert "manylinux" in box.wheel("ttnn").name
+    python = venv_with(box.root / "venv", "--no-cache", box.wheel("ttnn"))
+    count, maps = run_python(
+        python, "import ttnn; print(ttnn.linked_libraries(), open('/proc/self/maps').read())"
+    ).split(" ", 1)
+    assert int(count) == expected
+    for library in ("libmpi", "libhwloc", "libnuma", "libtracy", "libtt-umd"):
+        (path,) = set(re.findall(rf"/\S*/{library}[-.]\S*", maps))
+        assert path.startswith(str(box.root / "venv"))
+
+
+@contextlib.contextmanager
+def daemon(port, *command, env=None):
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with Runner().start(command, env=env) as process:
+        wait_for(is_listening, 20)
+        yield process
+
+
+def test_the_source_route_from_the_default_url(box, metal):
+    box.redirect("https://github.com/tenstorrent/tt-metal", metal.as_uri())
+    box.git(box.root, "config", "--global", "protocol.file.allow", "always")
+    assert "ttnn will be compiled" in box.run("build", "ttnn", "--no-smoke", "--from-source")
+    record = box.record("ttnn")
+    assert record["route"] == "source" and record["version"].startswith(f"0.78.0+g{record['commit'][:7]}.")
+    assert any(name.endswith("/libnuma1/copyright") for name in members(box.wheel("ttnn")))
+    works_without_its_tree(box)
+
+
+def test_one_changed_file_recompiles_one_object(box, metal):
+    write_files(box.root, {"mine/patches/tt-metal/0002-zones.patch": TRACY_PATCH})
+    box.commit(metal, tag="v0.79.0-dev20260101")
+    commit = box.commit(metal)
+    assert "ccache hits: 0 of" in build(box) and compiles(box) >= OBJECTS
+    assert box.record("ttnn")["version"].startswith(f"0.79.0.dev20260101+g{commit[:7]}.h")
+    with (metal / "tt_metal/third_party/umd/umd.cpp").open("a") as file:
+        file.write("int more;\n")
+    before = snapshot(metal)
+    build(box)
+    assert compiles(box) == 1 and ".dirty." in box.record("ttnn")["version"] and snapshot(metal) == before
+    works_without_its_tree(box, expected=5)
+
+
+def test_a_second_empty_cache_gets_its_hits_from_redis(box, metal):
+    need("redis-server")
+    port = free_port()
+    with daemon(port, "redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""):
+        build(box, f"--ccache-remote=redis://127.0.0.1:{port}")
+        elsewhere = {"TT_WHEELS_CACHE": str(box.root / "other/cache"), "CCACHE_DIR": str(box.root / "other/ccache")}
+        build(box, env={**elsewhere, "TT_WHEELS_CCACHE_REMOTE": f"redis://127.0.0.1:{port}"})
+    assert compiles(box) >= OBJECTS and box.record("ttnn")["ccache"]["hits"] >= 0.9 * compiles(box)
+
+
+def test_distcc_compiles(box, metal):
+    need("distccd")
+    port = free_port()
+    with tempfile.NamedTemporaryFile("w") as allowed:  # outside the test's folder, which distccd's user cannot read
+        allowed.write(shutil.which("g++") + "\n" + shutil.which("g++").replace("g++", "x86_64-linux-gnu-g++") + "\n")
+        allowed.flush()
+        Path(allowed.name).chmod(0o644)
+        options = [
+            "--daemon",
+            "--no-detach",
+            "--listen=127.0.0.1",
+            "--allow=127.0.0.1",
+            f"--port={port}",
+            "--log-stderr",
+            "--log-level=info",
+        ]
+        with daemon(
+            port, "distccd", *options, env={"PATH": os.environ["PATH"], "DISTCC_CMDLIST": allowed.name}
+        ) as server:
+            build(box, f"--distcc=127.0.0.1:{port}", env={"DISTCC_DIR": str(box.root), "DISTCC_FALLBACK": "0"})
+    assert server.output.count("COMPILE_OK") >= OBJECTS
+
+
+@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGKILL])
+def test_a_killed_compile_leaves_no_process_and_resumes(box, metal, signum):
+    os.mkfifo(gate := box.root / "gate.h")  # the compiler waits at it for ever
+    with (metal / "ttnn/cpp/module.cpp").open("a") as file:
+        file.write(f'#include "{gate}"\n')
+    process = box.start("build", "ttnn", "--no-smoke", "--source=tt-metal=tt-metal", "--jobs=2")
+    wait_for(lambda: any(box.cache.glob("shelves/ttnn/work/compile/build/lib/libtt_metal.so")))
+    assert any("module.cpp" in command for command in processes_in(box.cache))
+    process.send_signal(signum)
+    process.communicate()
+    wait_for(lambda: not processes_in(box.root), 30)
+    gate.unlink()
+    gate.touch()
+    build(box)
+    assert compiles(box) == 1
+
+
+def test_a_failed_compile_shows_its_first_error(box, metal):
+    write_files(metal, {"tt_metal/tracy.cpp": "int first = the_first_mistake;\n" + "int later = noise;\n" * 100})
+    output = build(box, code=1)
+    assert re.search(r"\| \S*tracy.cpp:1:\d+: error: .the_first_mistake", output) and output.count("\n") < 30
+
+
+def test_the_preflight_reports_every_lack_before_any_compile(box, metal):
+    write_files(
+        box.root / "mine",
+        {
+            "small.toml": "[recipe.ttnn.compile]\nleast-disk-gb = 1e9\n",
+            "patches/tt-metal/2.patch": TRACY_PATCH.replace("return 1", "return 0"),
+        },
+    )
+    script = (metal / "build_metal.sh").read_text().replace('echo "--build-type ', 'echo "')
+    write_files(
+        metal,
+        {
+            "build_metal.sh": script,
+            "cmake/x86_64-linux-gcc-toolchain.cmake": "set(CMAKE_CXX_COMPILER clang++-99)\n",
+            "CMakeLists.txt": "cmake_minimum_required(VERSION 99.1)",
+        },
+    )
+    box.git(metal, "submodule", "deinit", "--all", "--force")
+    output = build(box, "--jobs=100000", env={"CXX": "absent++"}, code=3)
+    lacks = [
+        "absent++ is not",
+        "clang++-99",
+        "install_dependencies.sh",
+        "GB free",
+        "pass --jobs",
+        "2.patch does not apply",
+        "--build-type",
+        "submodule update --init",
+        "cmake>=99.1",
+    ]
+    assert [text for text in lacks if text not in output] == []
+    assert not list(box.cache.glob("shelves/ttnn/work/compile/build*/"))
+
+
+def test_the_prebuilt_route_changes_no_byte_of_the_checkout(box, metal):
+    assert "is not compiled" in build(box, "--prebuilt", code=1)
+    path = f"{target_python().executable.parent}:{os.environ['PATH']}"
+    subprocess.run(["./build_metal.sh"], cwd=metal, env={**box.env, "PATH": path}, check=True, capture_output=True)
+    before = snapshot(metal)
+    patch = write_files(box.root, {"mine/patches/tt-metal/2.patch": TRACY_PATCH}) / "mine/patches/tt-metal/2.patch"
+    assert "would need a recompile" in build(box, "--prebuilt", code=1)
+    line = (metal / "ttnn/ttnn/__init__.py").read_text().strip()
+    patch.write_text(one_line_diff("ttnn/ttnn/__init__.py", line, f"{line}  # patched"))
+    assert "packaged from a compiled checkout" in build(box, "--prebuilt")
+    assert snapshot(metal) == before and b"# patched" in members(box.wheel("ttnn"))["ttnn/__init__.py"]
+    works_without_its_tree(box)
+
+
+def test_prebuilt_refuses_another_python_and_warns_if_it_cannot_tell(box, metal):
+    for name in ("_ttnn.so", "libtt_metal.so"):
+        gcc(metal / "build/lib" / name, "")
+    write_files(metal, {"runtime/x": ""})
+    assert "nothing tells which Python" in build(box, "--prebuilt")
+    write_files(metal, {"build/CMakeCache.txt": "_Python3_INCLUDE_DIR:INTERNAL=/usr/include/python3.10\n"})
+    assert "compiled for Python 3.10" in build(box, "--prebuilt", code=1)
+
+
+def test_the_container_route_runs_cibuildwheel_under_podman(box, metal):
+    need("podman", "runc")
+    if os.geteuid():
+        lack("the test's podman settings need root")
+    box.env |= image.make_image(box.root / "podman", box.env)
+    assert "docker buildx bake" in build(box, "--container", code=3)
+    assert "built in a container" in build(box, "--container", f"--image={image.NAME}")
+    log = next(box.cache.glob("logs/*/*-build-in-*")).read_text()
+    assert "-m tt_wheels repair" in log and "vendored /project/build_Release/lib/libtracy.so" in log
+    assert compiles(box) >= OBJECTS and box.record("ttnn")["vendored"]
+    works_without_its_tree(box)
+
+
+def test_ninjas_counts_drive_the_progress_bar():
+    seen = []
+    on_line = ninja_progress(Runner(progress=lambda *counts: seen.append(counts)))
+    for line in ("-- Configuring\n", "[3/2140] Building CXX object a.o\n", "a[1/2] x\n"):
+        on_line(line)
+    assert seen == [(3, 2140)]

@@ -1,0 +1,161 @@
+"""Recipe files, and the plan that a command line makes of them."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+import tomlkit
+
+from support.sandbox import PROJECT, write_files
+from support.toys import one_line_diff
+from tt_wheels.errors import BadInput
+from tt_wheels.recipe import reference
+from tt_wheels.recipe.book import load
+from tt_wheels.recipe.plan import Choices, plan
+
+RECIPE = 'format = 1\n\n[source.my_lib]\nversion = "v1.0" # é\n\n[recipe.My-Lib]\nimports = ["my_lib"]\n'
+
+
+def loaded(tmp_path, content):
+    return load([write_files(tmp_path / "mine", {"mine.toml": content})])
+
+
+def planned(*names, book=None, **choices):
+    jobs = plan(book or load(), names, Choices(**choices), newest=lambda project: "9.9")
+    return [(job.route, str(job.origin)) for job in jobs]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            RECIPE.replace("imports", "import"),
+            "recipe.my-lib: unknown key `import`; the nearest right key is `imports`",
+        ),
+        (RECIPE + "[recipe.My-Lib.audit]\nmax_mb = 1", "the nearest right key is `max-mb`"),
+        (RECIPE.replace("[recipe.", "[recipes."), "the nearest right key is `recipe`"),
+        (RECIPE.replace('"v1.0"', "1.0"), "source.my-lib.version: Input should be a valid string"),
+        (RECIPE.replace('"v1.0"', '"one"'), "Invalid version"),
+        (RECIPE.replace("[source.my_lib]", "[source.other]"), "has no [source.my-lib]"),
+        (RECIPE.replace("My-Lib", '"../up"'), "name is invalid"),
+        (RECIPE + 'subdirectory = "../up"', "inside the source"),
+        (RECIPE.replace("format = 1", "format = 2"), "Upgrade|has format 2"),
+        ('[recipe]\nname = "x"', "needs a name"),
+        (RECIPE + "[", "not valid TOML"),
+        (RECIPE.encode("utf-16"), "not UTF-8"),
+        (RECIPE.encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_an_error_names_the_file_and_the_cause(tmp_path, content, message):
+    with pytest.raises(BadInput) as caught:
+        loaded(tmp_path, content)
+    assert "mine.toml" in str(caught.value) and any(part in str(caught.value) for part in message.split("|"))
+
+
+@pytest.mark.parametrize("saved", [RECIPE.replace("\n", "\r\n"), "\ufeff" + RECIPE, RECIPE.rstrip()])
+def test_a_recipe_reads_the_same_however_it_was_saved(tmp_path, saved):
+    assert loaded(tmp_path, saved) == loaded(tmp_path, RECIPE)
+
+
+def test_an_own_table_lies_on_top_of_the_shipped_one(tmp_path):
+    book = loaded(
+        tmp_path,
+        '[source.vllm]\nversion = "0.27.0"\n[recipe.ttnn.audit]\nmax-mb = 1\n[source.vllm-tt-plugin]\npath = "../p"',
+    )
+    assert book.sources["vllm"].sha256 is None
+    assert book.recipes["ttnn"].audit.max_mb == 1 and book.recipes["ttnn"].audit.required
+    assert planned("vllm-tt-plugin", book=book) == [("source", str(tmp_path / "p"))]
+
+
+METAL = "https://github.com/tenstorrent/tt-metal"
+
+
+@pytest.mark.parametrize(
+    ("choices", "ttnn", "models"),
+    [
+        ({}, ("release", "ttnn 0.78.0 on the index"), f"{METAL}@v0.78.0"),
+        ({"pins": ["tt_metal=v0.80.0"]}, ("release", "ttnn 0.80.0 on the index"), f"{METAL}@v0.80.0"),
+        ({"pins": ["TTNN==0.80.0"]}, ("release", "ttnn 0.80.0 on the index"), f"{METAL}@v0.78.0"),
+        ({"pins": ["tt-metal=latest"]}, ("release", "ttnn 9.9 on the index"), f"{METAL}@v9.9"),
+        ({"pins": ["tt-metal=1234567"]}, ("source", f"{METAL}@1234567"), f"{METAL}@1234567"),
+        ({"pins": ["ttnn=v0.80.0-dev20260101"]}, ("source", f"{METAL}@v0.80.0-dev20260101"), f"{METAL}@v0.78.0"),
+        ({"route": "source"}, ("source", f"{METAL}@v0.78.0"), f"{METAL}@v0.78.0"),
+        ({"route": "container"}, ("container", f"{METAL}@v0.78.0"), f"{METAL}@v0.78.0"),
+        ({"sources": ["tt-metal-models=/"]}, ("release", "ttnn 0.78.0 on the index"), "/"),
+        (
+            {"named_set": "tt-metal-0-77"},
+            ("release", "ttnn 0.77.0 on the index"),
+            f"{METAL}@9f9cd4fd590f4b606bd0981a4fe0b6403eb38ec9",
+        ),
+    ],
+)
+def test_routes_and_pins(choices, ttnn, models):
+    assert planned("ttnn", "tt-metal-models", **choices) == [ttnn, ("source", models)]
+
+
+def test_a_patch_to_what_ttnn_ships_leaves_the_release_route(tmp_path):
+    write_files(tmp_path, {"patches/tt-metal/0002-fix.patch": one_line_diff("ttnn/ttnn/core.py", "a", "b")})
+    assert planned("ttnn", book=load([tmp_path])) == [("source", f"{METAL}@v0.78.0")]
+
+
+@pytest.mark.parametrize(
+    ("typed", "location", "ref"),
+    [
+        ("git@example.invalid:team/vllm.git@abc1234", "git@example.invalid:team/vllm.git", "abc1234"),
+        ("git@example.invalid:team/vllm.git", "git@example.invalid:team/vllm.git", "HEAD"),
+        ("ssh://git@example.invalid:22/team/vllm@feature/x", "ssh://git@example.invalid:22/team/vllm", "feature/x"),
+        (
+            "git+https://me:secret@example.invalid/vllm@v1#subdirectory=a",
+            "https://me:secret@example.invalid/vllm",
+            "v1",
+        ),
+        ("~/a@b", "{home}/a@b", None),
+        ("~/repo@main", "{home}/repo", "main"),
+        ("./repo", "{home}/repo", None),
+    ],
+)
+def test_a_source_as_people_type_it(tmp_path, monkeypatch, typed, location, ref):
+    monkeypatch.setenv("HOME", str(write_files(tmp_path, {"a@b/x": "", "repo/x": ""})))
+    monkeypatch.chdir(tmp_path)
+    (job,) = plan(load(), ["vllm"], Choices(sources=[f"vllm={typed}"]), str)
+    assert (job.origin.location, job.origin.ref) == (location.format(home=tmp_path), ref)
+    assert "secret" not in str(job.origin)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["vlm"], "the nearest is `vllm`"),
+        (["--pin=vllm"], "has no value"),
+        (["--pin=vllm=main"], "not a version"),
+        (["--source=vllm=/absent"], "neither a path"),
+        (["--set=other"], "tt-metal-0-77"),
+        (["--prebuilt"], "--source tt-metal=PATH"),
+        (["--container", "--from-source"], "exclude each other"),
+        (["--no-smoke", "--require=mock"], "--require needs"),
+    ],
+)
+def test_bad_usage_exits_2(box, arguments, message):
+    assert message in box.run("build", *arguments, code=2)
+
+
+def test_a_dry_run_prints_the_plan_and_makes_nothing(box):
+    output = box.run("build", "--dry-run", "--from-source")
+    assert "ttnn: source route" in output and "build_metal.sh --build-type Release" in output
+    assert not box.house.exists() and not box.cache.exists()
+
+
+def test_the_schema_and_the_reference_are_current_and_accept_our_recipes():
+    schema = json.loads((PROJECT / "docs/recipe.schema.json").read_text())
+    assert schema == reference.json_schema()
+    assert (PROJECT / "docs/recipe-reference.md").read_text() == reference.markdown()
+    for file in [*PROJECT.glob("recipes/*.toml"), *PROJECT.glob("examples/*/*.toml")]:
+        jsonschema.validate(tomlkit.parse(file.read_text()).unwrap(), schema)
+
+
+def test_the_engine_knows_nothing_of_tenstorrent():
+    engine = [path for path in (PROJECT / "src").rglob("*.py") if path.parent.name != "cli"]
+    assert [
+        path.name for path in engine if re.search(r"(?i)ttnn|tt.metal|vllm|sfpi|tenstorrent", path.read_text())
+    ] == []

@@ -1,0 +1,209 @@
+"""The lock, verify, the index and publishing."""
+
+import json
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
+from packaging.pylock import Pylock
+from tomlkit import parse
+
+from support.sandbox import PROJECT, snapshot, write_files
+from support.servers import serving_hub
+from support.toys import GREETING_PATCH, toy_project
+from support.wheels import PURE, run_python, uv, venv_with, write_wheel
+
+PUBLISH = ["publish", "--require=import", "--allow-private-index"]
+
+
+def installs(toys, installer, *arguments):
+    python = venv_with(toys.root / "venv")
+    if installer == "uv":
+        uv("pip", "install", "-q", "--no-cache", "--python", python, *arguments, env=toys.env, cwd="/")
+    else:
+        env = {**toys.env, "PIP_INDEX_URL": toys.env["UV_DEFAULT_INDEX"]}
+        pip = [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-cache-dir"]
+        subprocess.run([*pip, *arguments], env=env, cwd="/", check=True)
+    return run_python(python, "import ttnn, torch; from importlib.metadata import version; print(version('vllm'))")
+
+
+def test_a_moved_wheelhouse_installs_from_its_lock_and_its_index(full_set):
+    version, stack = full_set.record("vllm")["version"], full_set.record("tt-serving-stack")
+    moved = full_set.house.rename(full_set.root / "moved here")
+    Pylock.from_dict(parse((moved / "pylock.toml").read_text()).unwrap())
+    assert installs(full_set, "uv", "-r", moved / "pylock.toml") == version
+    assert installs(full_set, "pip", "--require-hashes", "-r", moved / "requirements.txt") == version
+    subprocess.run(["sha256sum", "--check", "--strict", "SHA256SUMS"], cwd=moved, check=True)
+
+    full_set.run("index", moved, "-o", "site")
+    index, wanted = f"{full_set.server.url}/site/simple/", f"{stack['name']}=={stack['version']}"
+    for installer, option in (("uv", "--index"), ("pip", "--extra-index-url")):
+        full_set.server.requests.clear()
+        assert installs(full_set, installer, option, index, wanted) == version
+        assert any(path.endswith(".whl.metadata") for path in full_set.server.requests)
+
+
+def test_a_set_with_its_dependencies_installs_with_no_index(toys):
+    sdist = toy_project(
+        toys.root / "files/plain-1.0",
+        "plain",
+        {"src/plain.py": "", "PKG-INFO": "Metadata-Version: 2.4\nName: plain\nVersion: 1.0\n"},
+    )
+    toys.release(type(sdist)(shutil.make_archive(sdist, "gztar", sdist.parent, sdist.name)))
+    toy_project(toys.plugin, "vllm-tt-plugin", {}, requires=["plain"])
+    toys.build("ttnn", "vllm", "vllm-tt-plugin", "--source=vllm-tt-plugin=plugin", "--with-dependencies")
+    version = toys.record("vllm")["version"]
+    assert not toys.manifest()["private_indexes"]
+    shutil.rmtree(toys.index)
+    moved = toys.house.rename(toys.root / "moved")
+    assert installs(toys, "uv", "--no-index", "-r", moved / "pylock.toml") == version
+    assert installs(toys, "pip", "--no-index", "-r", moved / "requirements.txt") == version
+    toys.run("smoke", moved, "--up-to=import", "--require=import")
+
+
+def test_a_local_folder_of_pips_stays_in_the_lock_only_for_what_the_index_lacks(toys):
+    write_wheel(toys.root / "files", {}, name="torch", version="2.11.0+mine", tag=PURE)
+    toys.build(
+        "ttnn",
+        "vllm",
+        env={
+            "UV_DEFAULT_INDEX": "",
+            "PIP_INDEX_URL": toys.env["UV_DEFAULT_INDEX"],
+            "PIP_FIND_LINKS": str(toys.root / "files"),
+        },
+    )
+    local = [line for line in (toys.house / "pylock.toml").read_text().splitlines() if str(toys.root / "files") in line]
+    assert len(local) == 1 and "torch-2.11.0" in local[0] and "a local folder" in toys.manifest()["private_indexes"]
+
+
+def test_the_sbom_and_the_containerfile_describe_the_set(full_set):
+    text = (full_set.house / "sbom.cdx.json").read_text()
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
+    assert {"ttnn", "vllm-tt-plugin", "numpy"} < {component["name"] for component in json.loads(text)["components"]}
+    containerfile = (full_set.house / "Containerfile").read_text()
+    for part in ("sfpi_7.72.0_", "ab" * 32, "--require-hashes", "--device /dev/tenstorrent", '["vllm", "serve"'):
+        assert part in containerfile
+
+
+def test_verify_names_any_changed_missing_or_extra_file(full_set):
+    assert "matches its manifest" in full_set.run("verify")
+    for file in [path for path in full_set.house.glob("[!.]*") if path.is_file()]:
+        data = file.read_bytes()
+        file.write_bytes(data[:-1] + b" ")
+        assert file.name in full_set.run("verify", code=1)
+        file.write_bytes(data)
+    extra = write_wheel(full_set.house, {}, tag=PURE)
+    full_set.wheel("vllm").unlink()
+    output = full_set.run("verify", code=1)
+    assert f"{full_set.wheel('vllm').name} is missing" in output and f"{extra.name} is not in the manifest" in output
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format": 2}, "Upgrade tt-wheels"),
+        ({"wheels": 1}, "is damaged"),
+        ({"files": {"../gitconfig": "0"}}, "outside the wheelhouse"),
+    ],
+)
+def test_a_manifest_that_cannot_be_trusted_stops_everything(toys, change, cause):
+    toys.build("ttnn")
+    (toys.house / "manifest.json").write_text(json.dumps(toys.manifest() | change))
+    assert cause in toys.run("verify", code=2) and cause in toys.build("ttnn", code=2)
+    assert (toys.root / "gitconfig").exists()
+
+
+def test_a_wheelhouse_of_format_1_opens_whole(box):
+    shutil.copytree(PROJECT / "tests/formats/1", box.house)
+    report = box.json("verify", code=1)  # its wheels are not kept
+    assert all(problem.endswith(" is missing") for problem in report["problems"]) and report["complete"]
+    assert [level["status"] for level in report["levels"]][:2] == ["passed", "passed"]
+
+
+def test_a_rebuild_gives_the_same_bytes_or_names_the_member(toys):
+    toys.reach_github()
+    toys.add_patch("vllm", "0002-greet.patch", GREETING_PATCH)
+    toys.commit(toys.plugin, tag="v1")
+    toys.commit(toys.metal)
+    toys.build("--pin=vllm-tt-plugin=main", "--source=tt-metal-models=tt-metal", env={"TZ": "Asia/Tokyo"}, umask=0o077)
+    toys.commit(toys.plugin, {"src/later.py": ""})
+    assert "a rebuild gave the same bytes" in toys.run("verify", "--rebuild")
+    toys.commit(toys.plugin, {"before.py": "import os; open('src/noise', 'wb').write(os.urandom(9))"})
+    toys.build("vllm-tt-plugin", "--pin=vllm-tt-plugin=main")
+    assert ": noise differs in the rebuild" in toys.run("verify", "--rebuild", code=1)
+
+
+def test_publish_refuses_what_is_not_fit(full_set):
+    assert "device is required, and was not run" in full_set.run(
+        "publish", "--folder=site", "--allow-private-index", code=1
+    )
+    assert "private index (127.0.0.1)" in full_set.run("publish", "--folder=site", "--require=import", code=1)
+    assert "would be published" in full_set.run(
+        *PUBLISH, "--folder=site", "--hf=team/model", "--github=a/b", "--tag=v1", "--dry-run"
+    )
+    full_set.add_patch("vllm", "0002-greet.patch", GREETING_PATCH)
+    full_set.build("ttnn")
+    assert "incomplete: it lacks vllm (its recipe or patches have changed" in full_set.run(
+        *PUBLISH, "--folder=site", code=1
+    )
+    full_set.build()
+    assert "import is required, and was not run on these wheels" in full_set.run(*PUBLISH, "--folder=site", code=1)
+    assert not (full_set.root / "site").exists()
+
+
+def test_a_published_folder_has_an_honest_page_in_which_text_stays_text(toys):
+    toys.reach_github()
+    toy_project(toys.plugin, "vllm-tt-plugin", {}, more='license = "<script>alert(1)</script>"')
+    toys.run("build", "--up-to=import", "--source=vllm-tt-plugin=plugin")
+    toys.run(*PUBLISH, "--folder=site")
+    once = snapshot(toys.root / "site")
+    toys.run(*PUBLISH, "--folder=site")
+    toys.run("verify", "site")
+    assert snapshot(toys.root / "site") == once
+
+    parser, tags, text = HTMLParser(), [], []
+    parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), text.append
+    parser.feed((toys.root / "site/index.html").read_text())
+    assert "No card has run these wheels." in text and "<script>alert(1)</script>" in "".join(text)
+    assert not [name for name, attributes in tags if name in ("script", "link") or "src" in dict(attributes)]
+    prefixes = ("ttnn-", "vllm-", "vllm_tt_plugin-")  # by which `tt-model package --wheels-dir` sorts
+    assert [len(list(toys.root.glob(f"site/{prefix}*.whl"))) for prefix in prefixes] == [1, 1, 1]
+
+
+def test_the_hub_gets_one_commit_and_keeps_what_is_not_ours(full_set):
+    with serving_hub({"README.md": b"The model's own card", "wheels/notes.txt": b"mine"}) as hub:
+        full_set.env |= {
+            "HF_ENDPOINT": hub.url,
+            "HF_TOKEN": "hf_test",
+            "HF_HOME": str(full_set.root / "hf"),
+            "HF_HUB_DISABLE_XET": "1",
+        }
+        hub.is_broken = True
+        assert "out of order" in full_set.run(*PUBLISH, "--hf=team/model", code=1)
+        hub.is_broken = False
+        full_set.run(*PUBLISH, "--hf=team/model")
+        assert len(hub.commits) == 1 and b"No card has run" in hub.files["wheels/README.md"]
+        full_set.add_patch("vllm", "0002-greet.patch", GREETING_PATCH)
+        full_set.run("build", "--up-to=import")
+        full_set.run(*PUBLISH, "--hf=team/model")
+        ours = {f"wheels/{path.name}": path.read_bytes() for path in full_set.house.glob("*.whl")}
+        assert {name: data for name, data in hub.files.items() if name.endswith(".whl")} == ours
+        assert (hub.files["README.md"], hub.files["wheels/notes.txt"]) == (b"The model's own card", b"mine")
+        hub.files["wheels/ttnn-0.1-py3-none-any.whl"] = b""
+        assert "did not publish: wheels/ttnn-0.1" in full_set.run(*PUBLISH, "--hf=team/model", code=2)
+
+
+def test_a_github_release_stays_a_draft_until_it_is_whole(full_set):
+    release, publish = full_set.stand_in_for_gh() / "team/wheels/v1", [*PUBLISH, "--github=team/wheels", "--tag=v1"]
+    assert "could not upload" in full_set.run(*publish, env={"GH_FAILS_AT": "pylock.toml"}, code=1)
+    assert (release / "draft").exists()
+    full_set.run(*publish)
+    assert not (release / "draft").exists() and "No card has run" in (release / "notes.md").read_text()
+    assert "passed" in full_set.run("verify", release / "assets")
+    assert "already had these files" in full_set.run(*publish)
+    write_files(release, {"assets/SHA256SUMS": "other"})
+    assert "already released other files" in full_set.run(*publish, code=1)
