@@ -66,7 +66,8 @@ def measure(venv: Venv, env: Mapping[str, str], server: Server, shape: Shape) ->
     }
     command: list[str | Path] = [venv.folder / "bin/vllm", "bench", "serve", "--ignore-eos", "--save-result"]
     command += [f"--{name}={value}" for name, value in options.items()]
-    env = {**env, "OPENAI_API_KEY": server.key or ""}
+    # The client needs no plugin, and must not reach for the card that the server holds.
+    env = {**env, "OPENAI_API_KEY": server.key or "", "VLLM_PLUGINS": ""}
     venv.runner("bench").run(command, cwd=folder, env=venv.env(folder, env), timeout=server.timeout * ROUNDS)
     result = json.loads((folder / "result.json").read_text())
     # It exits 0, with zeros, even when every request was refused.

@@ -9,7 +9,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from tt_wheels.errors import Unreachable
-from tt_wheels.host.process import Process, Runner
+from tt_wheels.host.process import Command, Process, Runner
 from tt_wheels.host.settings import indexes
 
 _OFFLINE = re.compile(
@@ -19,15 +19,21 @@ _OFFLINE = re.compile(
 _DROPPED = ("VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_OVERRIDE", "PYTHONPATH", "PYTHONHOME")
 
 
+def _run(runner: Runner, arguments: Command, cwd: Path | None, folders_too: bool = True) -> Process:
+    env = indexes(folders_too=folders_too).env | {k: v for k, v in os.environ.items() if v and k not in _DROPPED}
+    return runner.run([find_uv_bin(), "--color=never", *arguments], cwd=cwd, env=env, check=False)
+
+
+def uv_from_cache(runner: Runner, *arguments: str | Path, cwd: Path | None = None) -> Process:
+    return _run(runner, ["--offline", *arguments], cwd)
+
+
 def uv(
     runner: Runner, *arguments: str | Path, cwd: Path | None = None, check: bool = True, folders_too: bool = True
 ) -> Process:
-    env = {**indexes(folders_too=folders_too).env, **{k: v for k, v in os.environ.items() if v and k not in _DROPPED}}
-    command = [find_uv_bin(), "--color=never", *arguments]
-    process = runner.run(command, cwd=cwd, env=env, check=False)
+    process = _run(runner, arguments, cwd, folders_too)
     if not process.ok and _OFFLINE.search(" ".join(process.output.split())):
-        from_cache = runner.run(command, cwd=cwd, env={**env, "UV_OFFLINE": "1"}, check=False)
-        if from_cache.ok:
+        if (from_cache := uv_from_cache(runner, *arguments, cwd=cwd)).ok:
             return from_cache
         error = Unreachable("a package index cannot be reached", "Check the network, and uv's or pip's settings.")
         error.excerpt = process.tail

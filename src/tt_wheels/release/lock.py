@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import tempfile
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from tt_wheels.host.python import MINOR, target_python
 from tt_wheels.host.redact import redact
 from tt_wheels.host.settings import indexes
 from tt_wheels.host.uv import resolve, uv
+from tt_wheels.wheel.reader import write_shell
 
 PYLOCK, REQUIREMENTS, DEPENDENCIES = "pylock.toml", "requirements.txt", "dependencies"
 
@@ -25,20 +27,22 @@ def _files(package: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _resolved(runner: Runner, folder: Path, wheels: Sequence[str], *options: str) -> dict[str, Any]:
-    requirements = [f"./{name}" for name in wheels]
-    process = resolve(
-        runner, target_python().executable, requirements, f"--python-version={MINOR}", *options, cwd=folder
-    )
+    # uv unpacks every local wheel into its cache to resolve it, so it is shown only their metadata.
+    with tempfile.TemporaryDirectory() as scratch:
+        shells = Path(scratch).resolve()
+        for name in wheels:
+            write_shell(folder / name, shells / name)
+        requirements, python = [f"./{name}" for name in wheels], target_python().executable
+        process = resolve(runner, python, requirements, f"--python-version={MINOR}", *options, cwd=shells)
     if not process.ok:
         raise process.failure("The wheels do not install together; an [[edit]] in a recipe can change a bound.")
     lock = tomllib.loads(process.stdout)
     lock["requires-python"] = f"=={MINOR}.*"
     for file in (file for package in lock["packages"] for file in _files(package)):
-        if "path" in file:
-            path = (folder / file["path"]).resolve()
-            # Only our own files move with the wheelhouse.
-            file["path"] = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
-        if not file.get("hashes") and (local := index.Download.from_lock(file, folder).local_path):
+        if "path" in file:  # only our own files move with the wheelhouse
+            path = (shells / file["path"]).resolve()
+            file["path"] = str(path.relative_to(shells) if path.is_relative_to(shells) else path)
+        if local := index.Download.from_lock(file, folder).local_path:
             file["hashes"] = {"sha256": sha256_of(local)}
     return lock
 

@@ -167,3 +167,13 @@ def read_metadata(path: Path) -> bytes:
     with readable(path), zipfile.ZipFile(path) as archive:
         infos = _entries(path, archive)
         return archive.read(infos[_dist_info(path, path.name.split("-")[0], infos) + "/METADATA"])
+
+
+def write_shell(path: Path, target: Path) -> None:
+    """A wheel of the same name that holds only the metadata."""
+    dist_info = "-".join(path.name.split("-")[:2]) + ".dist-info"
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(target, "w") as archive:
+        archive.writestr(f"{dist_info}/METADATA", read_metadata(path))
+        archive.writestr(f"{dist_info}/WHEEL", "Wheel-Version: 1.0\n")
+        archive.writestr(f"{dist_info}/RECORD", "")

@@ -11,13 +11,15 @@ from setuptools.command.build_ext import build_ext
 
 class CopyCompiled(build_ext):
     def build_extension(self, extension):
+        tree = Path(os.environ.get("TT_FROM_PRECOMPILED_DIR", "."))
+        libraries = tree / "build/lib"
         if "CIBUILDWHEEL" in os.environ:
             subprocess.run(["./build_metal.sh", "--build-type", os.environ["CIBW_BUILD_TYPE"]], check=True)
-        tree = Path(os.environ.get("TT_FROM_PRECOMPILED_DIR", "."))
+            libraries = Path(f"build_{os.environ['CIBW_BUILD_TYPE']}/lib")
         target = Path(self.get_ext_fullpath(extension.name))
         (target.parent / "build/lib").mkdir(parents=True)
-        shutil.copy(tree / "build/lib/_ttnn.so", target)
-        for library in tree.glob("build/lib/libtt*"):  # libtracy is left behind, for repair to find
+        shutil.copy(libraries / "_ttnn.so", target)
+        for library in libraries.glob("libtt*"):  # libtracy is left behind, for repair to find
             shutil.copy(library, target.parent / "build/lib")
         shutil.copytree(tree / "runtime", target.parent / "runtime")
         shutil.copytree(tree / "tt_metal/kernels", target.parent / "tt_metal/kernels")

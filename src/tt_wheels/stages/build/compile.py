@@ -13,7 +13,12 @@ from tt_wheels.recipe.model import Compile
 from tt_wheels.stages.build.workspace import Workspace
 
 _NINJA_COUNT = re.compile(r"\s*\[(\d+)/(\d+)\] ")
-_FIRST_ERRORS = (r": (fatal )?error:|undefined reference|Killed signal", r"^CMake Error", r"^FAILED: ")
+_FIRST_ERRORS = (
+    r":\d+: (fatal )?error:|undefined reference|Killed signal",
+    r"^CMake Error",
+    r"^FAILED: ",
+    r"^(error|ERROR)\b",
+)
 
 
 def memory_gb() -> float:

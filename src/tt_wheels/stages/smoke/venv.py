@@ -13,7 +13,7 @@ from typing import Any
 from tt_wheels.errors import Failed
 from tt_wheels.host.process import Process, Runner
 from tt_wheels.host.python import MINOR
-from tt_wheels.host.uv import make_venv, uv
+from tt_wheels.host.uv import make_venv, uv, uv_from_cache
 from tt_wheels.stages.smoke.request import SmokeRequest
 
 
@@ -39,7 +39,10 @@ class Venv:
         request, runner = self.request, self.runner("install")
         make_venv(runner, request.python, self.folder)
         wanted: list[str | Path] = ["-r", request.lock] if request.lock else [w.path for w in request.wheels.values()]
-        uv(runner, "pip", "install", "--python", self.python, *wanted, cwd=request.scratch)
+        install: list[str | Path] = ["pip", "install", "--python", self.python, *wanted]
+        # What is locked by hash cannot be stale, and behind a mirror that forbids caching uv would fetch it anew.
+        if not (request.lock and uv_from_cache(runner, *install, cwd=request.scratch).ok):
+            uv(runner, *install, cwd=request.scratch)
         self._installed = self._snapshot()
 
     def check_requirements(self) -> None:
