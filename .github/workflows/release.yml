@@ -1,0 +1,112 @@
+name: release
+
+# Only someone with write access can push a tag or start a run, so no fork's code reaches a self-hosted runner.
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+    inputs:
+      ref:
+        description: A tt-metal version, tag or branch. Empty means the recipe's pin.
+        type: string
+      container:
+        description: Compile ttnn in the manylinux container
+        type: boolean
+
+permissions: {}
+
+concurrency:
+  group: release
+
+jobs:
+  build:
+    # A compile needs more disk and time than a hosted runner has.
+    runs-on: ${{ (inputs.container || inputs.ref) && 'tt-metal-builder' || 'ubuntu-24.04' }}
+    timeout-minutes: 360
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Build
+        env:
+          REF: ${{ inputs.ref }}
+          CONTAINER: ${{ inputs.container && 'yes' || '' }}
+        run: |
+          # GitHub serves a fork's commits and pull requests under the parent's URL too.
+          if [[ $REF =~ ^([0-9a-f]{40}|(refs/)?pull/.*)$ ]]; then echo "Name a tag or a branch."; exit 2; fi
+          ./nox -s wheels -- ${REF:+"--pin=tt-metal=$REF"} ${CONTAINER:+--container}
+      - uses: actions/upload-artifact@v5
+        with:
+          name: built
+          path: wheelhouse
+          compression-level: 0
+
+  smoke:
+    needs: build
+    runs-on: [self-hosted, tenstorrent]
+    timeout-minutes: 60
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - uses: actions/download-artifact@v6
+        with:
+          name: built
+          path: wheelhouse
+      - name: Smoke-test on the card
+        env:
+          LEVEL: ${{ vars.REQUIRED_LEVEL || 'device' }}
+        run: ./nox -s smoke -- --require "$LEVEL"
+      # Only evidence comes back from the card's runner, never wheels.
+      - uses: actions/upload-artifact@v5
+        if: always()
+        with:
+          name: evidence
+          path: wheelhouse/evidence
+
+  publish:
+    if: github.event_name == 'push'
+    needs: smoke
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    environment: release
+    permissions:
+      contents: write # the release
+      id-token: write # signing the attestation
+      attestations: write # storing it
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v6
+        with:
+          name: built
+          path: wheelhouse
+      - uses: actions/download-artifact@v6
+        with:
+          name: evidence
+          path: wheelhouse/evidence
+      - name: Verify
+        run: ./nox -s verify
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-checksums: wheelhouse/SHA256SUMS
+      - name: Publish
+        env:
+          GH_TOKEN: ${{ github.token }}
+          HF_TOKEN: ${{ secrets.HF_TOKEN }}
+          HF_REPOSITORY: ${{ vars.HF_REPOSITORY }}
+          LEVEL: ${{ vars.REQUIRED_LEVEL || 'device' }}
+        run: >-
+          ./nox -s publish -- --require "$LEVEL" --github "$GITHUB_REPOSITORY" --tag "$GITHUB_REF_NAME"
+          ${HF_REPOSITORY:+"--hf=$HF_REPOSITORY"}

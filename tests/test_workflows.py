@@ -1,0 +1,64 @@
+"""What actionlint and zizmor cannot know of the workflows."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from support.sandbox import PROJECT, write_files
+from support.wheels import SCRIPTS
+
+WORKFLOWS = {path.stem: yaml.safe_load(path.read_text()) for path in PROJECT.glob(".github/workflows/*.yml")}
+
+
+def test_no_pull_request_reaches_a_self_hosted_runner():
+    for workflow in WORKFLOWS.values():
+        assert workflow["permissions"] == {}
+        if any(not str(job["runs-on"]).startswith("ubuntu-") for job in workflow["jobs"].values()):
+            assert set(workflow[True]) == {"push", "workflow_dispatch"}  # YAML reads `on` as true
+
+
+def run_job(toys, job, variables):
+    """Run a job's steps in a new checkout. Of the actions, only those that carry artifacts are played."""
+    launcher = f'#!/bin/sh\nexec "{sys.executable}" -m nox --no-venv --no-install "$@"\n'
+    checkout = write_files(toys.root / "checkouts" / job, {"nox": launcher})
+    (checkout / "nox").chmod(0o755)
+    for name in ("noxfile.py", "pyproject.toml"):
+        shutil.copy(PROJECT / name, checkout)
+    for step in WORKFLOWS["release"]["jobs"][job]["steps"]:
+        if "run" in step:
+            env = {**toys.env, **{name: variables.get(name, "") for name in step.get("env", {})}}
+            done = subprocess.run(["bash", "-ec", step["run"]], cwd=checkout, env=env, text=True, capture_output=True)
+            if done.returncode:
+                raise RuntimeError(done.stdout + done.stderr)
+        elif direction := re.match(r"actions/(up|down)load-artifact", step["uses"]):
+            ends = [checkout / step["with"]["path"], toys.root / "artifacts" / step["with"]["name"]]
+            shutil.copytree(
+                *ends[:: 1 if direction[1] == "up" else -1], ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True
+            )
+
+
+def test_the_release_steps_run_in_order_and_publish_the_built_bytes(toys):
+    toys.reach_github()
+    # Toys have no mock cluster, and their index is a private one.
+    toys.env |= {"TT_WHEELS_UP_TO": "import", "TT_WHEELS_ALLOW_PRIVATE_INDEX": "1", "CI": "true"}
+    toys.env |= {"PATH": f"{SCRIPTS}:{toys.env['PATH']}", "GITHUB_REPOSITORY": "team/wheels", "GITHUB_REF_NAME": "v1"}
+    assets, jobs = toys.stand_in_for_gh() / "team/wheels/v1/assets", WORKFLOWS["release"]["jobs"]
+    assert [(name, job.get("needs")) for name, job in jobs.items()] == [
+        ("build", None),
+        ("smoke", "build"),
+        ("publish", "smoke"),
+    ]
+    for ref, cause in (("a" * 40, "Name a tag"), ("x; touch pwned", "has no ref x; touch pwned")):
+        with pytest.raises(RuntimeError, match=cause):
+            run_job(toys, "build", {"REF": ref})
+    run_job(toys, "build", {"REF": "v0.78.0"})
+    with pytest.raises(RuntimeError, match="device was required"):
+        run_job(toys, "smoke", {"LEVEL": "device"})
+    for job in ("smoke", "publish"):
+        run_job(toys, job, {"LEVEL": "import"})
+    built = {path.name: path.read_bytes() for path in toys.root.glob("artifacts/built/*.whl")}
+    assert len(built) == 5 and {path.name: path.read_bytes() for path in assets.glob("*.whl")} == built
