@@ -1,6 +1,6 @@
 """The menu. Each session is one command, and takes its arguments after `--`."""
 
-import tomllib
+import re
 from pathlib import Path
 
 import nox
@@ -11,10 +11,11 @@ nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml("pyproject.toml")
+# Not parsed as TOML, so that a mistake in a recipe is reported by tt-wheels, with its file.
 RECIPES = [
     name
     for file in sorted(Path("recipes").glob("*.toml"))
-    for name in tomllib.loads(file.read_text(encoding="utf-8-sig")).get("recipe", {})
+    for name in re.findall(r"(?m)^\[recipe\.([\w-]+)\]", file.read_text(errors="replace"))
 ]
 COMMANDS = {
     "wheels": ("Build, repair and smoke-test the whole set.", "build"),

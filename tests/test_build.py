@@ -213,7 +213,7 @@ def test_a_full_disk_gives_a_clear_error(toys):
     try:
         toys.build("ttnn")  # the wheelhouse is a mount point
         toys.release_vllm("0.27.0", {"src/vllm/noise": random.Random(0).randbytes(300_000)})
-        assert "the disk is full" in toys.build("vllm", "--pin=vllm=0.27.0", code=3)
+        assert "A disk is full" in toys.build("vllm", "--pin=vllm=0.27.0", code=3)
         assert not problems(toys.house)
     finally:
         subprocess.run(["umount", toys.house], check=True)

@@ -78,6 +78,12 @@ def test_a_checkout_gets_all_patches_or_none(box):
     assert snapshot(checkout) == before
 
 
+def test_a_patch_for_other_versions_is_left_out_of_a_checkout(box):
+    diff = "Versions: <0.70\n" + one_line_diff("models/common/naming.py", "absent", "x")
+    write_files(box.root, {"mine/patches/tt-metal/0002-old.patch": diff})
+    assert "0002-old.patch: left out" in box.run("patch", box.tt_metal(), "--recipes=mine")
+
+
 MAILED = "From 0 Mon Sep 17 00:00:00 2001\nSubject: [PATCH] Rename\n\nWhy: a test\n---\n a | 2 +-\n\n{}-- \n2.39.5\n\n"
 SAVED = {
     "CRLF": lambda text: text.replace("\n", "\r\n"),

@@ -208,6 +208,11 @@ def test_another_cpus_extension_is_refused_and_its_firmware_ignored(box, tree):
     assert "core.elf" not in box.output + box.run("audit", wheel)
 
 
+def test_a_wheel_for_another_platform_is_refused(box):
+    for platform in ("linux_riscv64", f"macosx_11_0_{ARCH}"):
+        assert f"is for {platform}" in box.run("repair", write_wheel(box.root, {}, tag=f"py3-none-{platform}"), code=1)
+
+
 def test_a_wheel_with_no_elf_keeps_its_name(box):
     box.run("repair", write_wheel(box.root, {"demo.py": ""}, tag=PURE))
     assert [path.name for path in box.house.iterdir()] == ["demo-1.0-py3-none-any.whl"]

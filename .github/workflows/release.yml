@@ -7,7 +7,7 @@ on:
   workflow_dispatch:
     inputs:
       ref:
-        description: A tt-metal version, tag or branch. Empty means the recipe's pin.
+        description: A tt-metal version, tag, branch or short commit. Empty means the recipe's pin.
         type: string
       container:
         description: Compile ttnn in the manylinux container
@@ -38,7 +38,7 @@ jobs:
           CONTAINER: ${{ inputs.container && 'yes' || '' }}
         run: |
           # GitHub serves a fork's commits and pull requests under the parent's URL too.
-          if [[ $REF =~ ^([0-9a-f]{40}|(refs/)?pull/.*)$ ]]; then echo "Name a tag or a branch."; exit 2; fi
+          if [[ $REF =~ ^([0-9a-f]{40}|(refs/)?pull/.*)$ ]]; then echo "Name a tag, a branch or a short commit."; exit 2; fi
           ./nox -s wheels -- ${REF:+"--pin=tt-metal=$REF"} ${CONTAINER:+--container}
       - uses: actions/upload-artifact@v5
         with:

@@ -40,7 +40,8 @@ def loaded(venv: Venv, smoke: SmokeRequest) -> Loaded:
     for wheel in smoke.wheels.values():
         with zipfile.ZipFile(wheel.path) as archive:
             members = [installed_path(name) for name in archive.namelist()]
-        modules += wheel.imports or _top_level(members)
+        if set(wheel.imports_need) <= smoke.wheels.keys():
+            modules += wheel.imports or _top_level(members)
         libraries += filter(is_host_elf_file, [venv.site_packages / name for name in members if ".so" in name])
     extensions = [str(path) for path in libraries if re.search(r"\.(cpython-312-.*|abi3)\.so$", path.name)]
     answer = venv.probe(PROBES / "imports.py", QUIET, modules=modules, extensions=extensions)
@@ -52,8 +53,11 @@ def loaded(venv: Venv, smoke: SmokeRequest) -> Loaded:
     return Loaded(answer["errors"], {path.resolve(): read_elf(path, str(path)) for path in libraries}, by_name)
 
 
-def test_modules_import(loaded: Loaded) -> None:
+def test_modules_import(loaded: Loaded, smoke: SmokeRequest) -> None:
     assert not loaded.errors, "\n".join(f"{module} does not import: {error}" for module, error in loaded.errors.items())
+    for name, wheel in smoke.wheels.items():
+        if lacking := set(wheel.imports_need) - smoke.wheels.keys():
+            pytest.skip(f"those of {name} need {', '.join(sorted(lacking))} in the set")
 
 
 def test_libraries_come_from_the_venv(loaded: Loaded, venv: Venv, smoke: SmokeRequest) -> None:

@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import os
 import signal
 import sys
 
@@ -47,15 +48,16 @@ def _root() -> None:
     """Build, repair and prove the wheels that serve LLMs on Tenstorrent cards."""
 
 
-def _explained(error: OSError) -> Error:
-    where = f"{error.filename}: " if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return HostLacks(
-            f"{where}the disk is full",
-            "Free some space (`tt-wheels clean --all`), or move the output, TT_WHEELS_CACHE or TMPDIR.",
-        )
-    kind = BadInput if error.filename else Failed
-    return kind(f"{where}{error.strerror or error}", "Check the path and its permissions.")
+def _explained(error: Error | OSError) -> Error:
+    if isinstance(error, OSError):
+        kind = BadInput if error.filename else Failed
+        where = f"{error.filename}: " if error.filename else ""
+        error = kind(f"{where}{error.strerror or error}", "Check the path and its permissions.")
+    # It may be a child process that says so.
+    if any(os.strerror(code) in f"{error}{error.excerpt}" for code in (errno.ENOSPC, errno.EDQUOT)):
+        error.exit_code = HostLacks.exit_code
+        error.next_step = "A disk is full. Run `tt-wheels clean --all`, or move the output, TT_WHEELS_CACHE or TMPDIR."
+    return error
 
 
 def main() -> None:
@@ -67,9 +69,9 @@ def main() -> None:
         usage.show()
         sys.exit(usage.exit_code)
     except (click.Abort, KeyboardInterrupt):
-        show_error(Failed("interrupted", "Nothing is half written. Run it again to go on from the cache."))
+        show_error(Failed("interrupted", "No output was left half written."))
         sys.exit(128 + signal.SIGINT)
     except (Error, OSError) as error:
-        failure = error if isinstance(error, Error) else _explained(error)
+        failure = _explained(error)
         show_error(failure)
         sys.exit(failure.exit_code)

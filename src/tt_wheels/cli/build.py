@@ -19,7 +19,7 @@ from tt_wheels.recipe.book import load
 from tt_wheels.recipe.plan import Choices, Route
 from tt_wheels.records import Level, LevelResult
 from tt_wheels.release import evidence
-from tt_wheels.release.lock import DEPENDENCIES, PYLOCK
+from tt_wheels.release.lock import PYLOCK
 from tt_wheels.release.manifest import Manifest
 from tt_wheels.stages.build import preflight
 from tt_wheels.stages.build.compile import job_count
@@ -55,7 +55,7 @@ def _smoke_result(levels: list[LevelResult]) -> str:
     return f"FAILED at {failed[0]}" if failed else f"passed up to {passed[-1]}" if passed else "not run"
 
 
-def _show(manifest: Manifest, levels: list[LevelResult], folder: Path) -> None:
+def _show(manifest: Manifest, levels: list[LevelResult], request: pipeline.Request) -> None:
     rows = [(w.file, megabytes(w.size), f"{w.route}: {w.how}", _smoke_result(levels)) for w in manifest.wheels]
     say()
     say_table([("wheel", "size", "route", "smoke"), *rows])
@@ -73,12 +73,13 @@ def _show(manifest: Manifest, levels: list[LevelResult], folder: Path) -> None:
         say("\nThe set is INCOMPLETE. It lacks:", colour="yellow")
         for each in manifest.missing:
             say(f"  {each.name}: {each.reason}. Mend: {each.mend}", colour="yellow")
-    is_gathered = any(name.startswith(f"{DEPENDENCIES}/") for name in manifest.files)
-    place = shlex.quote(str(folder))
+    place = shlex.quote(str(request.wheelhouse))
     say("\nTo install:")
     say(f"  uv venv --python {shlex.quote(str(target_python().executable))}")
-    say(f"  uv pip install --no-index -r {place}/{PYLOCK}" if is_gathered else f"  uv pip install {place}/*.whl")
-    if not is_gathered:
+    if request.with_dependencies or request.cpu_torch:
+        say(f"  uv pip install {'--no-index ' * request.with_dependencies}-r {place}/{PYLOCK}")
+    else:
+        say(f"  uv pip install {place}/*.whl")
         say(f"or, for exactly the locked dependencies: uv pip install -r {place}/{PYLOCK}")
     for need in manifest.host_needs:
         say(need)
@@ -145,9 +146,11 @@ def build(wheel_dir: Path, require: Level | None, no_smoke: bool, dry_run: bool,
         return
     manifest, result = pipeline.build(request, journal)
     levels = result.levels if result else evidence.summary(evidence.current(wheel_dir, manifest.wheel_hashes))
+    if journal.logs.exists():
+        journal.note(f"logs: {journal.logs}")
     if as_json:
         say_json(wheelhouse=wheel_dir, manifest=manifest, levels=levels, warnings=journal.warnings)
     else:
-        _show(manifest, levels, wheel_dir)
+        _show(manifest, levels, request)
     if result:
         evidence.demand(levels, require, journal.logs)

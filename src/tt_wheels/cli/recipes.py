@@ -9,6 +9,7 @@ from tt_wheels.cli.console import json_option, say, say_json, say_table
 from tt_wheels.cli.journal import ConsoleJournal
 from tt_wheels.cli.options import EXISTING_FOLDER, recipes_option
 from tt_wheels.errors import Failed
+from tt_wheels.host.git import nearest_version
 from tt_wheels.pipeline import pin as pinning
 from tt_wheels.recipe import reference
 from tt_wheels.recipe.book import Book, known_name, load
@@ -42,15 +43,17 @@ def patch(checkout: Path, check: bool, source: str | None, own_folders: tuple[Pa
     """Apply the patches to your own checkout, and show the diff."""
     book = load(own_folders)
     name = known_name(source, book.sources, "source") if source else _source_of_checkout(book, checkout)
-    results, diff = patch_checkout(book.patches(name), checkout, write=not check)
+    version, _ = nearest_version(checkout, book.sources[name].tag)
+    results, diff = patch_checkout(book.patches(name), checkout, version, write=not check)
     if as_json:
         say_json(written=bool(diff) and not check, patches=results, diff=diff)
     else:
         click.echo(diff, nl=False)
         for result in results:
-            outcome = (
-                "already mended; nothing to do" if not result.changes else "would be applied" if check else "applied"
-            )
+            outcome = {
+                "applied": "would be applied" if check else "applied",
+                "already applied": "already mended; nothing to do",
+            }.get(result.status, f"left out, as {result.reason}")
             say(f"{result.name}: {outcome}", err=True)
     return int(check and bool(diff))
 

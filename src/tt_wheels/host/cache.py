@@ -57,7 +57,10 @@ def scratch_folder() -> Iterator[Path]:
     """Room for gigabytes, which /tmp may lack, and likely on the disk of uv's cache, so that venvs are hard links."""
     parent = cache_root() / SCRATCH
     parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=parent) as folder, filelock.FileLock(Path(folder, "lock")):
+    with (
+        tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder,
+        filelock.FileLock(Path(folder, "lock")),
+    ):
         yield Path(folder)
 
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from packaging.version import InvalidVersion, Version
+
 from tt_wheels.errors import Failed, Unreachable
 from tt_wheels.host.process import Process, Runner
 from tt_wheels.host.redact import redact
@@ -41,6 +43,16 @@ def apply(runner: Runner, folder: Path, *arguments: str | Path) -> Process:
 def ask(folder: Path, *arguments: str) -> str | None:
     process = git(Runner(), folder, *arguments, check=False)
     return process.stdout.rstrip("\n") if process.ok else None
+
+
+def nearest_version(folder: Path, tag_pattern: str) -> tuple[str | None, bool]:
+    """The version of the nearest tag, and whether HEAD is that tag. Unlike some projects, it counts dev tags."""
+    prefix, _, suffix = tag_pattern.partition("{version}")
+    tag, distance, _ = (ask(folder, "describe", "--tags", "--long", f"--match={prefix}[0-9]*") or "--").rsplit("-", 2)
+    try:
+        return Version(tag.removeprefix(prefix).removesuffix(suffix)).public, distance == "0"
+    except InvalidVersion:
+        return None, False
 
 
 def _remote(runner: Runner, folder: Path, url: str, ref: str, *arguments: str, timeout: float | None = None) -> str:

@@ -3,8 +3,8 @@
 import re
 
 # An ssh user name is no secret, but a bare http user name is often a token.
-_USER_INFO = re.compile(r"(https?://|redis://|://(?=[^/\s@]*:))[^/\s]*@")
-_SECRET_QUERY = re.compile(r"([?&][\w-]*(?:token|signature|sig|key|secret|password|credential)=)[^&\s\"']+", re.I)
+_USER_INFO = re.compile(r"(https?://|redis://|://(?=[^/\s@]*:))[^/\s\"]*@")
+_SECRET_QUERY = re.compile(r"([?&][\w-]*(?:token|signature|sig|key|secret|password|credential)=)[^&\s\"'\\]+", re.I)
 
 
 def redact(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from tt_wheels.host.cache import Shelf, code_digest
@@ -80,6 +81,7 @@ def describe(
         wheels=wheels,
         missing=missing,
         files={name: sha256_of(staging / name) for name in files_under(staging) if name not in names},
+        tools={"tt-wheels": version("tt-wheels"), "tt-wheels code": code_digest(), "uv": version("uv")},
         private_indexes=private,
         host_needs=host_probe().needs(paths),
     )

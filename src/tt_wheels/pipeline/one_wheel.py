@@ -27,7 +27,7 @@ from tt_wheels.wheel.elf import is_host_elf_file
 from tt_wheels.wheel.reader import open_wheel, read_metadata
 from tt_wheels.wheel.sbom import vendored_in
 
-_ONLY_AFTER_THE_BUILD = ("edit", "audit", "imports", "local-version")
+_ONLY_AFTER_THE_BUILD = ("edit", "audit", "imports", "imports-need", "local-version")
 _FILE_LIST = "files.txt"
 
 

@@ -24,6 +24,7 @@ def _subject(name: str, path: Path, book: Book, manifest: Manifest | None) -> Su
     return Subject(
         path=path,
         imports=recipe.get("imports", []),
+        imports_need=recipe.get("imports-need", []),
         exclude=recipe.get("repair", {}).get("exclude", []),
         patches_not_applied=[patch.name for patch in record.patches if patch.status == "not applied"] if record else [],
     )

@@ -7,6 +7,7 @@ from typing import Literal, Self, TypeVar
 from pydantic import ValidationError, model_validator
 
 from tt_wheels.errors import BadInput
+from tt_wheels.host.redact import redact
 from tt_wheels.records import Record, WheelRecord
 
 MANIFEST, SUMS = "manifest.json", "SHA256SUMS"
@@ -28,6 +29,7 @@ class Manifest(Record):
     missing: list[Skipped] = []
     files: dict[str, str] = {}
     """The hashes of the other files that were written with the wheels."""
+    tools: dict[str, str] = {}
     private_indexes: list[str] = []
     host_needs: list[str] = []
 
@@ -47,7 +49,7 @@ class Manifest(Record):
         return {**self.wheel_hashes, **self.files}
 
     def text(self) -> str:
-        return self.model_dump_json(indent=1) + "\n"
+        return redact(self.model_dump_json(indent=1)) + "\n"
 
     def sums(self, manifest_bytes: bytes) -> str:
         hashes = {**self.hashes, MANIFEST: hashlib.sha256(manifest_bytes).hexdigest()}

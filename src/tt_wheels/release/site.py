@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ import jinja2
 from packaging.metadata import parse_email
 from packaging.utils import canonicalize_name
 
-from tt_wheels.host.files import link_or_copy, sha256_of, write_whole
+from tt_wheels.host.files import sha256_of, write_whole
 from tt_wheels.host.journal import Journal
 from tt_wheels.records import Evidence, LevelResult
 from tt_wheels.release import evidence
@@ -80,10 +81,10 @@ def write_site(release: Release, folder: Path, journal: Journal) -> None:
     """The site is itself a wheelhouse, so it is replaced whole, and `verify` checks it."""
     manifest = release.manifest
     with Wheelhouse.opened(folder, journal, create=True) as site, site.staging() as staging:
-        for name in manifest.hashes:
-            link_or_copy(release.folder / name, staging / name)
-        for file in release.evidence_files:
-            link_or_copy(file, staging / evidence.FOLDER / file.name)
+        sources = {name: release.folder / name for name in manifest.hashes}
+        for name, file in (sources | {f"{evidence.FOLDER}/{f.name}": f for f in release.evidence_files}).items():
+            (staging / name).parent.mkdir(exist_ok=True, parents=True)
+            shutil.copyfile(file, staging / name)
         added = {}
         for name, content in _index_files(release):
             write_whole(staging / name, content)

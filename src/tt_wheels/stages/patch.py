@@ -99,7 +99,9 @@ def keeping_times(tree: Path, patches: Sequence[Patch]) -> Iterator[None]:
             os.utime(tree / name, ns=(times[name], times[name]))
 
 
-def patch_checkout(patches: Sequence[Patch], checkout: Path, *, write: bool) -> tuple[list[PatchResult], str]:
+def patch_checkout(
+    patches: Sequence[Patch], checkout: Path, version: str | None, *, write: bool
+) -> tuple[list[PatchResult], str]:
     """Patch a user's own files, all or none, and return the diff."""
     names = sorted({name for patch in patches for name in patch.files})
     with tempfile.TemporaryDirectory() as scratch:
@@ -108,7 +110,7 @@ def patch_checkout(patches: Sequence[Patch], checkout: Path, *, write: bool) -> 
             if (checkout / name).is_file():
                 (copy / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(checkout / name, copy / name)
-        results = apply_all(Runner(), patches, copy, None, insist=True)
+        results = apply_all(Runner(), patches, copy, version, insist=True)
         diff: list[bytes] = []
         for name in sorted({name for result in results for name in result.changes}):
             old, new = (

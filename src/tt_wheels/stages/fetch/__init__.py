@@ -61,6 +61,8 @@ def identify(shelf: Shelf, job: Job) -> Found:
         return Found(record.model_copy(update={"sha256": sha256_of(path)}), path)
     if not path.is_dir():
         raise BadInput(f"the source of {job.name}, {path}, does not exist", "Check `path` in its recipe.")
+    if (path / ".git").exists() and not (opened := git.git(Runner(), path, "rev-parse", check=False)).ok:
+        raise opened.failure(f"git cannot read {path}, so its commit is unknown.")
     state: dict[str, object] = {"sha256": mirror.digest(path, mirror.list_files(path, _folders(job)))}
     if git.ask(path, "ls-files", "--", *_folders(job)):
         state["commit"] = git.ask(path, "rev-parse", "--verify", "--quiet", "HEAD")
@@ -83,20 +85,14 @@ def _download(shelf: Shelf, job: Job) -> tuple[Path, str]:
 
 
 def _with_version(job: Job, record: Fetched, folder: Path) -> Fetched:
-    """Take the version from the nearest tag. Unlike a project's own rules, this skips no development tag."""
+    """Where the pin does not state the version, the tree does."""
     if record.version or not (job.source.version or job.recipe.tree):
         return record
     if (folder / "PKG-INFO").is_file():
         version = parse_email((folder / "PKG-INFO").read_bytes())[0].get("version", "")
         return record.model_copy(update={"version": Version(version).public, "exact": True})
-    prefix, _, suffix = job.source.tag.partition("{version}")
-    described = git.ask(folder, "describe", "--tags", "--long", f"--match={prefix}[0-9]*") if record.commit else None
-    try:
-        tag, distance, _ = (described or "--").rsplit("-", 2)
-        version = Version(tag.removeprefix(prefix).removesuffix(suffix)).public
-    except InvalidVersion:
-        return record
-    return record.model_copy(update={"version": version, "exact": distance == "0"})
+    version, exact = git.nearest_version(folder, job.source.tag) if record.commit else (None, False)
+    return record.model_copy(update={"version": version, "exact": exact})
 
 
 def lay_out(runner: Runner, shelf: Shelf, job: Job, found: Found, tree: Path) -> Fetched:

@@ -49,6 +49,12 @@ def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
             f"{wheel.filename}: {', '.join(foreign)} is an extension for another CPU than {policy.host_arch()}",
             "Remove it from the wheel, or repair the wheel on a machine of its kind.",
         )
+    platforms = sorted({tag.platform for tag in wheel.tags})
+    if not any(name == "any" or ("linux" in name and name.endswith(policy.host_arch())) for name in platforms):
+        raise Failed(
+            f"{wheel.filename} is for {platforms[0]}, and this machine is {policy.linux().name}",
+            "Repair it on a Linux machine of its kind.",
+        )
     asked = None if options.plat == "auto" else policy.by_name(options.plat)
     binaries = Binaries(wheel)
     if not binaries and not options.add_libs:

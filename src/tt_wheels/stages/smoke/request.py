@@ -22,6 +22,7 @@ class SmokeOptions(Record):
 class Subject(Record):
     path: Path
     imports: list[str] = []
+    imports_need: list[str] = []
     exclude: list[str] = []
     """Libraries that its recipe leaves to the host."""
     patches_not_applied: list[str] = []
