@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.metadata import parse_email
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host import git, index
@@ -89,8 +89,8 @@ def _with_version(job: Job, record: Fetched, folder: Path) -> Fetched:
     if record.version or not (job.source.version or job.recipe.tree):
         return record
     if (folder / "PKG-INFO").is_file():
-        version = parse_email((folder / "PKG-INFO").read_bytes())[0].get("version", "")
-        return record.model_copy(update={"version": Version(version).public, "exact": True})
+        stated = parse_email((folder / "PKG-INFO").read_bytes())[0].get("version", "")
+        return record.model_copy(update={"version": Version(stated).public, "exact": True})
     version, exact = git.nearest_version(folder, job.source.tag) if record.commit else (None, False)
     return record.model_copy(update={"version": version, "exact": exact})
 
