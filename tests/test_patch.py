@@ -103,6 +103,12 @@ def test_a_diff_applies_however_it_was_saved(box, way):
     assert (checkout / "models/common/naming.py").read_bytes() == b'PREFIX = "XX"\n'
 
 
+def test_a_misfit_in_white_space_alone_is_named(box):
+    diff = one_line_diff("models/common/naming.py", 'PREFIX = "TT"', 'PREFIX = "XX"').replace("\n", "  \n")
+    write_files(box.root, {"mine/patches/tt-metal/0002-rename.patch": diff})
+    assert "in white space" in box.run("patch", box.miniature("tt-metal"), "--recipes=mine", code=1)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [

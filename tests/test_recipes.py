@@ -40,7 +40,8 @@ def planned(*names, book=None, **choices):
         (RECIPE.replace("[source.my_lib]", "[source.other]"), "has no [source.my-lib]"),
         (RECIPE.replace("My-Lib", '"../up"'), "name is invalid"),
         (RECIPE + 'subdirectory = "../up"', "inside the source"),
-        (RECIPE.replace("format = 1", "format = 2"), "Upgrade|has format 2"),
+        (RECIPE.replace("format = 1", "format = 2"), "has format 2"),
+        (RECIPE.replace("format = 1", 'format = "1"'), "format: Input should be 1"),
         ('[recipe]\nname = "x"', "needs a name"),
         (RECIPE + "[", "not valid TOML"),
         (RECIPE.encode("utf-16"), "not UTF-8"),
@@ -50,7 +51,7 @@ def planned(*names, book=None, **choices):
 def test_an_error_names_the_file_and_the_cause(tmp_path, content, message):
     with pytest.raises(BadInput) as caught:
         loaded(tmp_path, content)
-    assert "mine.toml" in str(caught.value) and any(part in str(caught.value) for part in message.split("|"))
+    assert "mine.toml" in str(caught.value) and message in str(caught.value)
 
 
 @pytest.mark.parametrize("saved", [RECIPE.replace("\n", "\r\n"), "\ufeff" + RECIPE, RECIPE.rstrip()])

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from tt_wheels.wheel.sbom import Vendored
+
 Level = Literal["install", "import", "mock", "device", "serve"]
 Status = Literal["passed", "failed", "not run"]
 
@@ -56,22 +58,13 @@ class Prepared(Record):
     warnings: list[str] = []
 
 
-class Library(Record):
-    member: str
-    origin: str
-    sha256: str
-    package: str | None = None
-    version: str | None = None
-    licence_files: tuple[str, ...] = ()
-
-
 class Built(Record):
     file: str
     changed: bool = True
     """False for an official wheel that is still byte for byte the same."""
     tools: dict[str, str] = {}
     build_requirements: list[str] = []
-    vendored: list[Library] = []
+    vendored: list[Vendored] = []
     dropped: list[str] = []
     ccache: dict[str, int] = {}
     warnings: list[str] = []
@@ -113,7 +106,7 @@ class WheelRecord(Record):
     edits: list[EditResult] = []
     slim: bool = False
     dropped: list[str] = []
-    vendored: list[Library] = []
+    vendored: list[Vendored] = []
     holds: list[str] = []
     expects: dict[str, str] = {}
     recipe: dict[str, Any] = {}

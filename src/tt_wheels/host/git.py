@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ _OFFLINE = re.compile(
     r"|Network is unreachable|No route to host|CONNECT tunnel failed|from proxy after CONNECT|returned error: 5"
 )
 _UNKNOWN_REF = re.compile(r"not our ref|couldn't find remote ref|unadvertised object")
+_ANSWER_SECONDS = 30
 _REF_HINT = "Check the pin or the @REF; `git ls-remote URL` lists branches and tags."
 # A hook or a rebase exports these, and they would aim every call at the caller's repository.
 _DROPPED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
@@ -35,9 +37,13 @@ def git(
     return runner.run(["git", *settings, *arguments], cwd=folder, env=env, check=check, timeout=timeout)
 
 
-def apply(runner: Runner, folder: Path, *arguments: str | Path) -> Process:
+def apply(runner: Runner, folder: Path, diff: bytes, *options: str) -> Process:
     """`git apply`, blind to any repository around the folder: inside one, it skips paths in silence."""
-    return git(runner, folder, f"--git-dir={os.devnull}", "apply", "--whitespace=nowarn", *arguments, check=False)
+    with tempfile.NamedTemporaryFile(suffix=".patch") as file:
+        file.write(diff)
+        file.flush()
+        command = [f"--git-dir={os.devnull}", "apply", "--whitespace=nowarn", *options, file.name]
+        return git(runner, folder, *command, check=False)
 
 
 def ask(folder: Path, *arguments: str) -> str | None:
@@ -73,7 +79,7 @@ def is_full_commit(ref: str) -> bool:
 def look_up(runner: Runner, url: str, ref: str) -> tuple[str, bool]:
     """The commit that a ref names, which may be a short one, and whether the ref can move."""
     names = [f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref]
-    listing = _remote(runner, Path.cwd(), url, ref, "ls-remote", "--", url, *names, timeout=30)
+    listing = _remote(runner, Path.cwd(), url, ref, "ls-remote", "--", url, *names, timeout=_ANSWER_SECONDS)
     commits = {name: commit for commit, name in map(str.split, listing.splitlines())}
     for name in names:
         if name in commits:
@@ -98,6 +104,8 @@ def check_out(
     if folders:
         git(runner, clone, "sparse-checkout", "set", "--cone", "--", *folders)
     if not ask(clone, "for-each-ref", f"refs/fetched/{commit}*"):
+        # A fetch can have no deadline, so first see that the host answers.
+        _remote(runner, clone, url, commit, "ls-remote", "origin", "HEAD", timeout=_ANSWER_SECONDS)
         wanted = f"{commit}:refs/fetched/{commit}" if len(commit) == 40 else "+refs/heads/*:refs/remotes/origin/*"
         depth = ["--tags", "--force"] if history or len(commit) < 40 else ["--no-tags", "--depth=1"]
         blobs = [] if whole else ["--filter=blob:none"]

@@ -2,7 +2,7 @@
 
 import functools
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -13,7 +13,7 @@ from tt_wheels.host.cache import Shelf, code_digest, fingerprint
 from tt_wheels.host.environment import TOOLCHAIN, inherited
 from tt_wheels.host.files import sha256_of
 from tt_wheels.recipe.plan import Job
-from tt_wheels.records import Built, Library, Prepared, WheelRecord
+from tt_wheels.records import Built, Prepared, WheelRecord
 from tt_wheels.stages import amend, build, fetch, patch, repair
 from tt_wheels.stages.audit import audit
 from tt_wheels.stages.build import preflight
@@ -160,7 +160,7 @@ class OneWheel:
                 "warnings": repaired.warnings,
                 "tools": self._tools,
             }
-            return built.model_copy(update={**fields, "vendored": [Library(**asdict(v)) for v in repaired.vendored]})
+            return built.model_copy(update={**fields, "vendored": repaired.vendored})
 
     def _changed_libraries(self, built: Built) -> list[str]:
         outside = [v for v in built.vendored if not Path(v.origin).is_relative_to(self.shelf.folder)]
@@ -203,7 +203,7 @@ class OneWheel:
                 edits=edits,
                 slim=job.slim,
                 dropped=built.dropped,
-                vendored=[Library(**asdict(library)) for library in vendored_in(wheel)],
+                vendored=vendored_in(wheel),
                 holds=self.prepare().holds,
                 expects=self.prepare().expects,
                 recipe=job.recipe.model_dump(exclude_defaults=True),

@@ -67,7 +67,7 @@ def _read(file: Path) -> dict[str, Any]:
         raise BadInput(f"{file} is not UTF-8", "Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{file} is not valid TOML: {error}", "Mend that line, and save the file as UTF-8.") from None
-    if data.get("format", 1) != 1:
+    if isinstance(data.get("format"), int) and data["format"] > 1:
         raise BadInput(f"{file} has format {data['format']!r}, and this tt-wheels reads 1", "Upgrade tt-wheels.")
     return data
 

@@ -3,7 +3,6 @@
 import codecs
 import hashlib
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,10 +50,7 @@ def _cleaned(data: bytes) -> bytes:
 
 
 def _files_of_diff(path: Path, content: bytes) -> list[str]:
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(content)
-        file.flush()
-        process = git.apply(Runner(), Path("/"), "--numstat", "-z", file.name)
+    process = git.apply(Runner(), Path("/"), content, "--numstat", "-z")
     if not process.ok:
         raise BadInput(f"{path} is not a sound diff: {process.tail}", "Make it again with `git diff`.")
     renamed = [name.decode() for name in re.findall(rb"(?m)^rename from (.*)$", content)]

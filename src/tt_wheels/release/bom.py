@@ -16,7 +16,7 @@ def _wheel(wheel: WheelRecord) -> dict[str, Any]:
     properties += [("patch", f"{p.name} sha256:{p.sha256}") for p in wheel.patches if p.status == "applied"]
     component = sbom.component(wheel.name, wheel.version, wheel.sha256, properties)
     if wheel.vendored:
-        component["components"] = [sbom.library_component(sbom.Vendored(**dict(v))) for v in wheel.vendored]
+        component["components"] = list(map(sbom.library_component, wheel.vendored))
     return component
 
 

@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import os
 import posixpath
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -50,13 +51,14 @@ def _run_program(patch: Patch, tree: Path) -> str:
 
 
 def _run_diff(runner: Runner, patch: Patch, tree: Path) -> str:
-    with tempfile.NamedTemporaryFile(suffix=f"-{patch.name}") as file:
-        file.write(patch.content)
-        file.flush()
-        if git.apply(Runner(), tree, "--reverse", "--check", file.name).ok:
-            return ""
-        process = git.apply(runner, tree, file.name)
-    return "" if process.ok else "; ".join(line.removeprefix("error: ") for line in process.output.splitlines())
+    if git.apply(Runner(), tree, patch.content, "--reverse", "--check").ok:
+        return ""
+    if (process := git.apply(runner, tree, patch.content)).ok:
+        return ""
+    trimmed = re.sub(rb"(?m)[ \t]+$", b"", patch.content)
+    if git.apply(Runner(), tree, trimmed, "--ignore-whitespace", "--check").ok:
+        return "it differs from the tree in white space or line ends alone; make it again with `git diff`"
+    return "; ".join(line.removeprefix("error: ") for line in process.output.splitlines())
 
 
 def _apply(runner: Runner, patch: Patch, tree: Path, version: str | None) -> PatchResult:
