@@ -2,10 +2,12 @@
 
 import os
 import shlex
+import shutil
 from pathlib import Path
 from typing import Any
 
 import click
+from uv import find_uv_bin
 
 from tt_wheels.cli.console import json_option, megabytes, say, say_json, say_table
 from tt_wheels.cli.journal import ConsoleJournal
@@ -55,6 +57,15 @@ def _smoke_result(levels: list[LevelResult]) -> str:
     return f"FAILED at {failed[0]}" if failed else f"passed up to {passed[-1]}" if passed else "not run"
 
 
+def _uv_to_type() -> str:
+    """Under nox our own uv is on PATH, but it will not be in the user's shell."""
+    ours = Path(find_uv_bin())
+    folders = [folder for folder in os.get_exec_path() if Path(folder) != ours.parent]
+    if shutil.which("uv", path=os.pathsep.join(folders)):
+        return "uv"
+    return shlex.quote(str(ours.relative_to(Path.cwd()) if ours.is_relative_to(Path.cwd()) else ours))
+
+
 def _show(manifest: Manifest, levels: list[LevelResult], request: pipeline.Request) -> None:
     rows = [(w.file, megabytes(w.size), f"{w.route}: {w.how}", _smoke_result(levels)) for w in manifest.wheels]
     say()
@@ -73,14 +84,14 @@ def _show(manifest: Manifest, levels: list[LevelResult], request: pipeline.Reque
         say("\nThe set is INCOMPLETE. It lacks:", colour="yellow")
         for each in manifest.missing:
             say(f"  {each.name}: {each.reason}. Mend: {each.mend}", colour="yellow")
-    place = shlex.quote(str(request.wheelhouse))
+    place, uv = shlex.quote(str(request.wheelhouse)), _uv_to_type()
     say("\nTo install:")
-    say(f"  uv venv --python {shlex.quote(str(target_python().executable))}")
+    say(f"  {uv} venv --python {shlex.quote(str(target_python().executable))}")
     if request.with_dependencies or request.cpu_torch:
-        say(f"  uv pip install {'--no-index ' * request.with_dependencies}-r {place}/{PYLOCK}")
+        say(f"  {uv} pip install {'--no-index ' * request.with_dependencies}-r {place}/{PYLOCK}")
     else:
-        say(f"  uv pip install {place}/*.whl")
-        say(f"or, for exactly the locked dependencies: uv pip install -r {place}/{PYLOCK}")
+        say(f"  {uv} pip install {place}/*.whl")
+        say(f"or, for exactly the locked dependencies: {uv} pip install -r {place}/{PYLOCK}")
     for need in manifest.host_needs:
         say(need)
 

@@ -122,7 +122,7 @@ def check_out(
             clone,
             url,
             commit,
-            *_submodule_settings(url),
+            *_submodule_settings(ask(clone, "ls-remote", "--get-url") or url),
             "submodule",
             "update",
             "--init",

@@ -157,10 +157,10 @@ def _check_mix(
         shelf.stage("mix", inputs, bool, check)
 
 
-def _missing(request: Request, wheels: list[WheelRecord], skipped: list[Skipped], journal: Journal) -> list[Skipped]:
+def _missing(every_job: list[Job], wheels: list[WheelRecord], skipped: list[Skipped]) -> list[Skipped]:
     have, reasons = {wheel.name: wheel for wheel in wheels}, {each.name: each for each in skipped}
     missing = []
-    for job in jobs_for(request.book, [], Choices(), journal):
+    for job in every_job:
         mend = f"tt-wheels build {job.name}"
         if job.name not in have:
             missing.append(reasons.get(job.name) or Skipped(name=job.name, reason="not built yet", mend=mend))
@@ -184,6 +184,7 @@ def _stage_wheels(runs: list[OneWheel], staging: Path, journal: Journal) -> list
 
 def build(request: Request, journal: Journal) -> tuple[Manifest, Evidence | None]:
     jobs = jobs_for(request.book, request.names, request.choices, journal)
+    every_job = jobs_for(request.book, [], Choices(), journal)
     if chosen := request.choices.named_set:
         journal.note(f"set {chosen}: {request.book.named_set(chosen).tested}")
     target_python()
@@ -201,7 +202,7 @@ def build(request: Request, journal: Journal) -> tuple[Manifest, Evidence | None
             wheels = sorted([*kept, *_stage_wheels(runs, staging, journal)], key=lambda wheel: wheel.name)
         for wheel in kept:
             link_or_copy(house.folder / wheel.file, staging / wheel.file)
-        missing = _missing(request, wheels, skipped, journal)
+        missing = _missing(every_job, wheels, skipped)
         wheels += [assemble.make_stack(name, r, wheels, staging) for name, r in request.book.recipes.items() if r.stack]
         with shelf.locked():
             manifest = assemble.describe(

@@ -46,6 +46,7 @@ def _cleaned(data: bytes) -> bytes:
     # A diff of a CRLF file has CRs in its hunks alone. One whose first line has a CR was converted whole.
     if data.partition(b"\n")[0].endswith(b"\r"):
         data = data.replace(b"\r\n", b"\n")
+    data = re.sub(rb"(?m)^(--- .*?) +\n(\+\+\+ .*?) +$", rb"\1\n\2", data)  # git would take them for part of a name
     return data if data.endswith(b"\n") else data + b"\n"
 
 

@@ -24,6 +24,11 @@ class ProbeFailed(Failed):
         self.excerpt, self.output, self.probe_step = process.tail, process.output, step
 
 
+def _demand(process: Process, meaning: str) -> None:
+    if not process.ok:
+        raise Failed(f"{meaning}\n{process.tail}")
+
+
 class Venv:
     def __init__(self, request: SmokeRequest) -> None:
         self.request = request
@@ -42,11 +47,12 @@ class Venv:
         install: list[str | Path] = ["pip", "install", "--python", self.python, *wanted]
         # What is locked by hash cannot be stale, and behind a mirror that forbids caching uv would fetch it anew.
         if not (request.lock and uv_from_cache(runner, *install, cwd=request.scratch).ok):
-            uv(runner, *install, cwd=request.scratch)
+            _demand(uv(runner, *install, cwd=request.scratch, check=False), "uv cannot install the wheels together")
         self._installed = self._snapshot()
 
     def check_requirements(self) -> None:
-        uv(self.runner("install"), "pip", "check", "--python", self.python)
+        process = uv(self.runner("install"), "pip", "check", "--python", self.python, check=False)
+        _demand(process, "the installed packages break each other's requirements")
 
     def _snapshot(self) -> dict[str, tuple[int, int]]:
         found = {}
