@@ -61,12 +61,13 @@ def test_libpython_static_tls_and_stray_rpaths_are_flagged(tmp_path):
     tls = '__thread int x __attribute__((tls_model("initial-exec"))); int f() { return x; }'
     files = {
         "a.so": gcc(tmp_path / "a.so", "", needs=[gcc(tmp_path / "libpython3.12.so.1.0", "")]),
-        "b.so": gcc(tmp_path / "b.so", tls, rpath="$ORIGIN/nowhere"),
+        "b.so": gcc(tmp_path / "b.so", tls, "-Wl,-z,execstack", rpath="$ORIGIN/nowhere"),
         "c.so": gcc(tmp_path / "c.so", "", rpath="/home/build"),
     }
     assert findings(tmp_path, files) == {
         ("fault", "libpython", "a.so"),
         ("warning", "static-tls", "b.so"),
+        ("warning", "executable-stack", "b.so"),
         ("warning", "stray-rpath", "b.so"),
         ("fault", "stray-rpath", "c.so"),
     }

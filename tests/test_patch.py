@@ -116,6 +116,8 @@ def test_a_misfit_in_white_space_alone_is_named(box):
         ("vllm/1.patch", "Versions: soon\n" + GREETING_PATCH, "Versions:"),
         ("vllm/1.patch", GREETING_PATCH.replace("@@ -1 +1", "@@ -1,5 +1,5"), "not a sound diff"),
         ("vllm/1.patch", GREETING_PATCH.replace("src/", "../"), "inside the source"),
+        ("vllm/1.patch", "", "is empty"),
+        ("../1.patch", GREETING_PATCH, "patches/SOURCE/"),
         ("vllm/1.txt", GREETING_PATCH, "not named as a patch"),
         ("vlm/1.patch", GREETING_PATCH, "patches/vllm/"),
     ],
@@ -123,7 +125,7 @@ def test_a_misfit_in_white_space_alone_is_named(box):
 def test_an_unusable_patch_is_named_with_its_cause(box, name, content, cause):
     write_files(box.root / "mine/patches", {name: content})
     output = box.run("build", "--dry-run", "--recipes=mine", code=2)
-    assert name in output and cause in output
+    assert name.removeprefix("../") in output and cause in output
 
 
 def test_a_patch_reaches_the_wheel_even_if_the_cache_lies_in_a_repository(toys):
@@ -135,10 +137,18 @@ def test_a_patch_reaches_the_wheel_even_if_the_cache_lies_in_a_repository(toys):
     assert [patch["status"] for patch in toys.record("vllm")["patches"]] == ["not applied", "applied", "out of range"]
 
 
+def test_a_range_holds_for_a_source_that_states_its_own_version(toys):
+    toys.reach_github()
+    toys.add_patch("vllm-tt-plugin", "1.patch", "Versions: >=9\n" + one_line_diff("absent.py", "a", "b"))
+    toys.add_patch("vllm-tt-plugin", "2.py", '''"""File: entry_points.txt"""\ndef edit(s): return s + b"#"\n''')
+    toys.build("vllm-tt-plugin")
+    assert [patch["status"] for patch in toys.record("vllm-tt-plugin")["patches"]] == ["out of range", "applied"]
+
+
 def test_a_patch_that_upstream_has_taken_is_reported(toys):
     toys.release_vllm("0.27.0", {"src/vllm/__init__.py": "GREETING = 'patched'\n"})
     toys.add_patch("vllm", "0002-greet.patch", GREETING_PATCH)
-    assert "0002-greet.patch is needless" in toys.build("vllm", "--pin=vllm=0.27.0")
+    assert "0002-greet.patch changes nothing here" in toys.build("vllm", "--pin=vllm=0.27.0")
 
 
 def test_a_patch_that_does_not_reach_its_wheel_is_an_error(toys):

@@ -34,6 +34,8 @@ def planned(*names, book=None, **choices):
             "recipe.my-lib: unknown key `import`; the nearest right key is `imports`",
         ),
         (RECIPE + "[recipe.My-Lib.audit]\nmax_mb = 1", "the nearest right key is `max-mb`"),
+        (RECIPE + 'path = "."', "it belongs in [source.NAME]"),
+        (RECIPE.replace("version =", "branch ="), "the nearest right key is `commit`"),
         (RECIPE.replace("[recipe.", "[recipes."), "the nearest right key is `recipe`"),
         (RECIPE.replace('"v1.0"', "1.0"), "source.my-lib.version: Input should be a valid string"),
         (RECIPE.replace('"v1.0"', '"one"'), "Invalid version"),
@@ -128,6 +130,8 @@ def test_a_source_as_people_type_it(tmp_path, monkeypatch, typed, location, ref)
     ("arguments", "message"),
     [
         (["vlm"], "the nearest is `vllm`"),
+        (["tt-metal"], "Name ttnn, tt-metal-models"),
+        (["--require=device", "--up-to=mock"], "above --up-to"),
         (["--pin=vllm"], "has no value"),
         (["--pin=vllm=main"], "not a version"),
         (["--source=vllm=/absent"], "neither a path"),

@@ -209,7 +209,7 @@ def test_another_cpus_extension_is_refused_and_its_firmware_ignored(box, tree):
 
 
 def test_a_wheel_for_another_platform_is_refused(box):
-    for platform in ("linux_riscv64", f"macosx_11_0_{ARCH}"):
+    for platform in ("linux_riscv64", f"musllinux_1_2_{ARCH}", f"macosx_11_0_{ARCH}"):
         assert f"is for {platform}" in box.run("repair", write_wheel(box.root, {}, tag=f"py3-none-{platform}"), code=1)
 
 

@@ -85,8 +85,13 @@ def test_a_fork_gets_a_true_version_and_may_hold_the_plugin(toys):
 
 
 def test_a_version_made_up_for_lack_of_tags_is_refused(toys):
-    toy_project(toys.plugin, "vllm-tt-plugin", {}, version="0.1.dev5")
+    guess = "import os; os.environ['VLLM_VERSION_OVERRIDE'] = '0.1.dev5'"  # the toy backend obeys it
+    write_files(toys.plugin, {"before.py": guess})
     assert "a clone without tags" in toys.build("vllm-tt-plugin", "--source=vllm-tt-plugin=plugin", code=1)
+
+
+def test_the_wrong_project_is_refused_before_it_is_built(toys):
+    assert "is the project ttnn, not vllm-tt-plugin" in toys.build("--source=vllm-tt-plugin=tt-metal", code=2)
 
 
 def test_a_branch_is_followed(toys):

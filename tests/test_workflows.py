@@ -56,9 +56,9 @@ def test_the_release_steps_run_in_order_and_publish_the_built_bytes(toys):
         with pytest.raises(RuntimeError, match=cause):
             run_job(toys, "build", {"REF": ref})
     run_job(toys, "build", {"REF": "v0.78.0"})
-    with pytest.raises(RuntimeError, match="device was required"):
-        run_job(toys, "smoke", {"LEVEL": "device"})
-    for job in ("smoke", "publish"):
-        run_job(toys, job, {"LEVEL": "import"})
+    run_job(toys, "smoke", {"LEVEL": "import"})
+    with pytest.raises(RuntimeError, match="device is required, and was not run"):
+        run_job(toys, "publish", {"LEVEL": "device"})
+    run_job(toys, "publish", {"LEVEL": "import"})
     built = {path.name: path.read_bytes() for path in toys.root.glob("artifacts/built/*.whl")}
     assert len(built) == 5 and {path.name: path.read_bytes() for path in assets.glob("*.whl")} == built

@@ -26,7 +26,9 @@ def diagnose(wheels: Sequence[Path], root: Path) -> list[Diagnosis]:
         lack = sfpi.lack(needed, root)
         found, mend = lack or needed.version, needed.install if lack else None
     else:
-        found, mend = (f"{sfpi.installed_version(root) or 'none'}; there is no ttnn wheel to compare it with", None)
+        have = sfpi.installed_version(root)
+        found = f"{have or 'none'}; there is no ttnn wheel to compare it with"
+        mend = None if have else "run `tt-wheels build ttnn`, which prints the download"
     return [*Host(root).diagnose(), Diagnosis(purpose="device", name="SFPI", found=found, mend=mend)]
 
 

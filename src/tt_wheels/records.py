@@ -8,6 +8,7 @@ from tt_wheels.wheel.sbom import Vendored
 
 Level = Literal["install", "import", "mock", "device", "serve"]
 Status = Literal["passed", "failed", "not run"]
+NOT_ASKED_FOR = "not asked for"
 
 
 class Record(BaseModel):

@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 from tt_wheels.cli.console import json_option, megabytes, say, say_json, say_table
 from tt_wheels.cli.journal import ConsoleJournal
-from tt_wheels.cli.options import FOLDER, recipes_option, require_option, up_to_option
+from tt_wheels.cli.options import FOLDER, check_levels, recipes_option, require_option, up_to_option
 from tt_wheels.cli.smoke import show_levels
 from tt_wheels.host.cache import Shelf, cache_root
 from tt_wheels.host.journal import Journal
@@ -38,13 +38,17 @@ def _dry_run(request: pipeline.Request, journal: Journal, as_json: bool) -> None
         if job.compiles and (settings := job.recipe.compile):
             how = "cibuildwheel" if job.route == "container" else shlex.join(settings.command + settings.optional_flags)
             steps.append(f"compile in {space.tree} with {how}, {job_count(space, settings)} jobs ({settings.cost})")
-        lacks = [str(lack) for lack in preflight.of_host(space)] if job.compiles else []
+        lacks = (
+            [f"{'lack' if lack.fatal else 'warning'}: {lack}" for lack in preflight.of_host(space)]
+            if job.compiles
+            else []
+        )
         planned.append(
             {"name": job.name, "route": job.route, "source": str(job.origin), "steps": steps, "lacks": lacks}
         )
         if not as_json:
             say(f"{job.name}: {job.route} route, from {job.origin}")
-            for line in [*steps, *(f"lack: {lack}" for lack in lacks)]:
+            for line in [*steps, *lacks]:
                 say(f"  {line}")
     if as_json:
         say_json(plan=planned)
@@ -75,8 +79,9 @@ def _show(manifest: Manifest, levels: list[LevelResult], request: pipeline.Reque
             say(f"{wheel.name}: --slim dropped {text}")
         if total := sum(wheel.ccache.values()):
             say(f"{wheel.name}: ccache hits: {wheel.ccache['hits']} of {total} ({wheel.ccache['hits'] / total:.0%})")
-        if wheel.audit.findings:
-            say(f"{wheel.name}: audit warnings: {len(wheel.audit.findings)}; `tt-wheels audit` lists them")
+        if count := len(wheel.audit.findings):
+            file = shlex.quote(str(request.wheelhouse / wheel.file))
+            say(f"{wheel.name}: audit warnings: {count}, listed by: tt-wheels audit --all {file}")
     if any(result.status != "not run" for result in levels):
         say()
         show_levels(levels)
@@ -136,6 +141,7 @@ def build(wheel_dir: Path, require: Level | None, no_smoke: bool, dry_run: bool,
     """Fetch, patch, build, repair, audit, lock and smoke-test the wheels."""
     if require and no_smoke:
         raise click.UsageError("--require needs the smoke test, which --no-smoke leaves out")
+    check_levels(require, given["up_to"])
     route = _route(**{flag: given[flag] for flag in ("from_source", "prebuilt", "container")})
     in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
     options = SmokeOptions(mesh=os.environ.get("MESH_DEVICE"), serve=require == "serve", up_to=given["up_to"])

@@ -1,6 +1,7 @@
 """Progress and errors go to stderr; results go to stdout. No text is ever read as markup."""
 
 import json
+import math
 import re
 import sys
 import textwrap
@@ -36,7 +37,13 @@ def say_table(rows: Iterable[Sequence[str]]) -> None:
 
 
 def megabytes(size: float) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB" if size >= 1e5 else f"{size / 1e3:.0f} kB"
+    return (
+        f"{size / 1e9:.1f} GB"
+        if size >= 1e9
+        else f"{size / 1e6:.1f} MB"
+        if size >= 1e5
+        else f"{math.ceil(size / 1e3)} kB"
+    )
 
 
 def warn(text: str) -> None:

@@ -43,7 +43,11 @@ def shell(recipe: str) -> None:
     file = failed.get(canonicalize_name(recipe))
     build = json.loads(file.read_bytes()) if file else None
     if not build or not Path(build["cwd"]).is_dir():
-        others = f"These have one: {', '.join(sorted(failed))}." if failed and not file else "Run the build first."
+        others = (
+            f"These have one: {', '.join(sorted(failed))}."
+            if failed and not file
+            else "Only a failed backend or compile leaves one."
+        )
         raise BadInput(f"{recipe} has no failed build in {cache_root()}", others)
     say(f"You are in {build['cwd']}. The next build undoes your edits: keep them as a patch.", err=True)
     os.chdir(build["cwd"])

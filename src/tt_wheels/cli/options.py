@@ -33,3 +33,8 @@ up_to_option = click.option(
 exclude_option = click.option(
     "--exclude", metavar="GLOB", multiple=True, help="A library that is left to the host, with all that it needs."
 )
+
+
+def check_levels(require: str | None, up_to: str) -> None:
+    if require and LEVEL.choices.index(require) > LEVEL.choices.index(up_to):
+        raise click.UsageError(f"--require {require} is above --up-to {up_to}")

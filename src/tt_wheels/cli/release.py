@@ -40,7 +40,7 @@ def verify(folder: Path, rebuild: bool, own_folders: tuple[Path, ...], as_json: 
         return int(bool(verdict.problems))
     show_levels(verdict.levels)
     if verdict.evidence_not_counted:
-        say(f"{verdict.evidence_not_counted} evidence files are for other wheels or a --url, and do not count")
+        say(f"evidence files that do not count, being for other wheels or a --url: {verdict.evidence_not_counted}")
     for missing in verdict.missing:
         say(f"incomplete: it lacks {missing}", colour="yellow")
     if verdict.problems:

@@ -9,7 +9,15 @@ import click
 
 from tt_wheels.cli.console import json_option, say, say_json, say_table
 from tt_wheels.cli.journal import ConsoleJournal
-from tt_wheels.cli.options import FILE, FOLDER, recipes_option, require_option, up_to_option, wheelhouse_argument
+from tt_wheels.cli.options import (
+    FILE,
+    FOLDER,
+    check_levels,
+    recipes_option,
+    require_option,
+    up_to_option,
+    wheelhouse_argument,
+)
 from tt_wheels.errors import BadInput
 from tt_wheels.pipeline import smoke as pipeline
 from tt_wheels.recipe.book import load
@@ -73,6 +81,7 @@ def smoke(
     **chosen: Any,
 ) -> None:
     """Install a folder of wheels in a fresh venv, and test it as far as this host allows."""
+    check_levels(require, chosen["up_to"])
     chosen["serve"] = chosen["serve"] or chosen["bench"] or bool(chosen["model"]) or require == "serve"
     options, journal, book = SmokeOptions(**chosen), ConsoleJournal(), load(own_folders)
     if options.url and not options.url.startswith(("http://", "https://")):

@@ -35,7 +35,9 @@ def new_log_folder() -> Path:
 @functools.cache
 def code_digest() -> str:
     package = Path(__file__).parents[1]
-    return digest_of([sha256_of(path) for path in sorted(package.rglob("*.py"))])
+    return digest_of(
+        [sha256_of(path) for path in sorted(package.rglob("*.py")) if package / "shipped" not in path.parents]
+    )
 
 
 @contextlib.contextmanager

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tt_wheels.errors import Failed, HostLacks, Unreachable
+from tt_wheels.errors import BadInput, Failed, HostLacks, Unreachable
 from tt_wheels.host import index
 from tt_wheels.host.cache import Shelf, cache_root
 from tt_wheels.host.files import link_or_copy, sha256_of
@@ -30,7 +31,7 @@ from tt_wheels.stages.smoke.request import SmokeOptions
 from tt_wheels.wheel.metadata import requirements
 from tt_wheels.wheel.reader import read_metadata
 
-SET_SHELF = "_set"
+SET_SHELF = "whole_set"  # no recipe's name has an underscore
 _HOLD_BACK = ("install", "import")
 
 
@@ -50,6 +51,9 @@ class Request:
 
 
 def jobs_for(book: Book, names: Sequence[str], choices: Choices, journal: Journal) -> list[Job]:
+    for source in (book.sources.keys() - book.recipes.keys()) & set(map(canonicalize_name, names)):
+        made = ", ".join(name for name in book.recipes if book.source_of(name) == source)
+        raise BadInput(f"{source} is a source, not a recipe", f"Name {made}." if made else f"Add [recipe.{source}].")
     chosen = dict.fromkeys(known_name(name, book.recipes, "recipe") for name in names or book.recipes)
 
     def newest(project: str) -> str:
@@ -99,7 +103,7 @@ def report_preparation(run: OneWheel, journal: Journal) -> None:
         elif result.status == "out of range":
             journal.note(f"{name}: {patch.name} is left out, as {result.reason}{fallback}")
         elif result.status == "already applied":
-            journal.note(f"{name}: {patch.name} is needless here: the source is already mended")
+            journal.note(f"{name}: {patch.name} changes nothing here; if the source is already mended, it is needless")
 
 
 def _kept(
@@ -113,7 +117,7 @@ def _kept(
             continue
         file = house.folder / wheel.file
         if wheel.name in asked and asked[wheel.name].request != wheel.request:
-            journal.warn(f"{wheel.file} leaves the set: it was made from other inputs")
+            journal.warn(f"{wheel.file} leaves the set: it was made with other options or recipes than this run's")
         elif not request.names and wheel.name not in asked:
             journal.warn(f"{wheel.file} leaves the set: it has no recipe now (was --recipes left out?)")
         elif not file.is_file() or sha256_of(file) != wheel.sha256:
@@ -161,7 +165,7 @@ def _missing(every_job: list[Job], wheels: list[WheelRecord], skipped: list[Skip
     have, reasons = {wheel.name: wheel for wheel in wheels}, {each.name: each for each in skipped}
     missing = []
     for job in every_job:
-        mend = f"tt-wheels build {job.name}"
+        mend = f"build {job.name} too"
         if job.name not in have:
             missing.append(reasons.get(job.name) or Skipped(name=job.name, reason="not built yet", mend=mend))
         elif have[job.name].definition != job.definition:

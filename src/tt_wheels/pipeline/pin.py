@@ -98,6 +98,8 @@ def move(
     for given, value in assignments(book, typed, "pin").items():
         name = given if given in book.sources else book.source_of(given)
         file = book.files["source", name]
+        if book.sources[name].path:
+            raise BadInput(f"{name} is a local folder in {file}, so it has no pin", "Give it `git` instead of `path`.")
         if own_folders and file.parent == SHIPPED / "recipes":
             file = own_folders[-1] / "pins.toml"
         elif IS_INSTALLED and not own_folders:

@@ -104,8 +104,9 @@ def _overlay(data: dict[str, Any], files: dict[tuple[str, str], Path], file: Pat
                 raise BadInput(f"{file}: [{section}.{name}] is also in {other.name}", "Keep one of the two.")
             base = data[section].get(name, {})
             if section == "source":
-                if isinstance(table.get("path"), str):
-                    table["path"] = str((file.parent / Path(table["path"]).expanduser()).resolve())
+                for key in ("path", "git"):
+                    if isinstance(table.get(key), str) and (key == "path" or ":" not in table[key]):
+                        table[key] = str((file.parent / Path(table[key]).expanduser()).resolve())
                 # A new pin or place must not inherit parts of the old one.
                 for group in (set(Pin.model_fields), {"git", "path"}):
                     base = {key: value for key, value in base.items() if not (key in group and group & set(table))}
@@ -133,7 +134,9 @@ def load(own_folders: Sequence[Path] = ()) -> Book:
     files: dict[tuple[str, str], Path] = {}
     for folder in [SHIPPED / "recipes", *own_folders]:
         found = [file for file in sorted(folder.glob("[!.]*.toml")) if file.name != "pyproject.toml"]
-        if not found and not (folder / "patches").is_dir():
+        if strays := [*folder.glob("*.patch"), *folder.glob("*.diff")]:
+            raise BadInput(f"{strays[0]} is in no source's folder", f"Move it to {folder}/patches/SOURCE/.")
+        if not found and not (folder / "patches").is_dir() and any(folder.iterdir()):
             raise BadInput(f"{folder} holds no .toml file and no patches folder", "Check --recipes.")
         for file in found:
             _overlay(data, files, file)

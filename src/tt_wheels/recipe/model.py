@@ -62,7 +62,7 @@ class Table(BaseModel):
         keys = [name.replace("_", "-") for name in cls.model_fields]
         for key in data if isinstance(data, dict) else ():
             if key not in keys:
-                raise ValueError(f"unknown key `{key}`; the nearest right key is `{nearest(key, keys)}`")
+                raise ValueError(f"unknown key `{key}`; {_advice(cls, key, keys)}")
         return data
 
 
@@ -81,7 +81,7 @@ class Source(Pin):
     """An upstream tree. With neither `git` nor `path`, it is the sdist of this name on the index."""
 
     git: str | None = None
-    """The repository's URL."""
+    """The repository's URL, or its path from the recipe file."""
     tag: str = "v{version}"
     """How a version is spelled as a git tag."""
     path: str | None = None
@@ -275,3 +275,10 @@ class RecipeFile(Table):
     source: dict[Name, Source] = {}
     recipe: dict[Name, Recipe] = {}
     set: dict[Name, NamedSet] = {}
+
+
+def _advice(table: type[Table], key: str, keys: list[str]) -> str:
+    if table is Recipe and key in Source.model_fields:
+        return "it belongs in [source.NAME]"
+    is_a_ref = key in ("branch", "ref", "rev") and "commit" in keys
+    return f"the nearest right key is `{'commit' if is_a_ref else nearest(key, keys)}`"

@@ -14,7 +14,7 @@ from tt_wheels.host.process import Runner
 
 SUFFIXES = (".patch", ".diff", ".py")
 _DIFF_START = re.compile(rb"(?m)^(diff --git |--- .*\n\+\+\+ )")
-_HEADER = re.compile(r"(?mi)^(?:#\s*)?(File|Versions|Optional|Affects|Build-Without):[ \t]*(.*?)\s*$")
+_HEADER = re.compile(r'(?mi)^(?:#\s*|""")?(File|Versions|Optional|Affects|Build-Without):[ \t]*(.*?)(?:""")?\s*$')
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ def read_patch(path: Path) -> Patch:
     if path.suffix not in SUFFIXES:
         raise BadInput(f"{path} is not named as a patch", f"End its name in {', '.join(SUFFIXES)}, or move it.")
     content = _cleaned(path.read_bytes())
+    if not content.strip():
+        raise BadInput(f"{path} is empty", "`git diff HEAD` also shows what is staged.")
     start = (
         re.search(rb"(?m)^(import|from \S+ import|def) ", content)
         if path.suffix == ".py"
@@ -70,7 +72,7 @@ def read_patch(path: Path) -> Patch:
     if not start:
         raise BadInput(
             f"{path} holds no {'edit function' if path.suffix == '.py' else 'unified diff'} that can be read",
-            "Save it as UTF-8 with LF or CRLF line ends; `git diff --output=FILE` writes a diff so.",
+            "Save it as UTF-8 with LF or CRLF line ends; `git diff --no-color --output=FILE` writes a diff so.",
         )
     header = {key.lower(): value for key, value in _HEADER.findall(content[: start.start()].decode(errors="replace"))}
     files = header.get("file", "").split() if path.suffix == ".py" else _files_of_diff(path, content)

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from tt_wheels.errors import Failed, HostLacks
 from tt_wheels.host.files import digest_of, write_whole
-from tt_wheels.records import Check, Evidence, Level, LevelResult
+from tt_wheels.records import NOT_ASKED_FOR, Check, Evidence, Level, LevelResult
 from tt_wheels.release.manifest import read_record
 
 FOLDER = "evidence"
@@ -68,7 +68,8 @@ def summary(runs: Mapping[Path, Evidence]) -> list[LevelResult]:
     for level in LEVELS:
         found = [(run.host, result) for run in runs.values() for result in run.levels if result.level == level]
         last = {digest_of(host): result for host, result in found if result.status != "not run"}
-        fallback = found[-1][1] if found else LevelResult(level=level, status="not run", reason="no evidence")
+        unrun = [result for _, result in found if result.reason != NOT_ASKED_FOR] or [result for _, result in found]
+        fallback = unrun[-1] if unrun else LevelResult(level=level, status="not run", reason="no evidence")
         results.append(min(last.values(), key=lambda result: result.status != "failed", default=fallback))
     return results
 

@@ -58,7 +58,8 @@ def _run_diff(runner: Runner, patch: Patch, tree: Path) -> str:
     trimmed = re.sub(rb"(?m)[ \t]+$", b"", patch.content)
     if git.apply(Runner(), tree, trimmed, "--ignore-whitespace", "--check").ok:
         return "it differs from the tree in white space or line ends alone; make it again with `git diff`"
-    return "; ".join(line.removeprefix("error: ") for line in process.output.splitlines())
+    hint = " (paths start at the top of the source, after a/ and b/)" * ("No such file" in process.output)
+    return "; ".join(line.removeprefix("error: ") for line in process.output.splitlines()) + hint
 
 
 def _apply(runner: Runner, patch: Patch, tree: Path, version: str | None) -> PatchResult:

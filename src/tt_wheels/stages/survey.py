@@ -2,13 +2,13 @@
 
 import contextlib
 import re
-import tomllib
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import BadInput
+from tt_wheels.host.pyproject import project_table
 from tt_wheels.recipe.plan import Job
 from tt_wheels.records import Fetched, PatchResult, Prepared
 
@@ -31,21 +31,25 @@ def _requirements(job: Job, project: Path) -> list[str]:
         return job.recipe.tree.requires
     if job.recipe.requirements_file:
         return list(map(str, _requirements_in(project / job.recipe.requirements_file)))
-    file = project / "pyproject.toml"
     try:
-        declared = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else {}
-        return [str(Requirement(line)) for line in declared.get("project", {}).get("dependencies", [])]
-    except ValueError as error:
+        return [str(Requirement(line)) for line in project_table(project).get("dependencies", [])]
+    except InvalidRequirement as error:
         raise BadInput(f"pyproject.toml of {job.origin}: {error}", "Mend that file.") from None
+
+
+def _check_project(job: Job, project: Path) -> None:
+    deeper = "If the project lies deeper, end --source with #subdirectory=FOLDER."
+    if not any((project / name).is_file() for name in ("pyproject.toml", "setup.py")):
+        place = job.origin.subdirectory or "its top folder"
+        raise BadInput(f"{job.origin} has no pyproject.toml or setup.py in {place}", deeper)
+    if (name := canonicalize_name(project_table(project).get("name", job.name))) != job.name:
+        raise BadInput(f"{job.origin} is the project {name}, not {job.name}", f"Check the recipe's name. {deeper}")
 
 
 def survey(job: Job, source: Fetched, patches: list[PatchResult], tree: Path) -> Prepared:
     project = tree / source.subdirectory
-    if not job.recipe.tree and not any((project / name).is_file() for name in ("pyproject.toml", "setup.py")):
-        raise BadInput(
-            f"{job.origin} has no pyproject.toml or setup.py in {source.subdirectory or 'its top folder'}",
-            "If the project lies deeper, end --source with #subdirectory=FOLDER.",
-        )
+    if not job.recipe.tree:
+        _check_project(job, project)
     warnings, holds, expects = [], [], {}
     if not source.version and (job.source.version or job.recipe.tree):
         source = source.model_copy(update={"version": job.source.version or "0"})
@@ -53,6 +57,12 @@ def survey(job: Job, source: Fetched, patches: list[PatchResult], tree: Path) ->
             f"{job.origin} has no version tag, so it is called {source.version}; "
             f"if it is another version, say so with --pin {job.name}=VERSION"
         )
+    if not source.version:
+        warnings += [
+            f"{patch.name} is for versions {patch.versions}, and is tried regardless: the source states no version"
+            for patch in job.patches
+            if patch.versions
+        ]
     for hold in job.recipe.hold:
         asked = [r for r in _requirements_in(project / hold.file) if canonicalize_name(r.name) == hold.name]
         if not asked:

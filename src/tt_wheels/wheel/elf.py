@@ -14,6 +14,7 @@ from tt_wheels.errors import BadInput
 
 MAGIC = b"\x7fELF"
 _DF_STATIC_TLS = 0x10
+_PF_X = 1
 _STB_WEAK = 2
 _X86_ISA_BASELINE = 1
 
@@ -31,6 +32,7 @@ class Elf:
     static_tls: bool = False
     beyond_baseline_cpu: bool = False
     aligned: bool = True
+    executable_stack: bool = False
     is_program: bool = False
 
     @property
@@ -53,8 +55,12 @@ def is_loadable(head: bytes) -> bool:
     return head[:4] == MAGIC and head[16:18] in ((b"\2\0", b"\3\0") if head[5:6] == b"\1" else (b"\0\2", b"\0\3"))
 
 
+def is_for_this_machine(head: bytes) -> bool:
+    return _machine(head) == _host_machine()
+
+
 def is_host_elf(head: bytes) -> bool:
-    return is_loadable(head) and _machine(head) == _host_machine()
+    return is_loadable(head) and is_for_this_machine(head)
 
 
 def is_host_elf_file(path: Path) -> bool:
@@ -148,6 +154,7 @@ def _parse(elf: Any, data: mmap.mmap) -> Elf:
         static_tls=bool(value.get("DT_FLAGS", 0) & _DF_STATIC_TLS),
         beyond_baseline_cpu=any(level > _X86_ISA_BASELINE for level in _isa_levels(segments)),
         aligned=all((s["p_vaddr"] - s["p_offset"]) % max(s["p_align"], 1) == 0 for s in loads),
+        executable_stack=any(s["p_type"] == "PT_GNU_STACK" and s["p_flags"] & _PF_X for s in segments),
         is_program=any(s["p_type"] == "PT_INTERP" for s in segments),
     )
 

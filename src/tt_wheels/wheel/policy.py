@@ -48,6 +48,11 @@ def by_name(name: str) -> Policy:
     raise BadInput(f"{name} is no platform for this machine", f"Choose auto, or one of {known}.")
 
 
+def is_for_this_host(platform: str) -> bool:
+    family = most_lenient().name.partition("_")[0]  # manylinux or musllinux
+    return platform == "any" or (platform.startswith(("linux_", family)) and platform.endswith(host_arch()))
+
+
 def oldest_glibc(platform: str) -> tuple[int, int] | None:
     """The libc that a platform tag promises to run on; None if it promises nothing."""
     name = next((policy.name for policy in _policies() if platform in policy.aliases), platform)

@@ -16,7 +16,7 @@ from tt_wheels.stages.audit.sources import missing_sources
 from tt_wheels.wheel import metadata, policy, sbom
 from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.binaries import Binaries
-from tt_wheels.wheel.elf import MAGIC
+from tt_wheels.wheel.elf import MAGIC, is_for_this_machine
 
 _KINDS = {
     "docs and tests": ("*/docs/*", "*/tests/*", "*.md", "*.rst", "*.png", "*.jpg", "*.svg", "*.gif"),
@@ -34,7 +34,7 @@ def _sizes(binaries: Binaries) -> dict[str, int]:
     for name, member in binaries.wheel.members.items():
         if name in binaries:
             kind = "vendored libraries" if _is_vendored(name) else "host binaries"
-        elif member.head.startswith(MAGIC):
+        elif member.head.startswith(MAGIC) and not is_for_this_machine(member.head):
             kind = "firmware"
         else:
             kind = next((kind for kind, globs in _KINDS.items() if matches_any(name, globs)), "other")
@@ -111,6 +111,9 @@ def audit(
         )
         platform = best.name
         findings += _platform(wheel, platform, reason)
+    elif any(tag.platform.startswith("linux_") for tag in wheel.tags):
+        message = "it is tagged for Linux, and has no ELF file for this host"
+        findings.append(Finding(code="tag", subject="linux", message=message, severity="warning"))
     if rules.named_sources:
         findings += missing_sources(binaries, rules.named_sources, checkout)
 

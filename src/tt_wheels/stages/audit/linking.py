@@ -65,5 +65,7 @@ def linking_findings(binaries: Binaries, exclude: Sequence[str]) -> Iterator[Fin
             yield _fault("misaligned", name, f"{name} has a misaligned segment, and will not load")
         if elf.static_tls and not elf.is_program:
             yield _warning("static-tls", name, f"{name} uses static TLS, and may fail to load late in a process")
+        if elf.executable_stack and not elf.is_program:
+            yield _warning("executable-stack", name, f"{name} asks for an executable stack, which hosts may refuse")
     for group in binaries.duplicates():
         yield _warning("duplicate", group[0], f"{len(group)} identical copies: {', '.join(group)}")

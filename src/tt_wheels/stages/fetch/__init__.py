@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.metadata import parse_email
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host import git, index
 from tt_wheels.host.cache import Shelf
 from tt_wheels.host.files import digest_of, emptied, sha256_of
 from tt_wheels.host.process import Runner
+from tt_wheels.host.pyproject import project_table
 from tt_wheels.host.redact import redact
 from tt_wheels.recipe.plan import Job
 from tt_wheels.records import Fetched
@@ -84,13 +85,21 @@ def _download(shelf: Shelf, job: Job) -> tuple[Path, str]:
     return folder / name, sha256
 
 
+def _stating(record: Fetched, version: object) -> Fetched:
+    try:
+        return record.model_copy(update={"version": Version(str(version)).public, "exact": True})
+    except InvalidVersion:
+        return record
+
+
 def _with_version(job: Job, record: Fetched, folder: Path) -> Fetched:
     """Where the pin does not state the version, the tree does."""
-    if record.version or not (job.source.version or job.recipe.tree):
+    if record.version:
         return record
+    if not (job.source.version or job.recipe.tree):  # nothing ties this source's versions to its tags
+        return _stating(record, project_table(folder / record.subdirectory).get("version"))
     if (folder / "PKG-INFO").is_file():
-        stated = parse_email((folder / "PKG-INFO").read_bytes())[0].get("version", "")
-        return record.model_copy(update={"version": Version(stated).public, "exact": True})
+        return _stating(record, parse_email((folder / "PKG-INFO").read_bytes())[0].get("version"))
     version, exact = git.nearest_version(folder, job.source.tag) if record.commit else (None, False)
     return record.model_copy(update={"version": version, "exact": exact})
 

@@ -50,9 +50,9 @@ def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
             "Remove it from the wheel, or repair the wheel on a machine of its kind.",
         )
     platforms = sorted({tag.platform for tag in wheel.tags})
-    if not any(name == "any" or ("linux" in name and name.endswith(policy.host_arch())) for name in platforms):
+    if not any(map(policy.is_for_this_host, platforms)):
         raise Failed(
-            f"{wheel.filename} is for {platforms[0]}, and this machine is {policy.linux().name}",
+            f"{wheel.filename} is for {platforms[0]}, and this machine makes {policy.most_lenient().name} and older",
             "Repair it on a Linux machine of its kind.",
         )
     asked = None if options.plat == "auto" else policy.by_name(options.plat)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from tt_wheels.host.process import Runner
-from tt_wheels.records import Check, Level, LevelResult, Status
+from tt_wheels.records import NOT_ASKED_FOR, Check, Level, LevelResult, Status
 from tt_wheels.stages.smoke.request import SmokeRequest
 
 
@@ -18,7 +18,7 @@ def _level_result(level: Level, lines: list[dict[str, Any]], request: SmokeReque
     if not checks:
         is_above = get_args(Level).index(level) > get_args(Level).index(request.options.up_to)
         reason = "--url tests only a server" if request.options.url else "no check fits these wheels"
-        return LevelResult(level=level, status="not run", reason="not asked for" if is_above else reason)
+        return LevelResult(level=level, status="not run", reason=NOT_ASKED_FOR if is_above else reason)
     order: list[Status] = ["failed", "passed", "not run"]
     decisive = min(checks, key=lambda check: order.index(check.status))
     return LevelResult(
