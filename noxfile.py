@@ -28,7 +28,9 @@ COMMANDS = {
 
 
 def install(session: nox.Session, *groups: str) -> None:
-    session.install("-e", ".[container,hub]", *nox.project.dependency_groups(PROJECT, *groups))
+    session.install(
+        "-e", ".[container,hub]", *nox.project.dependency_groups(PROJECT, *groups), env={"UV_COMPILE_BYTECODE": "1"}
+    )
 
 
 def add_session(name: str, description: str, *command: str) -> None:

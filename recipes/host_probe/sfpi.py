@@ -1,5 +1,6 @@
 """SFPI, the kernel compiler: the version that a ttnn wheel needs, and the one that a host has."""
 
+import functools
 import platform
 import re
 import zipfile
@@ -29,8 +30,11 @@ class Needed:
 
 def needed_by(wheels: Iterable[Path]) -> Needed | None:
     wheel = next((path for path in wheels if path.name.startswith("ttnn-") and zipfile.is_zipfile(path)), None)
-    if not wheel:
-        return None
+    return _read(wheel) if wheel else None
+
+
+@functools.cache
+def _read(wheel: Path) -> Needed | None:
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
         text = archive.read(VERSION_FILE).decode(errors="replace") if VERSION_FILE in names else ""

@@ -12,7 +12,7 @@ from packaging.version import Version
 from tt_wheels.errors import BadInput, Failed, HostLacks, Unreachable
 from tt_wheels.host import index
 from tt_wheels.host.cache import Shelf, cache_root
-from tt_wheels.host.files import link_or_copy, sha256_of
+from tt_wheels.host.files import link_or_copy
 from tt_wheels.host.journal import Journal
 from tt_wheels.host.python import target_python
 from tt_wheels.host.settings import indexes
@@ -115,12 +115,11 @@ def _kept(
     for wheel in previous.wheels if previous else []:
         if wheel.route == "generated" or (wheel.name in asked and all(wheel.name != each.name for each in skipped)):
             continue
-        file = house.folder / wheel.file
         if wheel.name in asked and asked[wheel.name].request != wheel.request:
             journal.warn(f"{wheel.file} leaves the set: it was made with other options or recipes than this run's")
         elif not request.names and wheel.name not in asked:
             journal.warn(f"{wheel.file} leaves the set: it has no recipe now (was --recipes left out?)")
-        elif not file.is_file() or sha256_of(file) != wheel.sha256:
+        elif not house.holds(wheel):
             journal.warn(f"{wheel.file} leaves the set: it is missing or damaged")
         else:
             kept.append(wheel)
@@ -173,12 +172,14 @@ def _missing(every_job: list[Job], wheels: list[WheelRecord], skipped: list[Skip
     return missing
 
 
-def _stage_wheels(runs: list[OneWheel], staging: Path, journal: Journal) -> list[WheelRecord]:
+def _stage_wheels(runs: list[OneWheel], house: Wheelhouse, staging: Path, journal: Journal) -> list[WheelRecord]:
     records = []
     for run in sorted(runs, key=lambda run: run.job.compiles):  # what is quick fails before what takes hours
         record, file = run.make()
-        # A copy, not a link: a change to the wheelhouse must not reach the cache.
-        shutil.copyfile(file, staging / record.file)
+        if house.holds(record):
+            link_or_copy(house.folder / record.file, staging / record.file)
+        else:  # a copy, not a link: a change to the wheelhouse must not reach the cache
+            shutil.copyfile(file, staging / record.file)
         for edit in record.edits:
             if edit.status == "needless":
                 journal.note(f"{record.name}: the edit to {edit.after} is needless here: upstream allows it")
@@ -203,7 +204,7 @@ def build(request: Request, journal: Journal) -> tuple[Manifest, Evidence | None
                     "there is no wheel to deliver", "Check the network, or give local copies with --source."
                 )
             _check_mix(request, runs, kept, house, shelf)
-            wheels = sorted([*kept, *_stage_wheels(runs, staging, journal)], key=lambda wheel: wheel.name)
+            wheels = sorted([*kept, *_stage_wheels(runs, house, staging, journal)], key=lambda wheel: wheel.name)
         for wheel in kept:
             link_or_copy(house.folder / wheel.file, staging / wheel.file)
         missing = _missing(every_job, wheels, skipped)

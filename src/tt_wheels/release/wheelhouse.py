@@ -15,8 +15,9 @@ from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host.cache import held
-from tt_wheels.host.files import emptied, files_under
+from tt_wheels.host.files import emptied, files_under, sha256_of
 from tt_wheels.host.journal import Journal
+from tt_wheels.records import WheelRecord
 from tt_wheels.release.manifest import MANIFEST, SUMS, Manifest, read_record
 
 
@@ -70,6 +71,10 @@ class Wheelhouse:
 
     def wheels(self) -> list[Path]:
         return sorted(self.folder.glob("[!.]*.whl"))
+
+    def holds(self, wheel: WheelRecord) -> bool:
+        file = self.folder / wheel.file
+        return file.is_file() and sha256_of(file) == wheel.sha256
 
     def _owned(self) -> set[str]:
         manifest = self.manifest()
