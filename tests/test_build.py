@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from support.sandbox import free_port, lack, processes_in, snapshot, wait_for, write_files
+from support.sandbox import CLOSED_PORT, lack, processes_in, snapshot, wait_for, write_files
 from support.toys import GREETING_PATCH, one_line_diff, toy_project
 from support.wheels import members, run_python, uv, venv_with
 from tt_wheels.host.journal import Journal
@@ -286,7 +286,7 @@ def test_pips_settings_and_credentials_are_used_and_never_stored(toys):
     toys.env["PIP_CONFIG_FILE"] = str(
         write_files(toys.root, {"pip.conf": f"[global]\nindex-url = {url}\n"}) / "pip.conf"
     )
-    closed = f"--source=vllm-tt-plugin=http://me:hunter2@127.0.0.1:{free_port()}/plugin@main"
+    closed = f"--source=vllm-tt-plugin=http://me:hunter2@127.0.0.1:{CLOSED_PORT}/plugin@main"
     output = toys.run("build", "--up-to=install", closed)
     assert "passed up to install" in output and "hunter2" not in output
     assert not [

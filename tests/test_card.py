@@ -42,8 +42,9 @@ def answer(change=lambda operation, matrix: matrix, chips=2):
     return {"chips": 2, "results": results}
 
 
-def test_right_results_pass_even_when_cut_to_bfloat16():
-    card.judge(answer(lambda _, matrix: [[bfloat16(value) for value in row] for row in matrix]), EXPECTED)
+def test_right_results_pass_and_bfloat16_holds_them_exactly():
+    assert all(bfloat16(value) == value for matrix in EXPECTED.values() for row in matrix for value in row)
+    card.judge(answer(), EXPECTED)
     assert EXPECTED["matmul"][1][2] == sum(A[1][k] * B[k][2] for k in range(card.SIZE))
 
 
@@ -53,7 +54,7 @@ def test_right_results_pass_even_when_cut_to_bfloat16():
     [
         (lambda m: [[0.0] * len(row) for row in m], "only zeros"),
         (lambda m: [[value * 1.03 for value in row] for row in m], "is wrong"),
-        (lambda m: [[m[0][0] + 0.25, *m[0][1:]], *m[1:]], "is wrong in 1 of"),
+        (lambda m: [[m[0][0] + 0.03, *m[0][1:]], *m[1:]], "is wrong in 1 of"),
         (lambda m: [[math.nan, *m[0][1:]], *m[1:]], "is wrong in 1 of"),
         (lambda m: list(map(list, zip(*m, strict=True))), "is wrong"),
         (lambda m: m[1:], "another shape"),

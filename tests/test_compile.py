@@ -132,7 +132,7 @@ def test_a_killed_compile_leaves_no_process_and_resumes(box, metal, signum):
         file.write(f'#include "{gate}"\n')
     process = box.start("build", "ttnn", "--no-smoke", "--source=tt-metal=tt-metal", "--jobs=2")
     wait_for(lambda: any(box.cache.glob("shelves/ttnn/work/compile/build/lib/libtt_metal.so")))
-    assert any("module.cpp" in command for command in processes_in(box.cache))
+    wait_for(lambda: any("module.cpp" in command for command in processes_in(box.cache)))
     process.send_signal(signum)
     process.communicate()
     wait_for(lambda: not processes_in(box.root), 30)

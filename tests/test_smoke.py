@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from server import started
-from support.sandbox import free_port, processes_in, write_files
+from support.sandbox import CLOSED_PORT, processes_in, write_files
 from support.servers import serving_model
 from support.toys import TTNN
 from support.wheels import PURE, gcc, write_wheel
@@ -51,7 +51,7 @@ def test_a_plain_folder_gets_the_checks_that_fit_and_evidence(box):
 def test_a_bad_import_fails_with_its_cause(box, code, cause):
     write_wheel(box.house, {"demo.py": code}, tag=PURE)
     write_files(box.root, {"only_on_pythonpath.py": ""})
-    output = box.run("smoke", "--timeout=5", env={"PYTHONPATH": str(box.root)}, code=1)
+    output = box.run("smoke", f"--timeout={10 if 'sleep' in code else 300}", env={"PYTHONPATH": str(box.root)}, code=1)
     assert cause in output and "\x1b" not in output and not processes_in(box.cache)
     assert ElementTree.parse(next(box.house.glob("evidence/*.xml"))).find(".//failure") is not None
 
@@ -162,7 +162,7 @@ def test_a_bad_server_is_named(box, state, cause):
 
 
 def test_a_dead_server_is_named(box):
-    assert "no server answers" in box.run("smoke", "--url", f"http://127.0.0.1:{free_port()}", code=1)
+    assert "no server answers" in box.run("smoke", "--url", f"http://127.0.0.1:{CLOSED_PORT}", code=1)
 
 
 def test_a_started_server_is_stopped_whatever_happens(tmp_path):

@@ -15,6 +15,7 @@ from tt_wheels.stages.smoke.venv import ProbeFailed, Venv
 
 Matrix = list[list[float]]
 SIZE = 64
+TOLERANCE = 1 / 64  # right results lie a quarter apart
 MESHES = {
     **dict.fromkeys(["N150", "P100", "P150"], (1, 1)),
     **dict.fromkeys(["N300", "P150x2", "P300"], (1, 2)),
@@ -65,9 +66,9 @@ def card_env(venv: Venv, host: Host) -> dict[str, str]:
 
 
 def operands() -> tuple[Matrix, Matrix]:
-    """Eighths in [-1, 1]: they, and their sums, are exact in bfloat16 even at the lowest math fidelity."""
+    """Halves in [-1, 1]: every product and running sum is exact in bfloat16, even at the lowest math fidelity."""
     seeded = random.Random(0)
-    a, b = ([[seeded.randint(-8, 8) / 8 for _ in range(SIZE)] for _ in range(SIZE)] for _ in range(2))
+    a, b = ([[seeded.randint(-2, 2) / 2 for _ in range(SIZE)] for _ in range(SIZE)] for _ in range(2))
     return a, b
 
 
@@ -86,10 +87,7 @@ def mismatch(operation: str, found: Matrix, expected: Matrix) -> str | None:
     pairs = [pair for rows in zip(found, expected, strict=True) for pair in zip(*rows, strict=True)]
     if not any(x for x, _ in pairs):
         return f"{operation} returned only zeros, as a mock does"
-    # Only matmul rounds: its running sums are kept in bfloat16, with 8 bits of precision.
-    largest = max(abs(y) for _, y in pairs)
-    allowed = largest / 64 if operation == "matmul" else 0
-    if wrong := [(x, y) for x, y in pairs if not abs(x - y) <= allowed]:
+    if wrong := [(x, y) for x, y in pairs if not abs(x - y) <= TOLERANCE]:
         return f"{operation} is wrong in {len(wrong)} of {len(pairs)} values, such as {wrong[0][0]} for {wrong[0][1]}"
     return None
 

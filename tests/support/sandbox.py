@@ -13,6 +13,9 @@ import pytest
 
 PROJECT = Path(__file__).parents[2]
 MINIATURES = PROJECT / "tests/miniatures"
+_held = socket.socket()  # bound and never listening, so that no server can take the port
+_held.bind(("127.0.0.1", 0))
+CLOSED_PORT = _held.getsockname()[1]
 
 
 def need(*programs):
@@ -68,11 +71,12 @@ class Sandbox:
         self.env = {name: value for name, value in os.environ.items() if name != "CI" and not name.startswith(ignored)}
         self.env |= {"TT_WHEELS_CACHE": str(self.cache), "CCACHE_DIR": str(root / "ccache")}
         self.env |= {"GIT_CONFIG_GLOBAL": str(root / "gitconfig"), "GIT_CONFIG_NOSYSTEM": "1"}
+        self.env |= {"CIBW_CONTAINER_ENGINE": "docker", "DOCKER_HOST": f"tcp://127.0.0.1:{CLOSED_PORT}"}
         self.env["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
         write_files(
             root, {"gitconfig": "[user]\nname = test\nemail = test@example.invalid\n[uploadpack]\nallowFilter = true\n"}
         )
-        self.redirect("https://github.com/", f"http://127.0.0.1:{free_port()}/")
+        self.redirect("https://github.com/", f"http://127.0.0.1:{CLOSED_PORT}/")
 
     def redirect(self, url, to):
         self.git(self.root, "config", "--global", "--add", f"url.{to}.insteadOf", url)

@@ -46,7 +46,7 @@ def shell(recipe: str) -> None:
         others = (
             f"These have one: {', '.join(sorted(failed))}."
             if failed and not file
-            else "Only a failed backend or compile leaves one."
+            else "Only a backend or compile that fails on this host leaves one."
         )
         raise BadInput(f"{recipe} has no failed build in {cache_root()}", others)
     say(f"You are in {build['cwd']}. The next build undoes your edits: keep them as a patch.", err=True)

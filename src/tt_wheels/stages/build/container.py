@@ -103,7 +103,6 @@ def run_cibuildwheel(runner: Runner, space: Workspace, settings: Container) -> t
         output,
         space.job.origin.subdirectory or ".",
     ]
-    space.remember(env)
     process = runner.run(command, cwd=space.tree, env=env, on_line=ninja_progress(runner), check=False)
     if not process.ok:
         raise compile_failure(process, "Mend it and run again. CIBW_DEBUG_KEEP_CONTAINER=1 keeps the container.")
