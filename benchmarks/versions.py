@@ -34,9 +34,13 @@ def row(ttnn, vllm, folder):
     wheel = next(wheel for wheel in manifest["wheels"] if wheel["name"] == "vllm")
     sfpi = re.search(r"SFPI ([\d.]*\d)", " ".join(manifest["host_needs"]))
     passed = "passes " + ", ".join(level["level"] for level in levels if level["status"] == "passed")
-    failed = [f"**fails {level['level']}**: {level['reason']}" for level in levels if level["status"] == "failed"]
+    remarks = [f"**fails {level['level']}**: {level['reason']}" for level in levels if level["status"] == "failed"]
+    unrun = [
+        c["name"] for level in levels if level["status"] == "passed" for c in level["checks"] if c["status"] != "passed"
+    ]
+    remarks += [f"not run: {', '.join(unrun)}"] if unrun else []
     holds = " ".join(f"`{hold}`" for hold in wheel["holds"])
-    return [ttnn, vllm, wheel["patches"][0]["status"], holds, sfpi[1] if sfpi else "", "; ".join([passed, *failed])]
+    return [ttnn, vllm, wheel["patches"][0]["status"], holds, sfpi[1] if sfpi else "", "; ".join([passed, *remarks])]
 
 
 table = HEAD
