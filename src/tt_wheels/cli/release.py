@@ -8,9 +8,8 @@ from tt_wheels.cli.console import json_option, megabytes, say, say_json
 from tt_wheels.cli.journal import ConsoleJournal
 from tt_wheels.cli.options import FOLDER, LEVEL, UserPath, recipes_option, wheelhouse_argument
 from tt_wheels.cli.smoke import show_levels
-from tt_wheels.errors import BadInput, Failed
+from tt_wheels.errors import Failed
 from tt_wheels.host.cache import scratch_folder
-from tt_wheels.host.journal import Journal
 from tt_wheels.pipeline.rebuild import rebuild as build_again
 from tt_wheels.recipe.book import load
 from tt_wheels.records import Level
@@ -44,7 +43,7 @@ def verify(folder: Path, rebuild: bool, own_folders: tuple[Path, ...], as_json: 
     for missing in verdict.missing:
         say(f"incomplete: it lacks {missing}", colour="yellow")
     if verdict.problems:
-        raise Failed("\n  - ".join([f"{folder} does not verify:", *verdict.problems]), "Build or copy it again.")
+        raise _unverified(folder, verdict.problems)
     say(f"{folder} matches its manifest{', and a rebuild gave the same bytes' * rebuild}", colour="green")
     return 0
 
@@ -76,10 +75,8 @@ def diff(old: Path, new: Path, as_json: bool) -> None:
         say("\n  ".join([f"{each.name}:{'' if lines else ' the same'}", *lines]))
 
 
-def _write_site(release: Release, target: Path, journal: Journal) -> None:
-    if target.resolve() == release.folder:
-        raise BadInput(f"{target} is the wheelhouse itself", "Name another folder.")
-    write_site(release, target, journal)
+def _unverified(folder: Path, problems: list[str]) -> Failed:
+    return Failed("\n  - ".join([f"{folder} does not verify:", *problems]), "Build or copy it again.")
 
 
 @click.command()
@@ -90,8 +87,8 @@ def index(folder: Path, output: Path) -> None:
     journal = ConsoleJournal()
     with Wheelhouse.opened(folder, journal) as house:
         if problems := verifying.file_problems(house, house.required_manifest()):
-            raise Failed("\n  - ".join([f"{folder} does not verify:", *problems]), "Build or copy it again.")
-        _write_site(Release.of(house), output, journal)
+            raise _unverified(folder, problems)
+        write_site(Release.of(house), output, journal)
     say(f"the page is {output / 'index.html'}, and the index is {output / 'simple'}")
 
 
@@ -132,7 +129,7 @@ def publish(
         if target:
             places.append(str(target))
             if not dry_run:
-                _write_site(release, target, journal)
+                write_site(release, target, journal)
         if hf and dry_run:
             places.append(f"{hf} on Hugging Face")
         elif hf:

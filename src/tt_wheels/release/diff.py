@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tt_wheels.records import Record
 from tt_wheels.release.wheelhouse import wheels_by_name
+from tt_wheels.wheel.binaries import is_vendored
 from tt_wheels.wheel.metadata import requirements
 from tt_wheels.wheel.reader import open_wheel
 
@@ -50,7 +51,7 @@ def _look(path: Path | None) -> tuple[Summary | None, list[dict[str, str]]]:
         vendored = {
             re.sub(r"-[0-9a-f]{8}(?=\.)", "", posixpath.basename(name)): files.pop(name)
             for name in list(files)
-            if name.partition("/")[0].endswith(".libs")
+            if is_vendored(name)
         }
         return Summary(version=str(wheel.version), platform=platform, size=path.stat().st_size), [
             needs,

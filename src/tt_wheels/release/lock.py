@@ -26,6 +26,10 @@ def _files(package: dict[str, Any]) -> list[dict[str, Any]]:
     return [*package.get("wheels", []), *filter(None, [package.get("archive"), package.get("sdist")])]
 
 
+def _all_files(packages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [file for package in packages for file in _files(package)]
+
+
 def _resolved(runner: Runner, folder: Path, wheels: Sequence[str], *options: str) -> dict[str, Any]:
     # uv unpacks every local wheel into its cache to resolve it, so it is shown only their metadata.
     with tempfile.TemporaryDirectory() as scratch:
@@ -38,7 +42,7 @@ def _resolved(runner: Runner, folder: Path, wheels: Sequence[str], *options: str
         raise process.failure("The wheels do not install together; an [[edit]] in a recipe can change a bound.")
     lock = tomllib.loads(process.stdout)
     lock["requires-python"] = f"=={MINOR}.*"
-    for file in (file for package in lock["packages"] for file in _files(package)):
+    for file in _all_files(lock["packages"]):
         if "path" in file:  # only our own files move with the wheelhouse
             path = (shells / file["path"]).resolve()
             file["path"] = str(path.relative_to(shells) if path.is_relative_to(shells) else path)
@@ -62,12 +66,9 @@ def _prefer_the_index(runner: Runner, lock: dict[str, Any]) -> None:
             replace(packages[1::2])
         found = tomllib.loads(process.stdout).get("packages", [])
         urls = {
-            file["hashes"]["sha256"]: file["url"]
-            for p in found
-            for file in _files(p)
-            if "url" in file and file.get("hashes")
+            file["hashes"]["sha256"]: file["url"] for file in _all_files(found) if "url" in file and file.get("hashes")
         }
-        for file in (file for package in packages for file in _files(package)):
+        for file in _all_files(packages):
             if url := urls.get(file["hashes"].get("sha256")):
                 file.pop("path", None)
                 file["url"] = url
@@ -92,7 +93,7 @@ def _private_indexes(lock: dict[str, Any]) -> list[str]:
     settings = indexes()
     configured = {urlsplit(location.rpartition("=")[2]).hostname for location in settings.locations}
     found = set()
-    for file in (file for package in lock["packages"] for file in _files(package)):
+    for file in _all_files(lock["packages"]):
         host = urlsplit(str(file.get("url", ""))).hostname
         if _is_elsewhere_on_disk(file):
             found.add("a local folder")
@@ -101,9 +102,9 @@ def _private_indexes(lock: dict[str, Any]) -> list[str]:
     return sorted(found)
 
 
-def _gather(runner: Runner, lock: dict[str, Any], staging: Path, ours: Sequence[str], into: Path) -> list[str]:
+def _gather(runner: Runner, lock: dict[str, Any], staging: Path, ours: Sequence[str]) -> list[str]:
     """Download one wheel of each dependency, and build those that have only an sdist."""
-    emptied(into)
+    into = emptied(staging / DEPENDENCIES)
     packages = [package for package in lock["packages"] if _files(package)[0].get("path") not in ours]
     for number, package in enumerate(packages):
         runner.progress(number, len(packages))
@@ -134,7 +135,7 @@ def write_lock(
 
     lock = _resolved(runner, staging, wheels, *["--torch-backend=cpu"] * cpu_torch)
     if with_dependencies:
-        gathered = _gather(runner, lock, staging, wheels, staging / DEPENDENCIES)
+        gathered = _gather(runner, lock, staging, wheels)
         lock = _resolved(runner, staging, [*wheels, *gathered], "--no-index")
         shutil.move(staging / DEPENDENCIES, out / DEPENDENCIES)
     _prefer_the_index(runner, lock)

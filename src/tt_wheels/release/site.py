@@ -11,6 +11,7 @@ import jinja2
 from packaging.metadata import parse_email
 from packaging.utils import canonicalize_name
 
+from tt_wheels.errors import BadInput
 from tt_wheels.host.files import sha256_of, write_whole
 from tt_wheels.host.journal import Journal
 from tt_wheels.records import Evidence, LevelResult
@@ -79,6 +80,8 @@ def _index_files(release: Release) -> Iterator[tuple[str, bytes]]:
 
 def write_site(release: Release, folder: Path, journal: Journal) -> None:
     """The site is itself a wheelhouse, so it is replaced whole, and `verify` checks it."""
+    if folder.resolve() == release.folder:
+        raise BadInput(f"{folder} is the wheelhouse itself", "Name another folder.")
     manifest = release.manifest
     with Wheelhouse.opened(folder, journal, create=True) as site, site.staging() as staging:
         sources = {name: release.folder / name for name in manifest.hashes}

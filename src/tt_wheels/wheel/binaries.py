@@ -12,6 +12,10 @@ ORIGIN = re.compile(r"^\$(ORIGIN\b|\{ORIGIN\})")
 _DATA = re.compile(r"[^/]+\.data/([^/]+)/(.*)")
 
 
+def is_vendored(name: str) -> bool:
+    return name.partition("/")[0].endswith(".libs")
+
+
 def installed_path(member: str) -> str:
     """Relative to site-packages; or, where the distance to it is not known, under a root such as /scripts."""
     found = _DATA.fullmatch(member)

@@ -15,7 +15,7 @@ from tt_wheels.stages.audit.linking import linking_findings
 from tt_wheels.stages.audit.sources import missing_sources
 from tt_wheels.wheel import metadata, policy, sbom
 from tt_wheels.wheel.archive import Wheel
-from tt_wheels.wheel.binaries import Binaries
+from tt_wheels.wheel.binaries import Binaries, is_vendored
 from tt_wheels.wheel.elf import MAGIC, is_for_this_machine
 
 _KINDS = {
@@ -25,15 +25,11 @@ _KINDS = {
 }
 
 
-def _is_vendored(name: str) -> bool:
-    return name.partition("/")[0].endswith(".libs")
-
-
 def _sizes(binaries: Binaries) -> dict[str, int]:
     sizes: Counter[str] = Counter()
     for name, member in binaries.wheel.members.items():
         if name in binaries:
-            kind = "vendored libraries" if _is_vendored(name) else "host binaries"
+            kind = "vendored libraries" if is_vendored(name) else "host binaries"
         elif member.head.startswith(MAGIC) and not is_for_this_machine(member.head):
             kind = "firmware"
         else:
@@ -73,7 +69,7 @@ def _licences(binaries: Binaries, fields: RawMetadata) -> tuple[list[str], list[
     known = {library.member: library for library in sbom.vendored_in(binaries.wheel) if library.licence_files}
     lines = [f"{binaries.wheel.name}: {own or 'not stated'}"]
     lines += sorted({f"{v.package or posixpath.basename(v.origin)}: text shipped" for v in known.values()})
-    unknown = [posixpath.basename(name) for name in binaries if _is_vendored(name) and name not in known]
+    unknown = [posixpath.basename(name) for name in binaries if is_vendored(name) and name not in known]
     message = f"no licence text is recorded for {', '.join(unknown)}"
     return lines, [Finding(code="licence", subject="vendored", message=message, severity="warning")] * bool(unknown)
 
