@@ -37,6 +37,13 @@ PLUGIN = {
     "entry_points.txt": "[vllm.platform_plugins]\ntt = vllm_tt_plugin:choose\n",
     "docs/install-vllm-tt.sh": "# not vllm==0.1\nuv pip install vllm==0.25.1\n",
 }
+# The miniature's own adapter needs the real ttnn and torch.
+ADAPTER = """
+from pathlib import Path
+from models.common.naming import PREFIX
+PREFETCHER = (Path(__file__).parent / "prefetcher/prefetcher_config.yaml").read_text()
+class LlamaForCausalLM: ...
+"""
 DEPENDENCIES = {
     ("numpy", "1.26.4"): [],
     ("numpy", "2.3.0"): [],
@@ -91,7 +98,7 @@ class Toys(Sandbox):
         self.release_ttnn("0.78.0")
         self.release_vllm("0.25.1")
         self.metal = self.miniature("tt-metal")
-        self.commit(self.metal, tag="v0.78.0")
+        self.commit(self.metal, {"models/tt_transformers/tt/generator_vllm.py": ADAPTER}, tag="v0.78.0")
         self.plugin = toy_project(root / "plugin", "vllm-tt-plugin", PLUGIN, version="0.1.0")
         write_files(self.recipes, {"toys.toml": RECIPES.format(plugin=self.commit(self.plugin))})
 

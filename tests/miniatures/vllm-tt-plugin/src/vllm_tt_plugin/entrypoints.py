@@ -1,15 +1,22 @@
 import importlib
 
 
-def platform_plugin():
+def _has_ttnn():
     try:
         importlib.import_module("ttnn")
-    except ImportError:
+    except Exception:
+        return False
+    return True
+
+
+def platform_plugin():
+    if not _has_ttnn():
         return None
     return "vllm_tt_plugin.platform.TTPlatform"
 
 
 def register():
-    from vllm import ModelRegistry
+    if _has_ttnn():
+        from vllm_tt_plugin.platform import register_tt_models
 
-    ModelRegistry.register_model("TTLlamaForCausalLM", "models.tt_transformers.tt.generator_vllm:LlamaForCausalLM")
+        register_tt_models()

@@ -1,0 +1,5 @@
+TILE = 32
+
+
+def whole_tiles(count):
+    return -(-count // TILE) * TILE
