@@ -4,7 +4,7 @@ Why: an unknown name means "every chip". On a host with several, MESH_DEVICE=P15
     a one-chip mesh, which times out in router sync. The lookup's layout differs between trees, so this
     edits the syntax tree.
 Upstream: commit 0208acf93b80550ec91e94f2d612955fb805d484 has P150, P300, P150x4 and BHGLX.
-File: models/tt_transformers/conftest.py
+Any-Of: models/tt_transformers/conftest.py models/ttt_compat/conftest.py
 Optional: yes
 """
 

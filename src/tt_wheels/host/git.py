@@ -102,7 +102,9 @@ def check_out(
     git(runner, clone, "init", "--quiet")
     git(runner, clone, "config", "remote.origin.url", url)
     if folders:
-        git(runner, clone, "sparse-checkout", "set", "--cone", "--", *folders)
+        # git 2.34 takes `set --cone` for a pattern, and then leaves out the files of the top folder.
+        git(runner, clone, "sparse-checkout", "init", "--cone")
+        git(runner, clone, "sparse-checkout", "set", "--", *folders)
     if not ask(clone, "for-each-ref", f"refs/fetched/{commit}*"):
         # A fetch can have no deadline, so first see that the host answers.
         _remote(runner, clone, url, commit, "ls-remote", "origin", "HEAD", timeout=_ANSWER_SECONDS)

@@ -245,7 +245,7 @@ class Recipe(Table):
     requirements_file: SourcePath | None = None
     """Where the source lists its requirements, if not in pyproject.toml."""
     imports: list[str] = []
-    """Modules that the smoke test imports. By default, the wheel's top-level ones."""
+    """Modules that the smoke test imports; a glob must match one or more. By default, the wheel's top-level ones."""
     imports_need: list[Name] = []
     """Wheels that those modules use without requiring them. In a set that lacks one, the modules are not tried."""
     edit: list[Edit] = []

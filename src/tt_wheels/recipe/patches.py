@@ -14,7 +14,7 @@ from tt_wheels.host.process import Runner
 
 SUFFIXES = (".patch", ".diff", ".py")
 _DIFF_START = re.compile(rb"(?m)^(diff --git |--- .*\n\+\+\+ )")
-_HEADER = re.compile(r'(?mi)^(?:#\s*|""")?(File|Versions|Optional|Affects|Build-Without):[ \t]*(.*?)(?:""")?\s*$')
+_HEADER = re.compile(r'(?mi)^(?:#\s*|""")?(File|Any-Of|Versions|Optional|Affects|Build-Without):[ \t]*(.*?)(?:""")?\s*$')
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Patch:
     content: bytes
     """As a clean file would hold it."""
     files: tuple[str, ...]
+    one_file_is_enough: bool
     versions: str
     optional: bool
     only_affects_build: bool
@@ -75,7 +76,12 @@ def read_patch(path: Path) -> Patch:
             "Save it as UTF-8 with LF or CRLF line ends; `git diff --no-color --output=FILE` writes a diff so.",
         )
     header = {key.lower(): value for key, value in _HEADER.findall(content[: start.start()].decode(errors="replace"))}
-    files = header.get("file", "").split() if path.suffix == ".py" else _files_of_diff(path, content)
+    if "file" in header and "any-of" in header:
+        raise BadInput(f"{path} has both `File:` and `Any-Of:`", "Keep one, or make two patches of it.")
+    if path.suffix == ".py":
+        files = header.get("file", header.get("any-of", "")).split()
+    else:
+        files = _files_of_diff(path, content)
     if not files or any(name.startswith("/") or ".." in name.split("/") for name in files):
         raise BadInput(f"{path} must name files inside the source", "A .py patch names its own with `File: PATH`.")
     try:
@@ -86,6 +92,7 @@ def read_patch(path: Path) -> Patch:
         path,
         content,
         tuple(dict.fromkeys(files)),
+        one_file_is_enough="any-of" in header,
         versions=header.get("versions", ""),
         optional=header.get("optional", "").lower() in ("yes", "true"),
         only_affects_build=header.get("affects", "").lower() == "build",

@@ -38,12 +38,18 @@ def _run_program(patch: Patch, tree: Path) -> str:
         raise BadInput(
             f"{patch.path} cannot be loaded: {error!r}", "It must define edit(source: bytes) -> bytes."
         ) from None
-    try:
-        edited = {name: edit((tree / name).read_bytes()) for name in patch.files}
-    except FileNotFoundError:
-        return f"there is no {', '.join(patch.files)}"
-    except Exception as error:
-        return f"{', '.join(patch.files)}: {error}"
+    edited = {}
+    misfits = []
+    for name in patch.files:
+        try:
+            edited[name] = edit((tree / name).read_bytes())
+        except FileNotFoundError:
+            misfits.append(f"there is no {name}")
+        except Exception as error:
+            misfits.append(f"{name}: {error}")
+    is_enough = patch.one_file_is_enough and edited
+    if misfits and not is_enough:
+        return "; ".join(misfits)
     for name, content in edited.items():
         if content != (tree / name).read_bytes():
             (tree / name).write_bytes(content)

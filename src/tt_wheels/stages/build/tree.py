@@ -7,7 +7,17 @@ from tt_wheels.globs import matches_any
 from tt_wheels.host.files import emptied, files_under
 from tt_wheels.recipe.model import Tree
 from tt_wheels.stages.build.workspace import Workspace
+from tt_wheels.stages.fetch.mirror import licence_files
+from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.metadata import new_wheel
+
+
+def _add_licences(wheel: Wheel, source: Path) -> None:
+    """As PEP 639 lays them out."""
+    metadata = f"{wheel.dist_info}/METADATA"
+    for name in licence_files(source):
+        wheel.put(f"{wheel.dist_info}/licenses/{name}", source / name)
+        wheel.put(metadata, wheel.read(metadata) + f"License-File: {name}\n".encode())
 
 
 def pack(space: Workspace, tree: Tree) -> Path:
@@ -22,6 +32,5 @@ def pack(space: Workspace, tree: Tree) -> Path:
                 if not (space.tree / name).resolve().is_relative_to(space.tree.resolve()):
                     raise Failed(f"{name} links to a file outside {job.origin}", "Add it to the recipe's `exclude`.")
                 wheel.put(name, space.tree / name)
-        for licence in filter(Path.is_file, [*space.tree.glob("LICENSE*"), *space.tree.glob("NOTICE*")]):
-            wheel.put(f"{wheel.dist_info}/licenses/{licence.name}", licence)
+        _add_licences(wheel, space.tree)
         return wheel.save(emptied(space.scratch))

@@ -32,6 +32,13 @@ def _folders(job: Job) -> list[str]:
     return job.recipe.tree.folders if job.recipe.tree else []
 
 
+def _files(job: Job, folder: Path) -> list[str]:
+    names = mirror.list_files(folder, _folders(job))
+    if job.recipe.tree:
+        names = sorted({*names, *mirror.licence_files(folder)})
+    return names
+
+
 def identify(shelf: Shelf, job: Job) -> Found:
     """Needs no network for a release, a tag or a commit that was seen before."""
     origin = job.origin
@@ -64,10 +71,11 @@ def identify(shelf: Shelf, job: Job) -> Found:
         raise BadInput(f"the source of {job.name}, {path}, does not exist", "Check `path` in its recipe.")
     if (path / ".git").exists() and not (opened := git.git(Runner(), path, "rev-parse", check=False)).ok:
         raise opened.failure(f"git cannot read {path}, so its commit is unknown.")
-    state: dict[str, object] = {"sha256": mirror.digest(path, mirror.list_files(path, _folders(job)))}
+    state: dict[str, object] = {"sha256": mirror.digest(path, _files(job, path))}
     if git.ask(path, "ls-files", "--", *_folders(job)):
         state["commit"] = git.ask(path, "rev-parse", "--verify", "--quiet", "HEAD")
-        state["dirty"] = bool(git.ask(path, "status", "--porcelain", "--", *_folders(job) or ["."]))
+        used = [*_folders(job), *mirror.licence_files(path)] if job.recipe.tree else ["."]
+        state["dirty"] = bool(git.ask(path, "status", "--porcelain", "--", *used))
     return Found(_with_version(job, record.model_copy(update=state), path))
 
 
@@ -130,7 +138,7 @@ def lay_out(runner: Runner, shelf: Shelf, job: Job, found: Found, tree: Path) ->
         os.utime(pristine)
         record = _with_version(job, record.model_copy(update={"commit": commit}), pristine)
     patched = [name for patch in job.patches for name in patch.files]
-    mirror.mirror(pristine, mirror.list_files(pristine, _folders(job)), tree, also_owned=patched)
+    mirror.mirror(pristine, _files(job, pristine), tree, also_owned=patched)
     if record.commit and not job.recipe.tree and (pristine / ".git").exists():
         _give_history(runner, pristine, record.commit, tree)
     os.utime(tree)
