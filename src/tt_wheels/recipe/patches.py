@@ -14,7 +14,9 @@ from tt_wheels.host.process import Runner
 
 SUFFIXES = (".patch", ".diff", ".py")
 _DIFF_START = re.compile(rb"(?m)^(diff --git |--- .*\n\+\+\+ )")
-_HEADER = re.compile(r'(?mi)^(?:#\s*|""")?(File|Any-Of|Versions|Optional|Affects|Build-Without):[ \t]*(.*?)(?:""")?\s*$')
+_HEADER = re.compile(
+    r'(?mi)^(?:#\s*|""")?(File|Any-Of|Versions|Optional|Affects|Build-Without):[ \t]*(.*?)(?:""")?\s*$'
+)
 
 
 @dataclass(frozen=True)
