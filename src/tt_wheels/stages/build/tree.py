@@ -5,9 +5,9 @@ from pathlib import Path
 from tt_wheels.errors import Failed
 from tt_wheels.globs import matches_any
 from tt_wheels.host.files import emptied, files_under
+from tt_wheels.recipe.licences import licence_files
 from tt_wheels.recipe.model import Tree
 from tt_wheels.stages.build.workspace import Workspace
-from tt_wheels.stages.fetch.mirror import licence_files
 from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.metadata import new_wheel
 

@@ -15,6 +15,7 @@ from tt_wheels.host.files import digest_of, emptied, sha256_of
 from tt_wheels.host.process import Runner
 from tt_wheels.host.pyproject import project_table
 from tt_wheels.host.redact import redact
+from tt_wheels.recipe.licences import licence_files
 from tt_wheels.recipe.plan import Job
 from tt_wheels.records import Fetched
 from tt_wheels.stages.fetch import mirror
@@ -35,7 +36,7 @@ def _folders(job: Job) -> list[str]:
 def _files(job: Job, folder: Path) -> list[str]:
     names = mirror.list_files(folder, _folders(job))
     if job.recipe.tree:
-        names = sorted({*names, *mirror.licence_files(folder)})
+        names = sorted({*names, *licence_files(folder)})
     return names
 
 
@@ -74,7 +75,7 @@ def identify(shelf: Shelf, job: Job) -> Found:
     state: dict[str, object] = {"sha256": mirror.digest(path, _files(job, path))}
     if git.ask(path, "ls-files", "--", *_folders(job)):
         state["commit"] = git.ask(path, "rev-parse", "--verify", "--quiet", "HEAD")
-        used = [*_folders(job), *mirror.licence_files(path)] if job.recipe.tree else ["."]
+        used = [*_folders(job), *licence_files(path)] if job.recipe.tree else ["."]
         state["dirty"] = bool(git.ask(path, "status", "--porcelain", "--", *used))
     return Found(_with_version(job, record.model_copy(update=state), path))
 

@@ -28,12 +28,6 @@ def list_files(folder: Path, within: Sequence[str]) -> list[str]:
     return sorted(name for name in names if (folder / name).is_symlink() or (folder / name).is_file())
 
 
-def licence_files(folder: Path) -> list[str]:
-    """Those of the top folder, which cover the folders below it."""
-    found = [*folder.glob("LICEN[CS]E*"), *folder.glob("NOTICE*")]
-    return sorted(path.name for path in found if path.is_file())
-
-
 def _state(path: Path) -> object:
     return str(path.readlink()) if path.is_symlink() else [sha256_of(path), _is_executable(path)]
 
