@@ -7,17 +7,18 @@ from types import SimpleNamespace
 
 import pytest
 
-import card
-import host_probe
-from host_probe.cards import Host
 from support.sandbox import write_files
 from support.toys import TTNN
 from support.wheels import PURE, write_wheel
 from tt_wheels.errors import Failed, HostLacks
-from tt_wheels.stages.smoke.venv import ProbeFailed
+from tt_wheels.smoke.venv import ProbeFailed
+from tt_wheels.tenstorrent import device
+from tt_wheels.tenstorrent.cards import Host
+from tt_wheels.tenstorrent.hardware import HARDWARE
+from tt_wheels.tenstorrent.meshes import mesh_shape
 
-A, B = card.operands()
-EXPECTED = card.on_the_cpu(A, B)
+A, B = device.operands()
+EXPECTED = device.on_the_cpu(A, B)
 COMPILER = "opt/tenstorrent/sfpi/compiler/bin/riscv-tt-elf-g++"
 PCI = "sys/bus/pci/devices/0000:01:00.0"
 HEALTHY = {
@@ -44,8 +45,8 @@ def answer(change=lambda operation, matrix: matrix, chips=2):
 
 def test_right_results_pass_and_bfloat16_holds_them_exactly():
     assert all(bfloat16(value) == value for matrix in EXPECTED.values() for row in matrix for value in row)
-    card.judge(answer(), EXPECTED)
-    assert EXPECTED["matmul"][1][2] == sum(A[1][k] * B[k][2] for k in range(card.SIZE))
+    device.judge(answer(), EXPECTED)
+    assert EXPECTED["matmul"][1][2] == sum(A[1][k] * B[k][2] for k in range(device.SIZE))
 
 
 @pytest.mark.parametrize("operation", EXPECTED)
@@ -62,16 +63,16 @@ def test_right_results_pass_and_bfloat16_holds_them_exactly():
 )
 def test_wrong_results_on_any_chip_fail(operation, spoil, cause):
     with pytest.raises(Failed, match=f"chip 1: {operation} .*{cause}"):
-        card.judge(answer(lambda name, matrix: spoil(matrix) if name == operation else matrix), EXPECTED)
+        device.judge(answer(lambda name, matrix: spoil(matrix) if name == operation else matrix), EXPECTED)
 
 
 def test_a_silent_chip_fails():
     with pytest.raises(Failed, match="1 of 2 chips"):
-        card.judge(answer(chips=1), EXPECTED)
+        device.judge(answer(chips=1), EXPECTED)
 
 
 def test_mesh_names():
-    assert [card.mesh_shape(name) for name in (None, "p150x4", "BH-Galaxy", "2x4", "(1, 2)")] == [
+    assert [mesh_shape(name) for name in (None, "p150x4", "BH-Galaxy", "2x4", "(1, 2)")] == [
         None,
         (1, 4),
         (8, 4),
@@ -79,7 +80,7 @@ def test_mesh_names():
         (1, 2),
     ]
     with pytest.raises(Failed, match="P15 is unknown"):
-        card.mesh_shape("P15")
+        mesh_shape("P15")
 
 
 @pytest.mark.parametrize(
@@ -92,10 +93,12 @@ def test_mesh_names():
 )
 def test_a_hang_is_explained(output, kind, advice):
     def probe(*_, **__):
-        raise ProbeFailed("device", "open the mesh", SimpleNamespace(timed_out=True, tail=output, output=output))
+        raise ProbeFailed(
+            "device", "open the mesh", SimpleNamespace(timed_out=True, ending="", tail=output, output=output)
+        )
 
     with pytest.raises(kind) as caught:
-        card.compute(SimpleNamespace(probe=probe), {}, None)
+        device.compute(SimpleNamespace(probe=probe), {}, None)
     assert advice in f"{caught.value} {caught.value.next_step}"
 
 
@@ -145,7 +148,7 @@ def test_a_card_that_cannot_be_opened_is_a_lack(tmp_path, monkeypatch):
 
 
 def test_the_evidence_names_card_driver_and_firmware(tmp_path):
-    assert host_probe.describe(made_up(tmp_path).root) == {
+    assert HARDWARE.describe(made_up(tmp_path).root) == {
         "cards": ["p300c"],
         "driver": "2.5.0",
         "firmware": ["19.1.0.0"],
@@ -156,12 +159,12 @@ def test_the_evidence_names_card_driver_and_firmware(tmp_path):
 def test_missing_sfpi_or_a_busy_card_is_not_run(tmp_path, monkeypatch):
     smoke = SimpleNamespace(wheels={"ttnn": SimpleNamespace(path=ttnn_wheel(tmp_path))})
     with pytest.raises(HostLacks, match=r"SFPI 7\.72\.0.*curl"):
-        card.require_card(smoke, made_up(tmp_path, {COMPILER: None}))
+        device.require_card(smoke, made_up(tmp_path, {COMPILER: None}))
     busy = made_up(tmp_path, {"proc/driver/tenstorrent/0/pids": "4242\n"})
     with pytest.raises(HostLacks, match="busy with process 4242"):
-        card.require_card(smoke, busy)
+        device.require_card(smoke, busy)
     monkeypatch.setenv("TT_VISIBLE_DEVICES", "1")
-    card.require_card(smoke, busy)
+    device.require_card(smoke, busy)
 
 
 def test_no_mock_or_simulator_setting_reaches_a_card(tmp_path, monkeypatch):
@@ -173,7 +176,7 @@ def test_no_mock_or_simulator_setting_reaches_a_card(tmp_path, monkeypatch):
     ):
         monkeypatch.setenv(name, "0")
     venv = SimpleNamespace(site_packages=tmp_path, request=SimpleNamespace(options=SimpleNamespace(timeout=60)))
-    env = card.card_env(venv, made_up(tmp_path))
+    env = device.card_env(venv, made_up(tmp_path))
     assert {name for name in env if name.startswith("TT_")} == {
         "TT_VISIBLE_DEVICES",
         "TT_MESH_GRAPH_DESC_PATH",

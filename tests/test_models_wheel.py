@@ -91,3 +91,32 @@ def test_the_licence_and_the_notice_are_inside(toys, origin):
     assert metadata(toys).license_files == ["LICENSE", "NOTICE"]
     for name in ("LICENSE", "NOTICE"):
         assert dist_info(toys)[f"licenses/{name}"] == (toys.metal / name).read_bytes()
+
+
+def required(toys):
+    return [str(requirement) for requirement in metadata(toys).requires_dist]
+
+
+def test_a_release_requires_its_own_ttnn(toys):
+    toys.reach_github()
+    toys.release_ttnn("0.80.0")
+    toys.build("tt-metal-models")
+    assert required(toys) == ["ttnn==0.78.0"]
+    assert "ttnn-0.78.0" in (toys.house / "pylock.toml").read_text()
+    toys.build("ttnn")
+    assert "tt-metal-models" not in [each["name"] for each in toys.manifest()["missing"]]
+    toys.run("verify", "--rebuild")
+
+
+def test_a_mismatch_and_a_development_tree_take_any_ttnn(toys):
+    toys.reach_github()
+    toys.release_ttnn("0.80.0")
+    toys.build("ttnn", "tt-metal-models")
+    mismatch = ["--pin=ttnn=0.80.0", "--allow-mismatch"]
+    assert "Name tt-metal-models too" in toys.build("ttnn", *mismatch, code=1)
+    toys.build("ttnn", "tt-metal-models", *mismatch)
+    assert required(toys) == ["ttnn"]
+
+    toys.commit(toys.metal)
+    toys.build("ttnn", "tt-metal-models", "--pin=tt-metal-models=main")
+    assert required(toys) == ["ttnn"]

@@ -8,61 +8,21 @@ import subprocess
 import sys
 
 import pytest
-from packaging.utils import canonicalize_name
 
-import bench
-import card
-from mock_env import mock_env
-from quiet import PROBES, QUIET
-from server import DEFAULT_MODEL, Server, started
-from support.sandbox import PROJECT, Sandbox, write_files
+from support.real import ON_THE_REAL_SET
+from support.sandbox import PROJECT, write_files
 from support.servers import serving_model
-from support.wheels import members, uv, venv_with
+from support.wheels import members, venv_with
 from tt_wheels.errors import Failed
 from tt_wheels.host.process import Runner
-from tt_wheels.host.python import target_python
-from tt_wheels.stages.smoke.request import SmokeOptions, SmokeRequest, Subject
-from tt_wheels.stages.smoke.venv import Venv
+from tt_wheels.tenstorrent import bench, device
+from tt_wheels.tenstorrent.client import DEFAULT_MODEL, Client
+from tt_wheels.tenstorrent.environment import PROBES, QUIET
+from tt_wheels.tenstorrent.mock import mock_env
+from tt_wheels.tenstorrent.server import started
 
-pytestmark = [pytest.mark.real, pytest.mark.xdist_group("real set")]
+pytestmark = ON_THE_REAL_SET
 HAS_CARD = any(os.scandir("/dev/tenstorrent")) if os.access("/dev/tenstorrent", os.R_OK) else False
-
-
-@pytest.fixture(scope="module")
-def real(tmp_path_factory):
-    """The default run where github.com does not answer, and then the same with the miniatures in its place."""
-    box = Sandbox(tmp_path_factory.mktemp("real"))
-    box.partial = box.json("build", "--no-smoke")
-    box.redirect("https://github.com/tenstorrent/tt-metal", box.tt_metal().as_uri())
-    commit = box.commit(plugin := box.miniature("vllm-tt-plugin"))
-    box.redirect("https://github.com/tenstorrent/vllm-tt-plugin", plugin.as_uri())
-    mock = {"TT_METAL_MOCK_CLUSTER_DESC_PATH": str(PROJECT / "recipes/clusters/p150.yaml")}
-    box.report = box.json(
-        "build", f"--pin=vllm-tt-plugin={commit}", "--require=device", env=mock, code=0 if HAS_CARD else 3
-    )
-    return box
-
-
-@pytest.fixture(scope="module")
-def venv(real):
-    """Installed as the README says, and then given what `transformers serve` needs."""
-    wheels = {canonicalize_name(path.name.split("-")[0]): Subject(path=path) for path in real.house.glob("*.whl")}
-    scratch = write_files(real.root / "scratch", {".keep": ""})
-    made = Venv(
-        SmokeRequest(
-            wheels=wheels,
-            lock=None,
-            python=target_python().executable,
-            scratch=scratch,
-            logs=scratch,
-            options=SmokeOptions(),
-        )
-    )
-    made.install()
-    made.check_requirements()
-    uv("pip", "install", "--quiet", "--python", made.python, "accelerate", *real.house.glob("*.whl"))
-    yield made
-    shutil.rmtree(scratch)
 
 
 def test_the_default_run_skips_the_git_recipes_and_delivers_the_rest(real):
@@ -75,11 +35,11 @@ def test_the_default_run_skips_the_git_recipes_and_delivers_the_rest(real):
 
 
 def test_the_whole_set_passes_up_to_mock_and_a_mock_is_no_card(real):
-    levels = {level["level"]: level for level in real.report["levels"]}
+    levels = real.levels
     assert real.manifest()["complete"] and len(real.manifest()["wheels"]) == 5
     checks = [check for name in ("install", "import", "mock") for check in levels[name]["checks"]]
     assert {check["status"] for check in checks} == {"passed"}
-    assert {"vllm chooses TTPlatform", "P150 asks for one chip of four", "mesh opens[p300x2]"} < {
+    assert {"vllm chooses TTPlatform", "P150 asks for one chip of four", "operations find their kernels[n300]"} < {
         c["name"] for c in checks
     }
     assert (
@@ -117,41 +77,17 @@ def test_a_cold_build_by_an_installed_tt_wheels_gives_the_same_bytes(real, box):
         assert box.wheel(name).read_bytes() == real.wheel(name).read_bytes()
 
 
-def test_the_device_check_gets_as_far_as_the_mock_allows_and_fails(venv):
-    for cluster, shape in (("p150", None), ("p150x4", (1, 1))):
-        with pytest.raises(Failed, match="at: add") as caught:
-            card.compute(venv, mock_env(venv, cluster), shape)
-        assert "placeholder compiler" in caught.value.output
-
-
-def test_the_device_probe_calls_ttnn_as_the_wheel_declares(venv):
-    """The mock stops it at `add`. In graph capture, ttnn checks the arguments of the rest and runs no kernel."""
-    script = f"""
-import runpy
-def main(step, **arguments):
-    import ttnn
-    def capturing(name):
-        if name == "add":
-            ttnn.graph.begin_graph_capture(ttnn.graph.RunMode.NO_DISPATCH)
-        if name == "close the mesh":
-            ttnn.graph.end_graph_capture()
-    return runpy.run_path({str(PROBES / "device.py")!r})["main"](capturing, **arguments)
-"""
-    a, b = card.operands()
-    probe = write_files(venv.request.scratch, {"captured.py": script}) / "captured.py"
-    answer = venv.probe(probe, mock_env(venv, "p300"), shape=None, a=a, b=b)
-    assert (answer["devices"], answer["chips"]) == (2, 2) and [len(parts) for parts in answer["results"].values()] == [
-        2,
-        2,
-        2,
-    ]
-    with pytest.raises(Failed, match="copy returned only zeros"):
-        card.judge(answer, card.on_the_cpu(a, b))
+def test_the_device_check_runs_to_its_end_on_a_mock_and_fails(venv):
+    for cluster, shape, chips in (("p300", None, 2), ("p150x4", (1, 1), 1)):
+        with pytest.raises(Failed) as caught:
+            device.compute(venv, mock_env(venv, cluster), shape)
+        assert str(caught.value).count("returned only zeros") == 3 * chips
 
 
 def test_the_unpatched_conftest_would_fail_the_mock_check(venv, real):
+    conftest = "models.tt_transformers.conftest"
     env = {**mock_env(venv, "p150x4"), "MESH_DEVICE": "P150", "PYTHONPATH": str(real.root / "tt-metal")}
-    assert venv.probe(PROBES / "mesh_fixture.py", env) == {"mesh": 4, "fabric": "True"}
+    assert venv.probe(PROBES / "mesh_fixture.py", env, modules=[conftest]) == {conftest: {"mesh": 4, "fabric": "True"}}
     assert b'"P150"' in members(real.wheel("tt-metal-models"))["models/tt_transformers/conftest.py"]
 
 
@@ -186,4 +122,4 @@ def test_a_bench_whose_requests_are_refused_fails(venv):
     }
     with serving_model(model=DEFAULT_MODEL) as server, pytest.raises(Failed, match="only 0 of 5"):
         server.refuses_streams = True
-        bench.measure(venv, {**QUIET, **hub}, Server(server.url, None, 120), bench.Shape(input=8, output=2))
+        bench.measure(venv, {**QUIET, **hub}, Client(server.url, 120), DEFAULT_MODEL, bench.Shape(input=8, output=2))

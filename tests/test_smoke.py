@@ -6,13 +6,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from server import started
 from support.sandbox import CLOSED_PORT, processes_in, write_files
 from support.servers import serving_model
 from support.toys import TTNN
 from support.wheels import PURE, gcc, write_wheel
 from tt_wheels.errors import Failed
 from tt_wheels.host.process import Runner
+from tt_wheels.tenstorrent.server import started
 
 LOADS = "import ctypes, os\nfor name in {}: ctypes.CDLL(os.path.join(os.path.dirname(__file__), name))\n"
 
@@ -31,7 +31,7 @@ def test_a_plain_folder_gets_the_checks_that_fit_and_evidence(box):
     (stored,) = box.house.glob("evidence/*.json")
     assert list(json.loads(stored.read_text())["wheels"]) == ["demo-1.0-py3-none-any.whl"]
     junit = ElementTree.parse(stored.with_suffix(".xml"))
-    assert len(junit.findall("testsuite")) == 5 and len(junit.findall(".//skipped")) == 3
+    assert len(junit.findall("testsuite")) == 6 and len(junit.findall(".//skipped")) == 4
     assert {"cards", "driver", "firmware"} < {item.get("name") for item in junit.iter("property")}
     box.run("smoke", "--require=mock", code=3)
 

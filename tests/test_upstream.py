@@ -2,11 +2,16 @@
 
 import hashlib
 import shutil
+import tomllib
+
+import pytest
 
 from support.sandbox import snapshot, write_files
 from support.toys import PLUGIN, toy_project
 from support.wheels import members
 from tt_wheels.host.python import target_python
+from tt_wheels.wheel.metadata import requirements
+from tt_wheels.wheel.reader import read_metadata
 
 
 def test_pins_are_derived_from_the_new_release(toys):
@@ -19,6 +24,27 @@ def test_pins_are_derived_from_the_new_release(toys):
     assert toys.record("vllm")["holds"] == ["torch==2.14.0", "torchvision==0.26.0", "transformers<5.26,>=5.16.1"]
     metadata = next(data for name, data in members(toys.wheel("vllm")).items() if name.endswith("METADATA"))
     assert b"X-Unknown: kept" in metadata and b"Requires-Dist: opencv-python-headless>=4.11.0.86\n" in metadata
+
+
+@pytest.mark.parametrize(
+    ("script", "held", "torch"),
+    [
+        ("", ["torch==2.14.0", "torchvision==0.26.0"], "2.14.0"),
+        ("uv pip install torchvision==0.26.0", ["torch==2.14.0", "torchvision==0.26.0"], "2.14.0"),
+        ("uv pip install --no-deps \\\n    torchvision==0.25.0  # not torch==9", ["torchvision==0.25.0"], "2.11.0"),
+        ("uv pip install torch==2.11.0+cpu torchvision==0.26.0", ["torch==2.11.0", "torchvision==0.26.0"], "2.11.0"),
+    ],
+    ids=["none", "the same", "torchvision alone", "both"],
+)
+def test_the_torch_pair_that_the_plugin_names_is_held(toys, script, held, torch):
+    toys.release_vllm("0.32.0", {"requirements/cuda.txt": "torch==2.14.0\ntorchvision==0.26.0\n"})
+    write_files(toys.plugin, {"docs/install-vllm-tt.sh": f"{script}\nuv pip install vllm==0.32.0\n"})
+    output = toys.build("vllm", "vllm-tt-plugin", "--pin=vllm=0.32.0", "--source=vllm-tt-plugin=plugin")
+    assert "does not name torch" not in output
+    required = requirements(read_metadata(toys.wheel("tt-serving-stack")))
+    assert [line for line in required if line.startswith("torch")] == held
+    locked = tomllib.loads((toys.house / "pylock.toml").read_text())["packages"]
+    assert [package["version"] for package in locked if package["name"] == "torch"] == [torch]
 
 
 def test_a_version_that_does_not_exist_is_refused_with_its_neighbours(toys):

@@ -4,10 +4,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from tt_wheels.levels import LADDER, Level
 from tt_wheels.wheel.sbom import Vendored
 
-Level = Literal["install", "import", "mock", "device", "serve"]
 Status = Literal["passed", "failed", "not run"]
+BenchRow = dict[str, Any]
 NOT_ASKED_FOR = "not asked for"
 
 
@@ -144,6 +145,13 @@ class LevelResult(Record):
     reason: str = ""
     seconds: float = 0
     checks: list[Check] = []
+    notes: list[str] = []
+    """What the checks found out, beside passing or failing."""
+    warnings: list[str] = []
+
+
+def in_ladder_order(levels: list[LevelResult]) -> list[LevelResult]:
+    return sorted(levels, key=lambda result: LADDER.index(result.level))
 
 
 class Evidence(Record):
@@ -154,7 +162,7 @@ class Evidence(Record):
     url: str | None = None
     host: dict[str, Any]
     levels: list[LevelResult]
-    bench: list[dict[str, Any]] = []
+    bench: list[BenchRow] = []
 
 
 class Diagnosis(Record):

@@ -53,6 +53,7 @@ DEPENDENCIES = {
     ("torch", "2.11.0"): [],
     ("torch", "2.14.0"): [],
     ("torchvision", "0.26.0"): [],
+    ("torchvision", "0.25.0"): ["torch==2.11.0"],
     ("transformers", "5.12.1"): [],
     ("transformers", "5.20.0"): [],
 }

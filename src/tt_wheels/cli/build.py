@@ -11,22 +11,23 @@ from uv import find_uv_bin
 
 from tt_wheels.cli.console import json_option, megabytes, say, say_json, say_table
 from tt_wheels.cli.journal import ConsoleJournal
+from tt_wheels.cli.levels import show_levels, smoke_summary
 from tt_wheels.cli.options import FOLDER, check_levels, recipes_option, require_option, up_to_option
-from tt_wheels.cli.smoke import show_levels
 from tt_wheels.host.cache import Shelf, cache_root
 from tt_wheels.host.journal import Journal
 from tt_wheels.host.python import target_python
+from tt_wheels.levels import Level
 from tt_wheels.pipeline import build as pipeline
 from tt_wheels.recipe.book import load
 from tt_wheels.recipe.plan import Choices, Route
-from tt_wheels.records import Level, LevelResult
+from tt_wheels.records import LevelResult
 from tt_wheels.release import evidence
 from tt_wheels.release.lock import PYLOCK
 from tt_wheels.release.manifest import Manifest
+from tt_wheels.smoke.request import SmokeOptions
 from tt_wheels.stages.build import preflight
 from tt_wheels.stages.build.compile import job_count
 from tt_wheels.stages.build.workspace import Tuning, Workspace
-from tt_wheels.stages.smoke.request import SmokeOptions
 
 
 def _dry_run(request: pipeline.Request, journal: Journal, as_json: bool) -> None:
@@ -56,11 +57,6 @@ def _dry_run(request: pipeline.Request, journal: Journal, as_json: bool) -> None
         say(f"then: audit, lock{', smoke test' * bool(request.smoke)}, and deliver to {request.wheelhouse}")
 
 
-def _smoke_result(levels: list[LevelResult]) -> str:
-    failed, passed = ([r.level for r in levels if r.status == status] for status in ("failed", "passed"))
-    return f"FAILED at {failed[0]}" if failed else f"passed up to {passed[-1]}" if passed else "not run"
-
-
 def _uv_to_type() -> str:
     """Under nox our own uv is on PATH, but it will not be in the user's shell."""
     ours = Path(find_uv_bin())
@@ -71,7 +67,7 @@ def _uv_to_type() -> str:
 
 
 def _show(manifest: Manifest, levels: list[LevelResult], request: pipeline.Request) -> None:
-    rows = [(w.file, megabytes(w.size), f"{w.route}: {w.how}", _smoke_result(levels)) for w in manifest.wheels]
+    rows = [(w.file, megabytes(w.size), f"{w.route}: {w.how}", smoke_summary(levels)) for w in manifest.wheels]
     say()
     say_table([("wheel", "size", "route", "smoke"), *rows])
     for wheel in manifest.wheels:
@@ -137,14 +133,18 @@ def _route(**flags: bool) -> Route:
 )
 @click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
 @json_option
-def build(wheel_dir: Path, require: Level | None, no_smoke: bool, dry_run: bool, as_json: bool, **given: Any) -> None:
+def build(
+    wheel_dir: Path, required: tuple[Level, ...], no_smoke: bool, dry_run: bool, as_json: bool, **given: Any
+) -> None:
     """Fetch, patch, build, repair, audit, lock and smoke-test the wheels."""
-    if require and no_smoke:
+    if required and no_smoke:
         raise click.UsageError("--require needs the smoke test, which --no-smoke leaves out")
-    check_levels(require, given["up_to"])
+    check_levels(required, given["up_to"])
     route = _route(**{flag: given[flag] for flag in ("from_source", "prebuilt", "container")})
     in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
-    options = SmokeOptions(mesh=os.environ.get("MESH_DEVICE"), serve=require == "serve", up_to=given["up_to"])
+    options = SmokeOptions(
+        up_to=given["up_to"], settings={"mesh": os.environ.get("MESH_DEVICE"), "serve": "serve" in required}
+    )
     request = pipeline.Request(
         book=load(given["own_folders"]),
         wheelhouse=wheel_dir,
@@ -170,4 +170,4 @@ def build(wheel_dir: Path, require: Level | None, no_smoke: bool, dry_run: bool,
     else:
         _show(manifest, levels, request)
     if result:
-        evidence.demand(levels, require, journal.logs)
+        evidence.demand(levels, required, journal.logs)

@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+
+from tt_wheels.levels import LADDER, Level
 
 
 class UserPath(click.Path):
@@ -15,7 +18,7 @@ class UserPath(click.Path):
 
 FOLDER, EXISTING_FOLDER = UserPath(file_okay=False), UserPath(exists=True, file_okay=False, resolve_path=True)
 FILE = UserPath(exists=True, dir_okay=False)
-LEVEL = click.Choice(["install", "import", "mock", "device", "serve"])
+LEVEL = click.Choice(LADDER)
 
 wheelhouse_argument = click.argument("folder", metavar="[DIR]", type=FOLDER, default="wheelhouse")
 recipes_option = click.option(
@@ -26,7 +29,13 @@ recipes_option = click.option(
     envvar="TT_WHEELS_RECIPES",
     help="A folder of your own recipes and patches, on top of the shipped ones.",
 )
-require_option = click.option("--require", type=LEVEL, help="Exit 3 if this smoke level cannot be run.")
+require_option = click.option(
+    "--require",
+    "required",
+    type=LEVEL,
+    multiple=True,
+    help="Exit 3 if this smoke level cannot be run, and 1 if it fails. May be repeated.",
+)
 up_to_option = click.option(
     "--up-to", type=LEVEL, default="serve", envvar="TT_WHEELS_UP_TO", help="Run no smoke level above this one."
 )
@@ -35,6 +44,7 @@ exclude_option = click.option(
 )
 
 
-def check_levels(require: str | None, up_to: str) -> None:
-    if require and LEVEL.choices.index(require) > LEVEL.choices.index(up_to):
-        raise click.UsageError(f"--require {require} is above --up-to {up_to}")
+def check_levels(required: Sequence[Level], up_to: Level) -> None:
+    for level in required:
+        if LADDER.index(level) > LADDER.index(up_to):
+            raise click.UsageError(f"--require {level} is above --up-to {up_to}")

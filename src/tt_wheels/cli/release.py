@@ -6,13 +6,13 @@ import click
 
 from tt_wheels.cli.console import json_option, megabytes, say, say_json
 from tt_wheels.cli.journal import ConsoleJournal
+from tt_wheels.cli.levels import show_levels
 from tt_wheels.cli.options import FOLDER, LEVEL, UserPath, recipes_option, wheelhouse_argument
-from tt_wheels.cli.smoke import show_levels
 from tt_wheels.errors import Failed
 from tt_wheels.host.cache import scratch_folder
+from tt_wheels.levels import Level
 from tt_wheels.pipeline.rebuild import rebuild as build_again
 from tt_wheels.recipe.book import load
-from tt_wheels.records import Level
 from tt_wheels.release import diff as differences
 from tt_wheels.release import publish as publishing
 from tt_wheels.release import verify as verifying
@@ -98,7 +98,15 @@ def index(folder: Path, output: Path) -> None:
 @click.option("--hf", metavar="OWNER/NAME", help="Publish to wheels/ in a Hugging Face repository.")
 @click.option("--github", metavar="OWNER/NAME", help="Publish as a GitHub release, with gh.")
 @click.option("--tag", help="The existing tag of that release.")
-@click.option("--require", type=LEVEL, default="device", show_default=True, help="The level that must have passed.")
+@click.option(
+    "--require",
+    "required",
+    type=LEVEL,
+    multiple=True,
+    default=["device"],
+    show_default=True,
+    help="A level that must have passed. May be repeated.",
+)
 @click.option(
     "--allow-private-index",
     is_flag=True,
@@ -113,7 +121,7 @@ def publish(
     hf: str | None,
     github: str | None,
     tag: str | None,
-    require: Level,
+    required: tuple[Level, ...],
     allow_private_index: bool,
     dry_run: bool,
     as_json: bool,
@@ -125,7 +133,7 @@ def publish(
         raise click.UsageError("--github and --tag go together")
     journal, places = ConsoleJournal(), []
     with Wheelhouse.opened(folder, journal) as house:
-        release = publishing.admit(house, require, allow_private_index=allow_private_index)
+        release = publishing.admit(house, required, allow_private_index=allow_private_index)
         if target:
             places.append(str(target))
             if not dry_run:

@@ -3,12 +3,12 @@
 import contextlib
 import os
 from pathlib import Path
-from typing import Any
 
 import click
 
-from tt_wheels.cli.console import json_option, say, say_json, say_table
+from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.journal import ConsoleJournal
+from tt_wheels.cli.levels import show_bench, show_levels
 from tt_wheels.cli.options import (
     FILE,
     FOLDER,
@@ -19,41 +19,27 @@ from tt_wheels.cli.options import (
     wheelhouse_argument,
 )
 from tt_wheels.errors import BadInput
+from tt_wheels.levels import Level
 from tt_wheels.pipeline import smoke as pipeline
 from tt_wheels.recipe.book import load
-from tt_wheels.records import Level, LevelResult
+from tt_wheels.records import Evidence
 from tt_wheels.release import evidence
 from tt_wheels.release.wheelhouse import Wheelhouse
-from tt_wheels.stages.smoke.request import DEFAULT_TIMEOUT, SmokeOptions
+from tt_wheels.smoke.request import DEFAULT_TIMEOUT, SmokeOptions
 
 
-def show_levels(levels: list[LevelResult]) -> None:
-    rows: list[tuple[str, str]] = []
-    for result in levels:
-        passed = sum(check.status == "passed" for check in result.checks)
-        detail = f": {result.reason}" if result.reason else f" ({passed} checks, {result.seconds:.0f} s)"
-        rows.append((result.level, result.status + detail))
-        if result.status == "passed":
-            rows += [("", f"not run: {c.name}: {c.reason}") for c in result.checks if c.status == "not run"]
-    say_table(rows)
-
-
-def _show_bench(rows: list[dict[str, Any]]) -> None:
-    def cell(row: dict[str, Any], key: str) -> str:
-        return f"{row[key]:.1f}" + (
-            f" (published {row['reference'][key]})" if key in (row.get("reference") or {}) else ""
-        )
-
-    table = [("tokens in/out", "concurrency", "median TTFT ms", "median TPOT ms", "tokens/s")]
-    for row in rows:
-        figures = (
-            [f"not run: {row['not_run']}", "", ""]
-            if "not_run" in row
-            else [cell(row, k) for k in ("ttft_ms", "tpot_ms", "tokens_per_s")]
-        )
-        table.append((f"{row['input']}/{row['output']}", str(row["concurrency"]), figures[0], figures[1], figures[2]))
+def _show(result: Evidence, file: Path) -> None:
+    levels = result.levels
+    if result.url:
+        levels = [level for level in levels if level.level == "serve"]
+    show_levels(levels)
+    if result.bench:
+        say()
+        show_bench(result.bench)
     say()
-    say_table(table)
+    if result.url:
+        say(f"This tested the server at {result.url}, and proves nothing of any wheel.")
+    say(f"evidence: {file}")
 
 
 @click.command()
@@ -74,19 +60,37 @@ def _show_bench(rows: list[dict[str, Any]]) -> None:
 @json_option
 def smoke(
     folder: Path,
-    require: Level | None,
+    required: tuple[Level, ...],
+    up_to: Level,
+    mesh: str | None,
+    serve: bool,
+    model: str | None,
+    url: str | None,
+    bench: bool,
+    shapes: Path | None,
+    timeout: float,
     evidence_folder: Path | None,
     own_folders: tuple[Path, ...],
     as_json: bool,
-    **chosen: Any,
 ) -> None:
     """Install a folder of wheels in a fresh venv, and test it as far as this host allows."""
-    check_levels(require, chosen["up_to"])
-    chosen["serve"] = chosen["serve"] or chosen["bench"] or bool(chosen["model"]) or require == "serve"
-    options, journal, book = SmokeOptions(**chosen), ConsoleJournal(), load(own_folders)
-    if options.url and not options.url.startswith(("http://", "https://")):
-        raise BadInput(f"--url {options.url} is not an HTTP address", "Write it as http://127.0.0.1:8000.")
-    uses_wheels = not options.url or options.bench
+    check_levels(required, up_to)
+    if url and not url.startswith(("http://", "https://")):
+        raise BadInput(f"--url {url} is not an HTTP address", "Write it as http://127.0.0.1:8000.")
+    options = SmokeOptions(
+        up_to=up_to,
+        timeout=timeout,
+        url=url,
+        settings={
+            "mesh": mesh,
+            "serve": serve or bench or bool(model) or "serve" in required,
+            "model": model,
+            "bench": bench,
+            "shapes": str(shapes) if shapes else None,
+        },
+    )
+    journal, book = ConsoleJournal(), load(own_folders)
+    uses_wheels = not url or bench
     if not evidence_folder and folder.is_dir() and not os.access(folder, os.W_OK):
         raise BadInput(f"{folder} is read-only, so the evidence cannot go there", "Name a place with --evidence.")
     with Wheelhouse.opened(folder, journal) if uses_wheels else contextlib.nullcontext() as house:
@@ -97,9 +101,5 @@ def smoke(
     if as_json:
         say_json(**dict(result), file=file)
     else:
-        show_levels([level for level in result.levels if level.level == "serve" or not options.url])
-        if result.bench:
-            _show_bench(result.bench)
-        say(f"\nThis tested the server at {result.url}, and proves nothing of any wheel." * bool(result.url))
-        say(f"evidence: {file}")
-    evidence.demand(result.levels, require, journal.logs)
+        _show(result, file)
+    evidence.demand(result.levels, required, journal.logs)

@@ -36,7 +36,7 @@ def new_log_folder() -> Path:
 def code_digest() -> str:
     package = Path(__file__).parents[1]
     return digest_of(
-        [sha256_of(path) for path in sorted(package.rglob("*.py")) if package / "shipped" not in path.parents]
+        [sha256_of(path) for path in sorted(package.rglob("*.py")) if package / "data" not in path.parents]
     )
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 GRACE_SECONDS = 8
 
 
-def _members(session: int) -> list[int]:
+def members(session: int) -> list[int]:
     found = []
     for entry in Path("/proc").iterdir():
         with contextlib.suppress(OSError):
@@ -31,7 +31,7 @@ def end_session(session: int) -> None:
         signalled: set[int] = set()
         deadline = time.monotonic() + GRACE_SECONDS
         while time.monotonic() < deadline:
-            alive = set(_members(session))
+            alive = set(members(session))
             if not alive:
                 return
             for pid in alive - signalled:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from tt_wheels import hardware
 from tt_wheels.host.cache import Shelf, code_digest
 from tt_wheels.host.files import files_under, link_or_copy, sha256_of
 from tt_wheels.host.python import MINOR
 from tt_wheels.host.settings import indexes
-from tt_wheels.recipe.book import host_probe
+from tt_wheels.recipe.holds import settle
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.records import WheelRecord
 from tt_wheels.release import lock
@@ -25,7 +26,8 @@ WRITTEN = (MANIFEST, SUMS, lock.PYLOCK, lock.REQUIREMENTS, SBOM, CONTAINERFILE)
 
 
 def make_stack(name: str, recipe: Recipe, wheels: Sequence[WheelRecord], out: Path) -> WheelRecord:
-    requires = [f"{wheel.name}=={wheel.version}" for wheel in wheels] + [h for wheel in wheels for h in wheel.holds]
+    held = settle([(Recipe.model_validate(wheel.recipe).hold, wheel.holds) for wheel in wheels])
+    requires = {f"{wheel.name}=={wheel.version}" for wheel in wheels}.union(*held)
     with new_wheel(name, "1", recipe.summary, sorted(requires)) as new:
         amend.stamp(new, recipe.local_version, None)
         file = new.save(out)
@@ -73,7 +75,7 @@ def describe(
         link_or_copy(file, staging / lock.DEPENDENCIES / file.name)
     (staging / SBOM).write_text(set_sbom(wheels, (staging / lock.PYLOCK).read_text()))
     paths = [staging / name for name in names]
-    if containerfile := host_probe().containerfile(paths):
+    if containerfile := hardware.load("tenstorrent").containerfile(paths):
         (staging / CONTAINERFILE).write_text(containerfile)
     return Manifest(
         complete=not missing,
@@ -83,5 +85,5 @@ def describe(
         files={name: sha256_of(staging / name) for name in files_under(staging) if name not in names},
         tools={"tt-wheels": version("tt-wheels"), "tt-wheels code": code_digest(), "uv": version("uv")},
         private_indexes=private,
-        host_needs=host_probe().needs(paths),
+        host_needs=hardware.load("tenstorrent").needs(paths),
     )

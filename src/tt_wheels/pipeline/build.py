@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -20,14 +20,16 @@ from tt_wheels.pipeline import assemble, mix
 from tt_wheels.pipeline.one_wheel import OneWheel
 from tt_wheels.pipeline.smoke import smoke
 from tt_wheels.recipe.book import Book, known_name
+from tt_wheels.recipe.holds import settle
+from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.plan import Choices, Job, plan
 from tt_wheels.records import Evidence, WheelRecord
 from tt_wheels.release import evidence
 from tt_wheels.release.manifest import Manifest, Skipped
 from tt_wheels.release.wheelhouse import Wheelhouse
+from tt_wheels.smoke.request import SmokeOptions
 from tt_wheels.stages.amend import edit_requirements
 from tt_wheels.stages.build.workspace import Tuning
-from tt_wheels.stages.smoke.request import SmokeOptions
 from tt_wheels.wheel.metadata import requirements
 from tt_wheels.wheel.reader import read_metadata
 
@@ -128,7 +130,7 @@ def _kept(
 
 def _check_mix(
     request: Request, runs: list[OneWheel], kept: list[WheelRecord], house: Wheelhouse, shelf: Shelf
-) -> None:
+) -> list[mix.Part]:
     parts = []
     for run in runs:
         found, name = run.prepare(), run.job.name
@@ -144,9 +146,13 @@ def _check_mix(
         )
         source, version = wheel.recipe.get("source", wheel.name), Version(wheel.version).public
         parts.append(mix.Part(wheel.name, source, version, exact, needs, wheel.holds, wheel.expects))
+    recipes = [run.job.recipe for run in runs] + [Recipe.model_validate(wheel.recipe) for wheel in kept]
+    held = settle([(recipe.hold, part.holds) for recipe, part in zip(recipes, parts, strict=True)])
+    parts = [replace(part, holds=holds) for part, holds in zip(parts, held, strict=True)]
     certain, doubtful = mix.mismatches(parts)
     if certain and not request.allow_mismatch:
         raise Failed("\n".join(certain), "--allow-mismatch builds it regardless.")
+    mix.refuse_broken_ties(parts[len(runs) :], parts)
     for text in certain + doubtful:
         shelf.journal.warn(text)
 
@@ -158,6 +164,7 @@ def _check_mix(
     inputs = {"parts": [asdict(part) for part in sorted(parts, key=lambda p: p.name)], "indexes": indexes().locations}
     with shelf.locked():
         shelf.stage("mix", inputs, bool, check)
+    return parts
 
 
 def _missing(every_job: list[Job], wheels: list[WheelRecord], skipped: list[Skipped]) -> list[Skipped]:
@@ -172,10 +179,13 @@ def _missing(every_job: list[Job], wheels: list[WheelRecord], skipped: list[Skip
     return missing
 
 
-def _stage_wheels(runs: list[OneWheel], house: Wheelhouse, staging: Path, journal: Journal) -> list[WheelRecord]:
+def _stage_wheels(
+    runs: list[OneWheel], parts: list[mix.Part], house: Wheelhouse, staging: Path, journal: Journal
+) -> list[WheelRecord]:
     records = []
     for run in sorted(runs, key=lambda run: run.job.compiles):  # what is quick fails before what takes hours
-        record, file = run.make()
+        part = next(part for part in parts if part.name == run.job.name)
+        record, file = run.make(mix.ties(part, run.job.recipe, parts))
         if house.holds(record):
             link_or_copy(house.folder / record.file, staging / record.file)
         else:  # a copy, not a link: a change to the wheelhouse must not reach the cache
@@ -203,8 +213,9 @@ def build(request: Request, journal: Journal) -> tuple[Manifest, Evidence | None
                 raise HostLacks(
                     "there is no wheel to deliver", "Check the network, or give local copies with --source."
                 )
-            _check_mix(request, runs, kept, house, shelf)
-            wheels = sorted([*kept, *_stage_wheels(runs, house, staging, journal)], key=lambda wheel: wheel.name)
+            parts = _check_mix(request, runs, kept, house, shelf)
+            built = _stage_wheels(runs, parts, house, staging, journal)
+            wheels = sorted([*kept, *built], key=lambda wheel: wheel.name)
         for wheel in kept:
             link_or_copy(house.folder / wheel.file, staging / wheel.file)
         missing = _missing(every_job, wheels, skipped)
@@ -221,7 +232,7 @@ def build(request: Request, journal: Journal) -> tuple[Manifest, Evidence | None
         result = smoke(journal, request.book, staging, manifest, request.smoke) if request.smoke else None
         if result:
             try:
-                evidence.demand([level for level in result.levels if level.level in _HOLD_BACK], None, journal.logs)
+                evidence.demand([level for level in result.levels if level.level in _HOLD_BACK], [], journal.logs)
             except Failed as error:
                 error.next_step = "The wheelhouse is unchanged. --no-smoke delivers these wheels untested."
                 raise

@@ -4,9 +4,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from tt_wheels import hardware
 from tt_wheels.errors import HostLacks
 from tt_wheels.host.python import INSTALL, MINOR, target_python
-from tt_wheels.recipe.book import host_probe
 from tt_wheels.records import Diagnosis
 from tt_wheels.stages.build import container, version_line
 from tt_wheels.stages.build.preflight import install_command
@@ -36,4 +36,4 @@ def _tools() -> Iterator[Diagnosis]:
 
 
 def doctor(wheelhouse: Path, root: Path) -> list[Diagnosis]:
-    return [*_tools(), *host_probe().diagnose(sorted(wheelhouse.glob("*.whl")), root)]
+    return [*_tools(), *hardware.load("tenstorrent").diagnose(sorted(wheelhouse.glob("*.whl")), root)]

@@ -15,6 +15,7 @@ from tt_wheels.errors import Failed
 from tt_wheels.host.process import Process, Runner
 from tt_wheels.host.python import target_python
 from tt_wheels.host.uv import resolve
+from tt_wheels.recipe.model import Edit, Recipe
 from tt_wheels.wheel.metadata import new_wheel
 
 _MOST_TRIES = 12
@@ -52,6 +53,35 @@ def mismatches(parts: Sequence[Part]) -> tuple[list[str], list[str]]:
                 is_certain = other.exact
             (certain if is_certain else doubtful).append(f"{text}: {mend}")
     return certain, doubtful
+
+
+def ties(part: Part, recipe: Recipe, parts: Sequence[Part]) -> list[Edit]:
+    """Make a release require its own release of a wheel that must equal it, unless the set has another."""
+    if not (part.exact and part.version) or Version(part.version).is_prerelease:
+        return []
+    required = {canonicalize_name(Requirement(line).name) for line in part.requirements}
+    versions = {other.name: other.version for other in parts}
+    edits = []
+    for expect in recipe.expects:
+        if expect.file or expect.recipe not in required:
+            continue
+        if versions.get(expect.recipe, part.version) == part.version:
+            why = f"Both come from one release of {part.source_name}."
+            edits.append(Edit(require=f"{expect.recipe}=={part.version}", why=why))
+    return edits
+
+
+def refuse_broken_ties(kept: Sequence[Part], parts: Sequence[Part]) -> None:
+    """A wheel that is not built again keeps the version that it requires."""
+    versions = {part.name: part.version for part in parts}
+    for part in kept:
+        for name, expected in part.expects.items():
+            version = versions.get(name)
+            if version and version != expected and f"{name}=={expected}" in part.requirements:
+                raise Failed(
+                    f"the wheelhouse's {part.name} requires {name}=={expected}, and the set has {name} {version}",
+                    f"Name {part.name} too, so that it is built again without that bound.",
+                )
 
 
 def _resolve(runner: Runner, parts: Sequence[Part]) -> Process:

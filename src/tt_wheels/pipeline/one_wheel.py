@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from tt_wheels.globs import matches_any
 from tt_wheels.host.cache import Shelf, code_digest, fingerprint
 from tt_wheels.host.environment import TOOLCHAIN, inherited
 from tt_wheels.host.files import sha256_of
+from tt_wheels.recipe.model import Edit, Recipe
 from tt_wheels.recipe.plan import Job
 from tt_wheels.records import Built, Prepared, WheelRecord
 from tt_wheels.stages import amend, build, fetch, patch, repair
@@ -168,10 +170,10 @@ class OneWheel:
             v.origin for v in outside if not is_host_elf_file(Path(v.origin)) or sha256_of(Path(v.origin)) != v.sha256
         ]
 
-    def _finish(self, built: Built, raw: Path, out: Path) -> WheelRecord:
+    def _finish(self, recipe: Recipe, built: Built, raw: Path, out: Path) -> WheelRecord:
         job, source = self.job, self.prepare().source
         with self.journal.step(f"{job.name}: amend and audit"), open_wheel(raw) as wheel:
-            edits = amend.edit_wheel(wheel, job.recipe.edit)
+            edits = amend.edit_wheel(wheel, recipe.edit)
             if built.changed or any(edit.status == "applied" for edit in edits):
                 amend.stamp(wheel, job.recipe.local_version, source)
                 file = wheel.save(out)
@@ -206,14 +208,15 @@ class OneWheel:
                 vendored=vendored_in(wheel),
                 holds=self.prepare().holds,
                 expects=self.prepare().expects,
-                recipe=job.recipe.model_dump(exclude_defaults=True),
+                recipe=recipe.model_dump(exclude_defaults=True),
                 tools=built.tools,
                 build_requirements=built.build_requirements,
                 ccache=built.ccache,
                 audit=report,
             )
 
-    def make(self) -> tuple[WheelRecord, Path]:
+    def make(self, set_edits: Sequence[Edit] = ()) -> tuple[WheelRecord, Path]:
+        """`set_edits` follow from the rest of the set. They are recorded with the recipe's own, for a rebuild."""
         stage, job = self.shelf.stage, self.job
         was_built = self.shelf.has("build", self._build_inputs)
         built, folder = stage(
@@ -221,11 +224,12 @@ class OneWheel:
         )
         for warning in built.warnings:
             self.journal.warn(f"{job.name}: {warning}")
-        recipe = job.recipe.model_dump()
+        finishing = job.recipe.model_copy(update={"edit": [*job.recipe.edit, *set_edits]})
+        recipe = finishing.model_dump()
         inputs = {
             "the built wheel": fingerprint(folder),
             **{f"`{key}` in the recipe": recipe[key] for key in _ONLY_AFTER_THE_BUILD},
         }
-        finish = functools.partial(self._finish, built, folder / built.file)
+        finish = functools.partial(self._finish, finishing, built, folder / built.file)
         record, folder = stage("finish", inputs, WheelRecord, finish, explain=was_built)
         return record.model_copy(update={"definition": job.definition, "request": job.request}), folder / record.file

@@ -8,6 +8,7 @@ import tomlkit
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from tt_wheels import shipped
 from tt_wheels.errors import BadInput, Unreachable
 from tt_wheels.host import git, index
 from tt_wheels.host.cache import Shelf, cache_root
@@ -15,7 +16,7 @@ from tt_wheels.host.files import write_whole
 from tt_wheels.host.journal import Journal
 from tt_wheels.pipeline.build import jobs_for, report_preparation
 from tt_wheels.pipeline.one_wheel import OneWheel
-from tt_wheels.recipe.book import IS_INSTALLED, SHIPPED, Book
+from tt_wheels.recipe.book import Book
 from tt_wheels.recipe.model import Pin
 from tt_wheels.recipe.plan import Choices, assignments, index_project
 from tt_wheels.records import Record
@@ -100,9 +101,9 @@ def move(
         file = book.files["source", name]
         if book.sources[name].path:
             raise BadInput(f"{name} is a local folder in {file}, so it has no pin", "Give it `git` instead of `path`.")
-        if own_folders and file.parent == SHIPPED / "recipes":
+        if own_folders and file.parent == shipped.RECIPES:
             file = own_folders[-1] / "pins.toml"
-        elif IS_INSTALLED and not own_folders:
+        elif shipped.IS_INSTALLED and not own_folders:
             raise BadInput("the installed recipes are not rewritten", "Name a folder for your pins with --recipes.")
         moves.append((name, _try(book, name, value, journal), file))
     for name, pin, file in moves:

@@ -4,24 +4,25 @@ import datetime
 import platform
 from pathlib import Path
 
+from tt_wheels import hardware
 from tt_wheels.host.cache import scratch_folder
 from tt_wheels.host.files import sha256_of
 from tt_wheels.host.journal import Journal
 from tt_wheels.host.python import target_python
 from tt_wheels.host.redact import redact
-from tt_wheels.recipe.book import SHIPPED, Book, host_probe
+from tt_wheels.recipe.book import Book
 from tt_wheels.records import Evidence
 from tt_wheels.release.lock import PYLOCK
 from tt_wheels.release.manifest import Manifest
 from tt_wheels.release.wheelhouse import wheels_by_name
-from tt_wheels.stages.smoke import run_checks
-from tt_wheels.stages.smoke.request import SmokeOptions, SmokeRequest, Subject
+from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.smoke.run import run_checks
 
 
-def _subject(name: str, path: Path, book: Book, manifest: Manifest | None) -> Subject:
+def _subject(name: str, path: Path, book: Book, manifest: Manifest | None) -> WheelUnderTest:
     record = next((wheel for wheel in manifest.wheels if wheel.name == name), None) if manifest else None
     recipe = record.recipe if record else book.recipes[name].model_dump() if name in book.recipes else {}
-    return Subject(
+    return WheelUnderTest(
         path=path,
         imports=recipe.get("imports", []),
         imports_need=recipe.get("imports-need", []),
@@ -48,11 +49,16 @@ def smoke(
             scratch=scratch,
             logs=journal.logs,
             options=options,
+            env=hardware.load("tenstorrent").probe_env,
         )
         levels, bench = run_checks(
-            runner, SHIPPED / "recipes/checks", request, lambda level: journal.note(f"  {level}")
+            runner, [hardware.load("tenstorrent").checks], request, lambda level: journal.note(f"  {level}")
         )
-    host = {"system": platform.platform(), "python": python and python.version, **host_probe().describe()}
+    host = {
+        "system": platform.platform(),
+        "python": python and python.version,
+        **hardware.load("tenstorrent").describe(),
+    }
     return Evidence(
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds"),
         wheels={} if options.url else hashes,

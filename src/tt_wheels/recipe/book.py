@@ -1,34 +1,21 @@
 """Load the shipped recipes and patches, with the user's own on top."""
 
-import functools
-import importlib
-import sys
 import tomllib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from packaging.utils import canonicalize_name
 from pydantic import ValidationError
 
+from tt_wheels import shipped
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe.model import NamedSet, Pin, Recipe, RecipeFile, Source, nearest
 from tt_wheels.recipe.patches import Patch, read_patch
 
-_PACKAGE = Path(__file__).parents[1]
-IS_INSTALLED = (_PACKAGE / "shipped").is_dir()
-SHIPPED = _PACKAGE / "shipped" if IS_INSTALLED else _PACKAGE.parents[1]
 _SECTIONS = ("source", "recipe", "set")
 _REFERENCE = "docs/recipe-reference.md lists every key."
-
-
-@functools.cache
-def host_probe() -> ModuleType:
-    """What the recipes know of the hardware that the wheels are for."""
-    sys.path.insert(0, str(SHIPPED / "recipes"))
-    return importlib.import_module("host_probe")
 
 
 def known_name(typed: str, choices: Collection[str], kind: str) -> str:
@@ -132,7 +119,7 @@ def _patch_files(roots: Iterable[Path], sources: Collection[str]) -> dict[str, l
 def load(own_folders: Sequence[Path] = ()) -> Book:
     data: dict[str, Any] = {section: {} for section in _SECTIONS}
     files: dict[tuple[str, str], Path] = {}
-    for folder in [SHIPPED / "recipes", *own_folders]:
+    for folder in [shipped.RECIPES, *own_folders]:
         found = [file for file in sorted(folder.glob("[!.]*.toml")) if file.name != "pyproject.toml"]
         if strays := [*folder.glob("*.patch"), *folder.glob("*.diff")]:
             raise BadInput(f"{strays[0]} is in no source's folder", f"Move it to {folder}/patches/SOURCE/.")
@@ -140,8 +127,8 @@ def load(own_folders: Sequence[Path] = ()) -> Book:
             raise BadInput(f"{folder} holds no .toml file and no patches folder", "Check --recipes.")
         for file in found:
             _overlay(data, files, file)
-    parsed = _validated(data, files, SHIPPED / "recipes")
-    patch_roots = [SHIPPED / "patches", *(folder / "patches" for folder in own_folders)]
+    parsed = _validated(data, files, shipped.RECIPES)
+    patch_roots = [shipped.PATCHES, *(folder / "patches" for folder in own_folders)]
     book = Book(parsed.source, parsed.recipe, parsed.set, _patch_files(patch_roots, parsed.source), files)
     for name, recipe in book.recipes.items():
         if not recipe.stack and (source := book.source_of(name)) not in book.sources:

@@ -113,9 +113,11 @@ class Hold(Table):
     name: Name
     """The package."""
     file: SourcePath
-    """The source's requirements file that gives its range."""
+    """The source's requirements file that gives its range, or a script that names it as `NAME==VERSION`."""
     prefer: VersionText | None = None
     """A version known to work, pinned whenever the range allows it."""
+    replaces: list[Name] = []
+    """Packages that another wheel stops holding, unless it has this same pin. With these, `file` may name none."""
 
 
 class Expect(Table):

@@ -1,18 +1,17 @@
 """Smoke results as files, and what they add up to for one set of wheels."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import get_args
 from xml.etree import ElementTree
 
 from tt_wheels.errors import Failed, HostLacks
 from tt_wheels.host.files import digest_of, write_whole
-from tt_wheels.records import NOT_ASKED_FOR, Check, Evidence, Level, LevelResult
+from tt_wheels.levels import ADVISORY, LEVELS, Level
+from tt_wheels.records import NOT_ASKED_FOR, Check, Evidence, LevelResult
 from tt_wheels.release.manifest import read_record
 
 FOLDER = "evidence"
-LEVELS: tuple[Level, ...] = get_args(Level)
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -74,17 +73,33 @@ def summary(runs: Mapping[Path, Evidence]) -> list[LevelResult]:
     return results
 
 
-def demand(levels: list[LevelResult], required: Level | None, logs: Path) -> None:
-    """Raise unless nothing failed and the required level passed."""
-    if failed := [result for result in levels if result.status == "failed"]:
-        error = Failed(f"the smoke test failed at {', '.join(result.level for result in failed)}")
-        checks = [check for result in failed for check in result.checks if check.status == "failed"]
-        error.excerpt = "\n".join(f"{check.name}: {check.reason}" for check in checks)
+def failures(levels: list[LevelResult], required: Collection[Level] = ()) -> list[LevelResult]:
+    """The failed levels that count against the wheels."""
+    found = []
+    for result in levels:
+        counts = result.level in required or result.level not in ADVISORY
+        if result.status == "failed" and counts:
+            found.append(result)
+    return found
+
+
+def demand(levels: list[LevelResult], required: Collection[Level], logs: Path) -> None:
+    """Raise unless nothing that counts has failed, and each required level passed."""
+    failed = failures(levels, required)
+    if failed:
+        causes = []
+        for result in failed:
+            for check in result.checks:
+                if check.status == "failed":
+                    causes.append(f"{check.name}: {check.reason}")
+        names = ", ".join(result.level for result in failed)
+        error = Failed(f"the smoke test failed at {names}")
+        error.excerpt = "\n".join(causes)
         error.log = logs
         raise error
     for result in levels:
-        if result.level == required and result.status != "passed":
+        if result.level in required and result.status != "passed":
             raise HostLacks(
-                f"{required} was required, and was not run: {result.reason}",
-                "`tt-wheels doctor` shows what this host lacks.",
+                f"{result.level} was required, and was not run: {result.reason}",
+                "`tt-wheels doctor` shows what this host is missing.",
             )

@@ -2,13 +2,14 @@
 
 import posixpath
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from tt_wheels.errors import BadInput, Failed, HostLacks
 from tt_wheels.host.files import files_under
 from tt_wheels.host.process import Process, Runner
 from tt_wheels.host.redact import redact
-from tt_wheels.records import Level
+from tt_wheels.levels import ADVISORY, Level
 from tt_wheels.release.manifest import MANIFEST, SUMS, Manifest
 from tt_wheels.release.site import Release
 from tt_wheels.release.verify import verify
@@ -17,7 +18,7 @@ from tt_wheels.release.wheelhouse import Wheelhouse
 HUB_FOLDER = "wheels"
 
 
-def admit(house: Wheelhouse, require: Level, *, allow_private_index: bool) -> Release:
+def admit(house: Wheelhouse, required: Collection[Level], *, allow_private_index: bool) -> Release:
     """Refuse a set that is not fit to ship, with every reason at once."""
     verdict, release = verify(house), Release.of(house)
     reasons = [*verdict.problems, *(f"the set is incomplete: it lacks {name}" for name in verdict.missing)]
@@ -26,12 +27,16 @@ def admit(house: Wheelhouse, require: Level, *, allow_private_index: bool) -> Re
     if release.manifest.private_indexes and not allow_private_index:
         names = ", ".join(release.manifest.private_indexes)
         reasons.append(f"the lock names a private index ({names}); --allow-private-index goes on")
-    reasons += [
-        f"{require} is required, and was not run on these wheels ({result.reason}); "
-        "run `tt-wheels smoke` where it can be, or lower --require"
-        for result in verdict.levels
-        if result.level == require and result.status == "not run"
-    ]
+    for result in verdict.levels:
+        if result.level not in required:
+            continue
+        if result.status == "not run":
+            reasons.append(
+                f"{result.level} is required, and was not run on these wheels ({result.reason}); "
+                "run `tt-wheels smoke` where it can be, or lower --require"
+            )
+        elif result.status == "failed" and result.level in ADVISORY:
+            reasons.append(f"{result.level} is required, and failed: {result.reason}")
     if reasons:
         raise Failed("\n  - ".join([f"{house.folder} is not published:", *reasons]))
     return release

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from tt_wheels.errors import BadInput
 from tt_wheels.host.files import sha256_of, write_whole
 from tt_wheels.host.journal import Journal
-from tt_wheels.records import Evidence, LevelResult
+from tt_wheels.records import Evidence, LevelResult, in_ladder_order
 from tt_wheels.release import evidence
 from tt_wheels.release.manifest import Manifest
 from tt_wheels.release.wheelhouse import Wheelhouse
@@ -46,7 +46,7 @@ class Release:
 
     @property
     def levels(self) -> list[LevelResult]:
-        return evidence.summary(self.runs)
+        return in_ladder_order(evidence.summary(self.runs))
 
     @property
     def ran_on_a_card(self) -> bool:

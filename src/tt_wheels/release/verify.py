@@ -40,11 +40,8 @@ def verify(house: Wheelhouse) -> Verdict:
     levels = evidence.summary(runs)
     problems = file_problems(house, manifest)
     problems += [f"{wheel.file} failed its audit: {f.message}" for wheel in manifest.wheels for f in wheel.audit.faults]
-    problems += [
-        f"the evidence says that {result.level} failed: {result.reason}"
-        for result in levels
-        if result.status == "failed"
-    ]
+    for result in evidence.failures(levels):
+        problems.append(f"the evidence says that {result.level} failed: {result.reason}")
     return Verdict(
         problems=problems,
         complete=manifest.complete,

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host.pyproject import project_table
+from tt_wheels.recipe.model import Hold
 from tt_wheels.recipe.plan import Job
 from tt_wheels.records import Fetched, PatchResult, Prepared
 
@@ -24,6 +25,23 @@ def _requirements_in(file: Path) -> list[Requirement]:
         with contextlib.suppress(InvalidRequirement):  # blank lines, and pip's options
             found.append(Requirement(line))
     return found
+
+
+def _stated_version(file: Path, name: str) -> str | None:
+    stated = re.search(rf"(?<![\w-]){name}==(\d+(\.\d+)*)", "\n".join(_lines(file)))
+    return stated[1] if stated else None
+
+
+def _held(hold: Hold, project: Path) -> str | None:
+    for asked in _requirements_in(project / hold.file):
+        if canonicalize_name(asked.name) != hold.name:
+            continue
+        if hold.prefer and asked.specifier.contains(hold.prefer):
+            return f"{hold.name}=={hold.prefer}"
+        return f"{hold.name}{asked.specifier}"
+    if version := _stated_version(project / hold.file, hold.name):
+        return f"{hold.name}=={version}"
+    return None
 
 
 def _requirements(job: Job, project: Path) -> list[str]:
@@ -64,20 +82,15 @@ def survey(job: Job, source: Fetched, patches: list[PatchResult], tree: Path) ->
             if patch.versions
         ]
     for hold in job.recipe.hold:
-        asked = [r for r in _requirements_in(project / hold.file) if canonicalize_name(r.name) == hold.name]
-        if not asked:
+        if line := _held(hold, project):
+            holds.append(line)
+        elif not hold.replaces:
             warnings.append(f"{hold.file} does not name {hold.name}, so the stack does not pin it")
-        elif hold.prefer and asked[0].specifier.contains(hold.prefer):
-            holds.append(f"{hold.name}=={hold.prefer}")
-        else:
-            holds.append(f"{hold.name}{asked[0].specifier}")
     for expect in job.recipe.expects:
         if not expect.file:
             expects[expect.recipe] = source.version or ""
-        elif stated := re.search(
-            rf"(?<![\w-]){expect.recipe}==(\d+(\.\d+)*)", "\n".join(_lines(project / expect.file))
-        ):
-            expects[expect.recipe] = stated[1]
+        elif stated := _stated_version(project / expect.file, expect.recipe):
+            expects[expect.recipe] = stated
         else:
             warnings.append(f"{expect.file} names no {expect.recipe}==VERSION, so that match is not checked")
     requirements = _requirements(job, project)

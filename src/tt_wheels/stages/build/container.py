@@ -44,9 +44,7 @@ def _pack_repair_kit(runner: Runner, kit: Path) -> None:
     pins = [f"{name}=={importlib.metadata.version(name)}" for name in _REPAIR_NEEDS]
     platform = f"--python-platform={host_arch()}-manylinux_2_28"
     uv(runner, "pip", "install", "--python", target_python().executable, platform, "--target", kit, *pins)
-    shutil.copytree(
-        Path(__file__).parents[2], kit / "tt_wheels", ignore=shutil.ignore_patterns("shipped", "__pycache__")
-    )
+    shutil.copytree(Path(__file__).parents[2], kit / "tt_wheels", ignore=shutil.ignore_patterns("data", "__pycache__"))
 
 
 def _repair_command(space: Workspace, settings: Container) -> str:

@@ -1,0 +1,65 @@
+"""Show the results of a smoke test."""
+
+from tt_wheels.cli.console import say_table
+from tt_wheels.levels import ADVISORY
+from tt_wheels.records import BenchRow, LevelResult, in_ladder_order
+
+
+def smoke_summary(levels: list[LevelResult]) -> str:
+    summary = "not run"
+    advice = ""
+    for result in in_ladder_order(levels):
+        if result.status == "passed":
+            summary = f"passed up to {result.level}"
+        elif result.status == "failed" and result.level in ADVISORY:
+            advice = f"; FAILED at {result.level}"
+        elif result.status == "failed":
+            return f"FAILED at {result.level}"
+    return summary + advice
+
+
+def _details(result: LevelResult) -> list[str]:
+    lines = []
+    for check in result.checks:
+        if check.status == "not run" and result.status == "passed":
+            lines.append(f"not run: {check.name}: {check.reason}")
+        # No error follows such a failure, so this is the only place for its cause.
+        if check.status == "failed" and result.level in ADVISORY:
+            lines += check.reason.splitlines()[1:]
+    lines += result.notes
+    for warning in result.warnings:
+        lines.append(f"warning: {warning}")
+    return lines
+
+
+def show_levels(levels: list[LevelResult]) -> None:
+    rows: list[tuple[str, str]] = []
+    for result in in_ladder_order(levels):
+        if result.reason:
+            rows.append((result.level, f"{result.status}: {result.reason}"))
+        else:
+            passed = sum(check.status == "passed" for check in result.checks)
+            rows.append((result.level, f"{result.status} ({passed} checks, {result.seconds:.0f} s)"))
+        for line in _details(result):
+            rows.append(("", line))
+    say_table(rows)
+
+
+def _figure(row: BenchRow, key: str) -> str:
+    text = f"{row[key]:.1f}"
+    published = row.get("reference") or {}
+    if key in published:
+        text += f" (published {published[key]})"
+    return text
+
+
+def show_bench(rows: list[BenchRow]) -> None:
+    table = [["tokens in/out", "concurrency", "median TTFT ms", "median TPOT ms", "tokens/s"]]
+    for row in rows:
+        cells = [f"{row['input']}/{row['output']}", str(row["concurrency"])]
+        if "not_run" in row:
+            cells += [f"not run: {row['not_run']}", "", ""]
+        else:
+            cells += [_figure(row, "ttft_ms"), _figure(row, "tpot_ms"), _figure(row, "tokens_per_s")]
+        table.append(cells)
+    say_table(table)

@@ -1,0 +1,14 @@
+"""The levels of the smoke test."""
+
+from typing import Literal, get_args
+
+Level = Literal["install", "import", "mock", "device", "serve", "rehearsal"]
+
+LEVELS: tuple[Level, ...] = get_args(Level)
+"""In the order of JSON, where a released level keeps its place."""
+
+LADDER: tuple[Level, ...] = ("install", "import", "mock", "rehearsal", "device", "serve")
+"""In the order in which they are run and shown."""
+
+ADVISORY: tuple[Level, ...] = ("rehearsal",)
+"""A failure of these is shown, but stops nothing unless the level was required."""

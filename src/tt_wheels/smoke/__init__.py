@@ -1,0 +1,1 @@
+"""Test a folder of wheels in a fresh venv, level by level."""

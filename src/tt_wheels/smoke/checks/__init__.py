@@ -1,0 +1,1 @@
+"""The checks that suit any wheel: one pytest file for each level."""

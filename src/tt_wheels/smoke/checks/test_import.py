@@ -1,0 +1,108 @@
+"""The wheels import, load only their own libraries, and write nothing."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tt_wheels.globs import matches_any
+from tt_wheels.smoke.contents import installed_files, modules_to_import
+from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.venv import PROBES, Venv
+from tt_wheels.wheel import policy
+from tt_wheels.wheel.elf import Elf, is_host_elf_file, read_elf
+
+
+@dataclass(frozen=True)
+class Loaded:
+    errors: dict[str, str]
+    ours: dict[Path, Elf]
+    """The libraries that our wheels ship."""
+    by_name: dict[str, dict[Path, Elf]]
+    """All that the process has mapped, by soname and by file name."""
+
+
+def _our_libraries(venv: Venv, smoke: SmokeRequest) -> dict[Path, Elf]:
+    libraries = {}
+    for wheel in smoke.wheels.values():
+        for name in installed_files(wheel.path):
+            path = venv.site_packages / name
+            if ".so" in name and is_host_elf_file(path):
+                libraries[path.resolve()] = read_elf(path, str(path))
+    return libraries
+
+
+@pytest.fixture(scope="module")
+def loaded(venv: Venv, smoke: SmokeRequest) -> Loaded:
+    modules = []
+    for wheel in smoke.wheels.values():
+        if set(wheel.imports_need) <= smoke.wheels.keys():
+            modules += modules_to_import(wheel)
+    ours = _our_libraries(venv, smoke)
+    abi = venv.site_packages.parent.name.removeprefix("python").replace(".", "")
+    extension = re.compile(rf"\.(cpython-{abi}-.*|abi3)\.so$")
+    extensions = [str(path) for path in ours if extension.search(path.name)]
+    answer = venv.probe(PROBES / "imports.py", modules=modules, extensions=extensions)
+
+    by_name: dict[str, dict[Path, Elf]] = defaultdict(dict)
+    for path in filter(is_host_elf_file, map(Path, answer["mapped"])):
+        elf = read_elf(path, str(path))
+        by_name[path.name][path] = elf
+        if elf.soname:
+            by_name[elf.soname][path] = elf
+    return Loaded(answer["errors"], ours, by_name)
+
+
+def test_modules_import(loaded: Loaded, smoke: SmokeRequest) -> None:
+    if loaded.errors:
+        lines = [f"{module} does not import: {error}" for module, error in loaded.errors.items()]
+        pytest.fail("\n".join(lines))
+    for name, wheel in smoke.wheels.items():
+        missing = set(wheel.imports_need) - smoke.wheels.keys()
+        if missing:
+            pytest.skip(f"those of {name} need {', '.join(sorted(missing))} in the set")
+
+
+def test_libraries_come_from_the_venv(loaded: Loaded, venv: Venv, smoke: SmokeRequest) -> None:
+    excluded = []
+    for wheel in smoke.wheels.values():
+        excluded += wheel.exclude
+    queue = [(path, elf) for path, elf in loaded.ours.items() if path in loaded.by_name[path.name]]
+    seen = set(dict(queue))
+    strays = []
+    for needer, elf in queue:
+        for library in elf.needed:
+            name = Path(library).name
+            if policy.host_supplies(name) or policy.is_libpython(name) or matches_any(name, excluded):
+                continue
+            for path, found in loaded.by_name[name].items():
+                if not path.is_relative_to(venv.folder.resolve()):
+                    strays.append(f"{needer.name} loads {name} from outside the venv: {path}")
+                elif path not in seen:
+                    seen.add(path)
+                    queue.append((path, found))
+    if strays:
+        pytest.fail("\n".join([*strays[:10], "`tt-wheels repair` vendors such libraries."]))
+
+
+def test_each_library_is_loaded_once(loaded: Loaded) -> None:
+    shipped = set()
+    needed: set[str] = set()
+    for path, elf in loaded.ours.items():
+        shipped.add(elf.soname or path.name)
+        needed.update(elf.needed)
+    twice = []
+    # Extensions of different packages may share a file name; they have no soname, or one that nothing needs.
+    for name in sorted(shipped & needed):
+        copies = list(map(str, loaded.by_name[name]))
+        if len(copies) > 1:
+            twice.append(f"{name} is loaded from {' and '.join(copies)}")
+    if twice:
+        pytest.fail("\n".join(twice))
+
+
+@pytest.mark.last
+def test_site_packages_is_untouched(venv: Venv, loaded: Loaded) -> None:
+    venv.check_untouched("importing")

@@ -1,0 +1,19 @@
+"""The wheels install together in a fresh venv."""
+
+import pytest
+from packaging.utils import parse_wheel_filename
+
+from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.venv import Venv
+
+
+def test_these_very_wheels_install(venv: Venv, smoke: SmokeRequest) -> None:
+    installed = venv.versions()
+    for name, wheel in smoke.wheels.items():
+        version = parse_wheel_filename(wheel.path.name)[1]
+        if installed.get(name) != version:
+            pytest.fail(f"{name} {installed.get(name)} was installed, not {version}")
+
+
+def test_uv_pip_check(venv: Venv) -> None:
+    venv.check_requirements()

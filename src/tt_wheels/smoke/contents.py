@@ -1,0 +1,47 @@
+"""What a wheel under test puts into site-packages."""
+
+import functools
+import re
+import zipfile
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from tt_wheels.smoke.request import WheelUnderTest
+from tt_wheels.wheel.binaries import installed_path
+
+_TOP_LEVEL = re.compile(r"([A-Za-z_]\w*)(/__init__\.py|\.py|(\.[\w-]+)?\.so)")
+_PLAIN_LIBRARY = re.compile(r"lib\w*\.so")
+
+
+@functools.cache
+def installed_files(wheel: Path) -> list[str]:
+    with zipfile.ZipFile(wheel) as archive:
+        return [installed_path(name) for name in archive.namelist()]
+
+
+def modules_matching(wheel: Path, pattern: str) -> list[str]:
+    found = []
+    for file in installed_files(wheel):
+        module = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        if file.endswith(".py") and fnmatchcase(module, pattern):
+            found.append(module)
+    return found
+
+
+def _top_level_modules(wheel: Path) -> list[str]:
+    found = set()
+    for file in installed_files(wheel):
+        match = _TOP_LEVEL.fullmatch(file)
+        if match and not _PLAIN_LIBRARY.fullmatch(file):
+            found.add(match[1])
+    return sorted(found)
+
+
+def modules_to_import(wheel: WheelUnderTest) -> list[str]:
+    """A glob that matches nothing stays as it is, so that importing it fails."""
+    if not wheel.imports:
+        return _top_level_modules(wheel.path)
+    modules = []
+    for pattern in wheel.imports:
+        modules += modules_matching(wheel.path, pattern) or [pattern]
+    return modules

@@ -1,0 +1,57 @@
+"""What passes between the pipeline and the checks, which run in a process of their own."""
+
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from tt_wheels.levels import Level
+from tt_wheels.records import BenchRow, Check, Record
+
+DEFAULT_TIMEOUT = 300.0
+REQUEST_VARIABLE = "TT_WHEELS_SMOKE_REQUEST"
+
+
+class SmokeOptions(Record):
+    up_to: Level = "serve"
+    timeout: float = DEFAULT_TIMEOUT
+    """The deadline of each step of a probe."""
+    url: str | None = None
+    """A running server to test, in place of the wheels."""
+    settings: dict[str, JsonValue] = {}
+    """For the hardware's own checks."""
+
+
+class WheelUnderTest(Record):
+    path: Path
+    imports: list[str] = []
+    imports_need: list[str] = []
+    exclude: list[str] = []
+    """Libraries that its recipe leaves to the host."""
+    patches_not_applied: list[str] = []
+
+
+class SmokeRequest(Record):
+    wheels: dict[str, WheelUnderTest]
+    lock: Path | None
+    python: Path
+    scratch: Path
+    logs: Path
+    options: SmokeOptions
+    env: dict[str, str] = {}
+    """Variables that the hardware wants for every probe."""
+
+    @property
+    def outcomes_file(self) -> Path:
+        return self.scratch / "outcomes.jsonl"
+
+
+class Outcome(Record):
+    """One phase of one check: its set-up, its call or its teardown."""
+
+    level: Level
+    seconds: float
+    check: Check | None
+    """None for a set-up or teardown that went well."""
+    notes: list[str] = []
+    warnings: list[str] = []
+    bench: list[BenchRow] = []

@@ -1,0 +1,1 @@
+"""All that knows Tenstorrent: cards, SFPI, the mock, the rehearsal and serving."""

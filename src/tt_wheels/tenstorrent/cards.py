@@ -1,0 +1,108 @@
+"""Cards, their driver and their memory, as /sys, /dev and /proc show them. Nothing here opens a card."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels.records import Diagnosis
+
+VENDOR = "0x1e52"
+ARCHITECTURES = {"0xb140": "Blackhole", "0x401e": "Wormhole"}
+_INSTALL_DRIVER = "git clone https://github.com/tenstorrent/tt-kmd && sudo dkms install ./tt-kmd"
+_HUGEPAGE_COUNT = "sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages"
+_MOUNT_HUGEPAGES = "sudo mount --mkdir -t hugetlbfs -o pagesize=1G,mode=0777 none /dev/hugepages-1G"
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:  # absent, or a hung card that does not answer
+        return ""
+
+
+def _row(name: str, found: str, fix: str | None = None) -> Diagnosis:
+    return Diagnosis(purpose="device", name=name, found=found, mend=fix)
+
+
+@dataclass(frozen=True)
+class Host:
+    root: Path = Path("/")
+
+    def pci_devices(self) -> list[Path]:
+        devices = sorted(self.root.glob("sys/bus/pci/devices/*"))
+        return [device for device in devices if _text(device / "vendor") == VENDOR]
+
+    def nodes(self) -> list[Path]:
+        return sorted(self.root.glob("dev/tenstorrent/[0-9]*"))
+
+    def driver(self) -> str | None:
+        return _text(self.root / "sys/module/tenstorrent/version") or None
+
+    def each_card(self, attribute: str) -> list[str]:
+        values = []
+        for card in sorted(self.root.glob("sys/class/tenstorrent/*")):
+            values.append(_text(card / attribute) or "unknown")
+        return values
+
+    def users(self, visible: str = "") -> list[str]:
+        """The processes that hold a card open: any card, or one that TT_VISIBLE_DEVICES lists."""
+        numbers = [node.name for node in self.nodes()]
+        if re.fullmatch(r"[\d,]+", visible):
+            numbers = visible.split(",")
+        pids = set()
+        for number in numbers:
+            pids.update(_text(self.root / f"proc/driver/tenstorrent/{number}/pids").split())
+        return sorted(pids)
+
+    def diagnose(self) -> list[Diagnosis]:
+        if not self.pci_devices() and not self.nodes():
+            fix = "carry the wheelhouse to a host with one; `lspci -d 1e52:` lists them"
+            return [_row("card", "no card", fix)]
+        rows = [self._cards(), self._driver()]
+        if self.nodes():
+            firmware = ", ".join(self.each_card("tt_fw_bundle_ver"))
+            rows.append(_row("firmware", firmware or "unknown"))
+            rows.append(self._permissions())
+        rows.append(self._memory())
+        return rows
+
+    def _cards(self) -> Diagnosis:
+        kinds = self.each_card("tt_card_type")
+        if not kinds:
+            for device in self.pci_devices():
+                kinds.append(ARCHITECTURES.get(_text(device / "device"), "unknown chip"))
+        return _row("card", ", ".join(kinds) or "unknown")
+
+    def _driver(self) -> Diagnosis:
+        version = self.driver()
+        if not version:
+            fix = f"sudo modprobe tenstorrent; if it is not installed: {_INSTALL_DRIVER}"
+            return _row("driver", "tt-kmd is not loaded", fix)
+        major = re.match(r"\d+", version)
+        if major and int(major[0]) < 2:
+            return _row("driver", f"tt-kmd {version} is older than 2.0", _INSTALL_DRIVER)
+        if not self.nodes():
+            fix = "in a container, add --device /dev/tenstorrent; else see `sudo dmesg`"
+            return _row("driver", "there is no /dev/tenstorrent", fix)
+        return _row("driver", f"tt-kmd {version}")
+
+    def _permissions(self) -> Diagnosis:
+        for node in self.nodes():
+            if not os.access(node, os.R_OK | os.W_OK):
+                fix = "sudo chmod a+rw /dev/tenstorrent/[0-9]*"
+                return _row("permissions", f"cannot open /dev/tenstorrent/{node.name}", fix)
+        return _row("permissions", "read and write")
+
+    def _memory(self) -> Diagnosis:
+        devices = self.pci_devices()
+        # An IOMMU that passes addresses through has the type "identity", and is of no help.
+        types = [_text(device / "iommu_group/type") for device in devices]
+        if types and all(kind.startswith("DMA") for kind in types):
+            return _row("memory", "IOMMU")
+        pages = int(_text(self.root / _HUGEPAGE_COUNT) or 0)
+        wanted = max(len(devices), len(self.nodes()))
+        if pages >= wanted and (self.root / "dev/hugepages-1G").is_dir():
+            return _row("memory", f"{pages} hugepages of 1 GB")
+        found = f"no IOMMU, and not {wanted} hugepages of 1 GB at /dev/hugepages-1G"
+        return _row("memory", found, f"echo {wanted} | sudo tee /{_HUGEPAGE_COUNT} && {_MOUNT_HUGEPAGES}")

@@ -1,0 +1,1 @@
+"""The checks for Tenstorrent's wheels: one pytest file for each level."""

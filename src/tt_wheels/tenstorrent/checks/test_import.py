@@ -1,0 +1,86 @@
+"""ttnn computes on the host, and vLLM loads the plugin as a server would."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pytest
+
+from tt_wheels.smoke.contents import modules_matching
+from tt_wheels.smoke.plugin import Findings
+from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.venv import ProbeFailed, Venv
+from tt_wheels.tenstorrent.environment import PROBES
+
+# Choosing the platform imports neither, and they are the first to break on another vLLM.
+WORKER_MODULES = ("vllm_tt_plugin.worker", "vllm_tt_plugin.model_runner")
+LOADING = "load the architecture "
+needs_the_plugin = pytest.mark.needs("vllm", "vllm-tt-plugin", "ttnn")
+
+
+@pytest.fixture(scope="module")
+def plugin(venv: Venv, smoke: SmokeRequest) -> Mapping[str, Any]:
+    modules = []
+    for module in WORKER_MODULES:
+        modules += modules_matching(smoke.wheels["vllm-tt-plugin"].path, module)
+    crashed: dict[str, str] = {}
+    while True:
+        try:
+            answer: dict[str, Any] = venv.probe(
+                PROBES / "vllm_plugin.py",
+                modules=modules,
+                try_architectures="tt-metal-models" in smoke.wheels,
+                passed_over=list(crashed),
+            )
+        except ProbeFailed as error:
+            if not error.probe_step.startswith(LOADING):
+                raise
+            # One architecture that takes the process down must not hide the others.
+            crashed[error.probe_step.removeprefix(LOADING)] = f"its process {error.ending}"
+        else:
+            answer["architectures"].update(crashed)
+            return answer
+
+
+@pytest.mark.needs("ttnn")
+def test_ttnn_computes_a_value(venv: Venv) -> None:
+    answer = venv.probe(PROBES / "host_tensor.py", value=math.pi)
+    if answer != [3.140625]:
+        pytest.fail(f"pi as bfloat16 read back as {answer}, not 3.140625")
+
+
+@needs_the_plugin
+def test_vllm_chooses_TTPlatform(plugin: Mapping[str, Any]) -> None:
+    if plugin["platform"] != "TTPlatform":
+        cause = plugin["plugins"].get("tt", "is missing")
+        pytest.fail(
+            f"vLLM chose {plugin['platform']}, not TTPlatform: the entry point `tt` of vllm.platform_plugins {cause}"
+        )
+
+
+@needs_the_plugin
+def test_the_worker_imports(plugin: Mapping[str, Any], smoke: SmokeRequest) -> None:
+    if not plugin["modules"]:
+        pytest.skip(f"the plugin has no {WORKER_MODULES[0]}")
+    for module, error in plugin["modules"].items():
+        if not error:
+            continue
+        if "No module named 'models'" in error and "tt-metal-models" not in smoke.wheels:
+            pytest.skip(f"{module} needs tt-metal-models in the set")
+        pytest.fail(f"{module} does not import: {error}")
+
+
+@needs_the_plugin
+@pytest.mark.needs("tt-metal-models")
+def test_architectures_are_tried(plugin: Mapping[str, Any], findings: Findings) -> None:
+    working = []
+    for name, error in sorted(plugin["architectures"].items()):
+        if error:
+            findings.warnings.append(f"the architecture {name} does not import: {error}")
+        else:
+            working.append(name)
+    if plugin["registry_error"]:
+        pytest.skip(f"vLLM's registry cannot be read: {plugin['registry_error']}")
+    if not working:
+        pytest.skip("no architecture that the plugin registers from models.* imports")
+    findings.notes.append(f"Architectures that import: {', '.join(working)}.")

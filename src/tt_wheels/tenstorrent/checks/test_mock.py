@@ -1,0 +1,96 @@
+"""The real ttnn on mock clusters. This shows that the wheel is whole, not that a kernel runs."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import pytest
+
+from tt_wheels.smoke.contents import modules_matching
+from tt_wheels.smoke.plugin import Findings
+from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.venv import Venv
+from tt_wheels.tenstorrent import mock
+from tt_wheels.tenstorrent.environment import PROBES
+
+pytestmark = pytest.mark.needs("ttnn")
+Trials = dict[str, Future[mock.Trial]]
+CONFTESTS = ("models.tt_transformers.conftest", "models.ttt_compat.conftest")
+
+
+@pytest.fixture(scope="module")
+def trials(venv: Venv) -> Iterator[Trials]:
+    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    yield {name: pool.submit(mock.try_cluster, venv, name) for name in mock.CLUSTERS}
+    pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _if_it_ended(trials: Trials, cluster: str) -> mock.Trial:
+    if trials[cluster].exception():
+        pytest.skip("the mock cluster failed")
+    return trials[cluster].result()
+
+
+@pytest.mark.parametrize("cluster", mock.CLUSTERS)
+def test_mock_cluster(trials: Trials, cluster: str) -> None:
+    trial = trials[cluster].result()
+    expected = mock.CLUSTERS[cluster]
+    if (trial.devices, trial.cluster) != (expected.chips, expected.kind):
+        pytest.fail(
+            f"ttnn saw {trial.devices} devices of type {trial.cluster}, not {expected.chips} of {expected.kind}"
+        )
+    if trial.values != mock.VALUES:
+        pytest.fail("a tensor changed on its way to tile layout and back")
+
+
+@pytest.mark.parametrize("cluster", mock.CLUSTERS)
+def test_mesh_opens(trials: Trials, cluster: str, findings: Findings) -> None:
+    trial = _if_it_ended(trials, cluster)
+    chips = mock.CLUSTERS[cluster].chips
+    if trial.opened != chips:
+        pytest.fail(f"the mesh opened with {trial.opened} devices, not {chips}")
+    if trial.slow_dispatch:
+        findings.warnings.append("this ttnn opens a mock only in slow dispatch mode, without its dispatch kernels")
+
+
+@pytest.mark.parametrize("cluster", mock.CLUSTERS)
+def test_operations_find_their_kernels(trials: Trials, cluster: str) -> None:
+    missing = []
+    refused = []
+    for operation, error in _if_it_ended(trials, cluster).errors.items():
+        if not error:
+            continue
+        kernel = mock.missing_kernel(error)
+        if kernel:
+            missing.append(f"{operation} needs the kernel {kernel}, which is not in the ttnn wheel")
+        else:
+            refused.append(f"{operation} raises {mock.error_summary(error)}")
+    if missing:
+        pytest.fail("\n".join(missing))
+    if refused:  # the mock's own limits, or a new signature, would look the same
+        pytest.skip("; ".join(refused))
+
+
+@pytest.mark.needs("tt-metal-models")
+def test_P150_asks_for_one_chip_of_four(venv: Venv, smoke: SmokeRequest) -> None:
+    wheel = smoke.wheels["tt-metal-models"]
+    if any("mesh-device" in name for name in wheel.patches_not_applied):
+        pytest.skip("the optional MESH_DEVICE patch was not applied")
+    modules = []
+    for name in CONFTESTS:
+        modules += modules_matching(wheel.path, name)
+    env = {**mock.mock_env(venv, "p150x4"), "MESH_DEVICE": "P150"}
+    answers = venv.probe(PROBES / "mesh_fixture.py", env, modules=modules)
+    if not answers:
+        pytest.skip("the models tree has no fixture device_params")
+    for module, answer in answers.items():
+        if answer["mesh"] not in ([1, 1], 1) or answer["fabric"]:
+            pytest.fail(
+                f"in {module}, MESH_DEVICE=P150 asks for the mesh {answer['mesh']} "
+                f"and the fabric {answer['fabric']}, not one chip and none"
+            )
+
+
+@pytest.mark.last
+def test_site_packages_is_still_untouched(venv: Venv) -> None:
+    venv.check_untouched("opening a mesh")

@@ -1,0 +1,33 @@
+"""The four wheels serve together, on a mock."""
+
+import pytest
+
+from tt_wheels.errors import Failed
+from tt_wheels.smoke.plugin import Findings
+from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.venv import Venv
+from tt_wheels.tenstorrent import mock, rehearsal
+from tt_wheels.tenstorrent.server import SERVING_SET
+from tt_wheels.tenstorrent.settings import settings_of
+
+pytestmark = pytest.mark.needs("ttnn")
+WRONG_GRID = "The compute worker grid on this device is"
+
+
+def test_vllm_serve_returns_every_token(venv: Venv, smoke: SmokeRequest, findings: Findings) -> None:
+    missing = set(SERVING_SET) - smoke.wheels.keys()
+    if missing:
+        pytest.skip(f"the set has no {', '.join(sorted(missing))}")
+    mesh = settings_of(smoke).mesh
+    cluster = rehearsal.cluster_for(mesh)
+    name = mock.CLUSTERS[cluster].mesh
+    if mesh and mesh.lower() != cluster:
+        findings.notes.append(f"There is no mock called {mesh}, so the {name} mock was used.")
+    try:
+        with rehearsal.serving(venv, cluster) as (client, model):
+            rehearsal.ask(client, model)
+    except Failed as error:
+        if cluster == "n300" and WRONG_GRID in str(error):
+            pytest.skip("on the N300 mock, ttnn checks an operation against another grid than it dispatches to")
+        raise
+    findings.notes.append(f"On the {name} mock, where no kernel runs: it says nothing of answers or speed.")

@@ -1,0 +1,125 @@
+"""A server gives a real answer: one that we start from the wheels, or any at --url."""
+
+import os
+from collections.abc import Iterator
+
+import pytest
+
+from tt_wheels.smoke.plugin import Findings
+from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.venv import Venv
+from tt_wheels.tenstorrent import bench, device
+from tt_wheels.tenstorrent.cards import Host
+from tt_wheels.tenstorrent.client import DEFAULT_MODEL, Client, NoSuchEndpoint
+from tt_wheels.tenstorrent.environment import hub_env
+from tt_wheels.tenstorrent.server import MAX_SEQUENCES, SERVING_SET, vllm_serving
+from tt_wheels.tenstorrent.settings import settings_of
+
+pytestmark = [pytest.mark.any_server, pytest.mark.needs("ttnn")]
+STARTING_TAKES_STEPS = 6  # the download, the weights' conversion, and the first compile of each kernel
+
+
+@pytest.fixture(scope="module")
+def server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[Client]:
+    options = smoke.options
+    if options.url:
+        url = options.url.rstrip("/").removesuffix("/v1")
+        yield Client(url, options.timeout, os.environ.get("TT_WHEELS_API_KEY"))
+        return
+    device.require_card(smoke, Host())
+    settings = settings_of(smoke)
+    missing = set(SERVING_SET) - smoke.wheels.keys()
+    if missing:
+        pytest.skip(f"the set has no {', '.join(sorted(missing))}")
+    if not settings.serve:
+        pytest.skip("it downloads weights; ask for it with --serve")
+    if not settings.mesh:
+        pytest.skip("serving needs the name of a mesh, such as --mesh P150")
+    venv: Venv = request.getfixturevalue("venv")
+    env = {**device.card_env(venv, Host()), **hub_env(), "MESH_DEVICE": settings.mesh}
+    model = settings.model or DEFAULT_MODEL
+    with vllm_serving(venv, "serve", model, [], env, options.timeout * STARTING_TAKES_STEPS) as client:
+        yield client
+        client.call("/health")  # if the engine has died, this brings out its own error
+
+
+@pytest.fixture(scope="module")
+def model(server: Client, smoke: SmokeRequest) -> str:
+    """A dead server or a 401 is named once, here, and stops the rest."""
+    listed = list(server.models())
+    chosen = settings_of(smoke).model
+    if chosen:
+        return chosen
+    if listed and DEFAULT_MODEL not in listed:
+        return listed[0]
+    return DEFAULT_MODEL
+
+
+@pytest.fixture(scope="module")
+def chat_answer(server: Client, model: str) -> object:
+    question = [{"role": "user", "content": "What is the capital of France?"}]
+    body = {"model": model, "messages": question, "max_tokens": 32, "temperature": 0}
+    return server.field("/v1/chat/completions", body, "choices", 0, "message", "content")
+
+
+def test_health(server: Client, model: str, smoke: SmokeRequest) -> None:
+    try:
+        server.call("/health")
+    except NoSuchEndpoint:
+        if not smoke.options.url:
+            raise
+        pytest.skip("this server has no /health")
+
+
+def test_model_is_listed(server: Client, model: str) -> None:
+    listed = list(server.models())
+    if model not in listed:
+        pytest.fail(f"/v1/models lists {listed}, not {model}")
+
+
+def test_completion_names_Paris(server: Client, model: str, smoke: SmokeRequest) -> None:
+    body = {"model": model, "prompt": "The capital of France is", "max_tokens": 16, "temperature": 0}
+    try:
+        text = server.field("/v1/completions", body, "choices", 0, "text")
+    except NoSuchEndpoint:
+        if not smoke.options.url:
+            raise
+        pytest.skip("this server has no /v1/completions")
+    if "Paris" not in str(text):
+        pytest.fail(f"the capital of France came back as {text!r}")
+
+
+def test_chat_names_Paris(chat_answer: object) -> None:
+    if "Paris" not in str(chat_answer):
+        pytest.fail(f"the capital of France came back as {chat_answer!r}")
+
+
+@pytest.mark.on_request("bench")
+def test_bench(
+    server: Client,
+    model: str,
+    chat_answer: object,
+    smoke: SmokeRequest,
+    request: pytest.FixtureRequest,
+    findings: Findings,
+) -> None:
+    if "vllm" not in smoke.wheels:
+        pytest.fail("--bench runs `vllm bench serve`, and the folder has no vllm wheel")
+    if bench.is_one_token_repeated(chat_answer):
+        pytest.skip("the server repeats one token, as one on a mock does, so its speed would mean nothing")
+    venv: Venv = request.getfixturevalue("venv")
+    settings = settings_of(smoke)
+    shapes = bench.read_shapes(settings.shapes)
+    context = server.models().get(model, {}).get("max_model_len")
+    sequences = None if smoke.options.url else MAX_SEQUENCES
+    is_comparable = shapes.model == model and shapes.mesh.lower() == (settings.mesh or "").lower()
+    for shape in shapes.shape:
+        row = shape.model_dump()
+        if not is_comparable:
+            del row["reference"]
+        reason = bench.past_capacity(shape, context, sequences)
+        if reason:
+            row["not_run"] = reason
+        else:
+            row.update(bench.measure(venv, hub_env(), server, model, shape))
+        findings.bench.append(row)

@@ -1,0 +1,72 @@
+"""Talk to any OpenAI-compatible server."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+
+from tt_wheels.errors import Failed
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_CONNECT_SECONDS = 10
+
+
+class NoSuchEndpoint(Failed):
+    pass
+
+
+class NoAnswer(Failed):
+    """The server took the request, and passed the deadline."""
+
+
+def _refusal(path: str, response: requests.Response) -> Failed:
+    status = response.status_code
+    text = response.text.lower().replace("_", " ")
+    if status in (401, 403):
+        return Failed(f"{path} answered {status}: the server wants an API key", "Put it in TT_WHEELS_API_KEY.")
+    if "chat template" in text:
+        return Failed(f"{path} answered {status}: the model has no chat template", "Serve an instruct model.")
+    message = f"{path} answered {status}: {response.text[:300]}"
+    if status in (404, 405) and "model" not in text:
+        return NoSuchEndpoint(message)
+    return Failed(message)
+
+
+@dataclass(frozen=True)
+class Client:
+    url: str
+    timeout: float
+    key: str | None = None
+
+    def call(self, path: str, body: Mapping[str, object] | None = None) -> requests.Response:
+        method = "POST" if body else "GET"
+        try:
+            with requests.Session() as session:
+                is_local = urlsplit(self.url).hostname in ("127.0.0.1", "localhost")
+                session.trust_env = not is_local  # a proxy cannot reach this host's loopback
+                if self.key:
+                    session.headers["Authorization"] = f"Bearer {self.key}"
+                response = session.request(method, self.url + path, json=body, timeout=(_CONNECT_SECONDS, self.timeout))
+        except requests.ReadTimeout:
+            raise NoAnswer(f"{path} gave no answer in {self.timeout:g} s") from None
+        except requests.RequestException:
+            raise Failed(f"no server answers at {self.url}: it is dead, or not started") from None
+        if not response.ok:
+            raise _refusal(path, response)
+        return response
+
+    def field(self, path: str, body: Mapping[str, object] | None, *keys: str | int) -> Any:
+        """The part of the JSON answer that the keys lead to."""
+        response = self.call(path, body)
+        try:
+            value = response.json()
+            for key in keys:
+                value = value[key]
+        except (ValueError, LookupError, TypeError):
+            raise Failed(f"{path} did not answer as OpenAI's API does: {response.text[:300]}") from None
+        return value
+
+    def models(self) -> dict[str, Any]:
+        return {model["id"]: model for model in self.field("/v1/models", None, "data")}

@@ -1,0 +1,123 @@
+"""Compute on a card, and judge the result against the CPU's. Nothing here resets a card."""
+
+import os
+import random
+from collections.abc import Mapping
+from typing import Any
+
+from tt_wheels.errors import Failed, HostLacks
+from tt_wheels.host.environment import inherited
+from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.venv import ProbeFailed, Venv
+from tt_wheels.tenstorrent.cards import Host
+from tt_wheels.tenstorrent.environment import PROBES, QUIET
+from tt_wheels.tenstorrent.hardware import HARDWARE
+
+Matrix = list[list[float]]
+SIZE = 64
+TOLERANCE = 1 / 64  # right results lie a quarter apart
+_ONE_CHIP = "ttnn/tt_metal/fabric/mesh_graph_descriptors/p150_mesh_graph_descriptor.textproto"
+_RESET = "If no other job uses it, reset that one card with `tt-smi -r N`; without N, every card is reset."
+EXPLANATIONS = {
+    "Fabric Router Sync: Timeout": "Fabric waited for chips outside the mesh. Choose chips with TT_VISIBLE_DEVICES.",
+    "potential hang detected": f"A kernel did not finish. {_RESET}",
+    "Try resetting the board": f"The card does not answer. {_RESET}",
+    "sfpi not found": "SFPI is missing; `tt-wheels doctor` gives the download.",
+}
+
+
+def require_card(smoke: SmokeRequest, host: Host) -> None:
+    wheels = [wheel.path for wheel in smoke.wheels.values()]
+    rows = HARDWARE.diagnose(wheels, host.root)
+    if rows[0].mend:  # there is no card at all
+        raise HostLacks(rows[0].found)
+    missing = [f"{row.found} (fix: {row.mend})" for row in rows if row.mend]
+    if missing:
+        raise HostLacks("; ".join(missing))
+    users = host.users(os.environ.get("TT_VISIBLE_DEVICES", ""))
+    if users:
+        raise HostLacks(
+            f"the card is busy with process {', '.join(users)}; wait, or set TT_VISIBLE_DEVICES to a free one"
+        )
+
+
+def card_env(venv: Venv, host: Host) -> dict[str, str]:
+    """Only the choice of chips comes from the caller, so a mock or a simulator setting never arrives."""
+    env = {**QUIET, **inherited("TT_VISIBLE_DEVICES", "TT_MESH_GRAPH_DESC_PATH")}
+    env["TT_METAL_OPERATION_TIMEOUT_SECONDS"] = str(max(int(venv.request.options.timeout / 2), 1))
+    is_one_chip = env.get("TT_VISIBLE_DEVICES", "").isdigit()
+    is_p300 = any("p300" in kind for kind in host.each_card("tt_card_type"))
+    if is_one_chip and is_p300:
+        env.setdefault("TT_MESH_GRAPH_DESC_PATH", str(venv.site_packages / _ONE_CHIP))
+    return env
+
+
+def _random_matrix(seeded: random.Random) -> Matrix:
+    matrix = []
+    for _ in range(SIZE):
+        matrix.append([seeded.randint(-2, 2) / 2 for _ in range(SIZE)])
+    return matrix
+
+
+def operands() -> tuple[Matrix, Matrix]:
+    """Halves in [-1, 1]: every product and running sum is exact in bfloat16, even at the lowest fidelity."""
+    seeded = random.Random(0)
+    return _random_matrix(seeded), _random_matrix(seeded)
+
+
+def on_the_cpu(a: Matrix, b: Matrix) -> dict[str, Matrix]:
+    total = [[0.0] * SIZE for _ in range(SIZE)]
+    product = [[0.0] * SIZE for _ in range(SIZE)]
+    for row in range(SIZE):
+        for column in range(SIZE):
+            total[row][column] = a[row][column] + b[row][column]
+            for inner in range(SIZE):
+                product[row][column] += a[row][inner] * b[inner][column]
+    return {"copy": a, "add": total, "matmul": product}
+
+
+def mismatch(operation: str, found: Matrix, expected: Matrix) -> str | None:
+    if list(map(len, found)) != list(map(len, expected)):
+        return f"{operation} returned another shape"
+    if not any(map(any, found)):
+        return f"{operation} returned only zeros, as a mock does"
+    wrong = []
+    for found_row, expected_row in zip(found, expected, strict=True):
+        for value, right in zip(found_row, expected_row, strict=True):
+            is_close = abs(value - right) <= TOLERANCE  # false for NaN
+            if not is_close:
+                wrong.append(f"{value} for {right}")
+    if wrong:
+        return f"{operation} is wrong in {len(wrong)} of {SIZE * SIZE} values, such as {wrong[0]}"
+    return None
+
+
+def judge(answer: Mapping[str, Any], expected: Mapping[str, Matrix]) -> None:
+    problems = []
+    for operation, right in expected.items():
+        results = answer["results"][operation]
+        if not results or len(results) != answer["chips"]:
+            problems.append(f"{operation} came back from {len(results)} of {answer['chips']} chips")
+        for chip, found in enumerate(results):
+            problem = mismatch(operation, found, right)
+            if problem:
+                problems.append(f"chip {chip}: {problem}")
+    if problems:
+        raise Failed("\n".join(problems))
+
+
+def compute(venv: Venv, env: Mapping[str, str], shape: tuple[int, int] | None) -> Mapping[str, Any]:
+    a, b = operands()
+    try:
+        answer: Mapping[str, Any] = venv.probe(PROBES / "device.py", env, shape=shape, a=a, b=b)
+    except ProbeFailed as error:
+        was_opening = error.probe_step in ("count the devices", "open the mesh")
+        if was_opening and "Waiting for lock" in error.output:
+            raise HostLacks(
+                "the card is busy: another process holds its lock; wait, or set TT_VISIBLE_DEVICES"
+            ) from None
+        advice = [text for sign, text in EXPLANATIONS.items() if sign.lower() in error.output.lower()]
+        error.next_step = " ".join(advice)
+        raise
+    judge(answer, on_the_cpu(a, b))
+    return answer

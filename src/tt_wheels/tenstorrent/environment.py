@@ -1,0 +1,24 @@
+"""Where the probes are, and the variables that ttnn and vLLM get."""
+
+import os
+from pathlib import Path
+
+from tt_wheels.host.environment import NETWORK, inherited
+
+PROBES = Path(__file__).parent / "probes"
+QUIET = {
+    "OMPI_MCA_btl": "self",  # or MPI listens on every interface
+    "GLOO_SOCKET_IFNAME": "lo",
+    "TT_METAL_INSPECTOR_RPC": "0",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+}
+"""These keep both off the network."""
+
+
+def hub_env() -> dict[str, str]:
+    """The caller's own cache of weights and its login, since the probes' HOME is thrown away."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
+    env = {"HF_HOME": str(cache / "huggingface")}
+    env.update(inherited("HF_HOME", "HF_HUB_*", "HF_TOKEN", "HF_ENDPOINT", *NETWORK))
+    return env

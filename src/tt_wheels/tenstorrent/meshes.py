@@ -1,0 +1,35 @@
+"""The names of meshes, as MESH_DEVICE and --mesh take them."""
+
+import re
+
+from tt_wheels.errors import Failed
+
+MESHES = {
+    "N150": (1, 1),
+    "P100": (1, 1),
+    "P150": (1, 1),
+    "N300": (1, 2),
+    "P150x2": (1, 2),
+    "P300": (1, 2),
+    "N150x4": (1, 4),
+    "P150x4": (1, 4),
+    "P300x2": (1, 4),
+    "T3K": (1, 8),
+    "P150x8": (1, 8),
+    "TG": (8, 4),
+    "BHGLX": (8, 4),
+    "BH-Galaxy": (8, 4),
+}
+
+
+def mesh_shape(name: str | None) -> tuple[int, int] | None:
+    """None stands for every chip of the host."""
+    if not name:
+        return None
+    typed = re.fullmatch(r"\(?(\d+)\s*[x,]\s*(\d+)\)?", name)
+    if typed:
+        return int(typed[1]), int(typed[2])
+    for known, shape in MESHES.items():
+        if known.lower() == name.lower():
+            return shape
+    raise Failed(f"the mesh {name} is unknown", f"Use ROWSxCOLUMNS, or one of {', '.join(MESHES)}.")

@@ -1,0 +1,82 @@
+"""Fixtures with the real ttnn wheel and vLLM sdist, and the miniature plugin and models tree."""
+
+import contextlib
+import shutil
+import subprocess
+import sys
+
+import pytest
+from packaging.utils import canonicalize_name
+
+from support.sandbox import PROJECT, Sandbox, write_files
+from support.wheels import SCRIPTS, uv
+from tt_wheels.host.python import target_python
+from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.smoke.venv import Venv
+from tt_wheels.tenstorrent.environment import QUIET
+
+ON_THE_REAL_SET = [pytest.mark.real, pytest.mark.xdist_group("real set")]
+
+
+@pytest.fixture(scope="session")
+def real(tmp_path_factory):
+    """The default run where github.com does not answer, and then `nox -s wheels` with the miniatures in its place."""
+    box = Sandbox(tmp_path_factory.mktemp("real"))
+    box.partial = box.json("build", "--no-smoke")
+    box.redirect("https://github.com/tenstorrent/tt-metal", box.tt_metal().as_uri())
+    plugin = box.miniature("vllm-tt-plugin")
+    commit = box.commit(plugin)
+    box.redirect("https://github.com/tenstorrent/vllm-tt-plugin", plugin.as_uri())
+
+    nox = [sys.executable, "-m", "nox", "--no-venv", "--no-install", "-s", "wheels"]
+    env = {**box.env, "PATH": f"{SCRIPTS}:{box.env['PATH']}"}
+    env["TT_METAL_MOCK_CLUSTER_DESC_PATH"] = str(PROJECT / "recipes/clusters/p150.yaml")  # must not pass for a card
+    command = [*nox, "--", f"--pin=vllm-tt-plugin={commit}", "-w", box.house]
+    done = subprocess.run(command, cwd=PROJECT, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr + done.stdout
+    box.printed = done.stdout
+    box.levels = {level["level"]: level for level in box.json("verify")["levels"]}
+    return box
+
+
+@pytest.fixture(scope="session")
+def venv(real):
+    """Installed as the README says, and then given what `transformers serve` needs."""
+    wheels = {}
+    for path in real.house.glob("*.whl"):
+        wheels[canonicalize_name(path.name.split("-")[0])] = WheelUnderTest(path=path)
+    scratch = write_files(real.root / "scratch", {".keep": ""})
+    made = Venv(
+        SmokeRequest(
+            wheels=wheels,
+            lock=None,
+            python=target_python().executable,
+            scratch=scratch,
+            logs=scratch,
+            options=SmokeOptions(),
+            env=QUIET,
+        )
+    )
+    made.install()
+    made.check_requirements()
+    uv("pip", "install", "--quiet", "--python", made.python, "accelerate", *real.house.glob("*.whl"))
+    yield made
+    shutil.rmtree(scratch)
+
+
+@contextlib.contextmanager
+def removed(file):
+    aside = file.rename(file.with_name(f"{file.name}.aside"))
+    try:
+        yield aside
+    finally:
+        aside.replace(file)
+
+
+@contextlib.contextmanager
+def edited(file, old, new):
+    """In a new file, since the installed one is a hard link into uv's cache."""
+    with removed(file) as aside:
+        assert old in aside.read_text()
+        file.write_text(aside.read_text().replace(old, new))
+        yield
