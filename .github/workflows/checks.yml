@@ -21,6 +21,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
+          fetch-depth: 0 # the tests install the release from the history
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
