@@ -31,11 +31,19 @@ class Member:
             yield from self.content.inflated()
             return
         with self.content.open("rb") as file:
-            yield from iter(lambda: file.read(min(self.size + 1, WHOLE)), b"")
+            yield from read_chunks(file, min(self.size + 1, WHOLE))
+
+
+def read_chunks(file: IO[bytes], size: int) -> Iterator[bytes]:
+    while chunk := file.read(size):
+        yield chunk
 
 
 def measure(chunks: Iterable[bytes], copy: IO[bytes] | None = None) -> tuple[str, int, bytes]:
-    digest, size, head = hashlib.sha256(), 0, b""
+    """The content's hash, size and first bytes."""
+    digest = hashlib.sha256()
+    size = 0
+    head = b""
     for chunk in chunks:
         digest.update(chunk)
         size += len(chunk)
@@ -46,11 +54,17 @@ def measure(chunks: Iterable[bytes], copy: IO[bytes] | None = None) -> tuple[str
 
 
 class Wheel(contextlib.ExitStack["bool | None"]):
-    """Members stay in their files until they are asked for. RECORD is not among them: saving writes it."""
+    """Members stay in their files until they are asked for.
+
+    RECORD is not among them: saving writes it.
+    """
 
     def __init__(self, name: str, version: Version, tags: Iterable[Tag], build: str = "") -> None:
         super().__init__()
-        self.name, self.version, self.tags, self.build = name, version, frozenset(tags), build
+        self.name = name
+        self.version = version
+        self.tags = frozenset(tags)
+        self.build = build
         self.dist_info = f"{name}-{version}.dist-info"
         self.members: dict[str, Member] = {}
         self.unpacked: dict[str, Path] = {}
@@ -61,9 +75,13 @@ class Wheel(contextlib.ExitStack["bool | None"]):
 
     @property
     def filename(self) -> str:
-        parts = zip(*((tag.interpreter, tag.abi, tag.platform) for tag in self.tags), strict=True)
-        tag = "-".join(".".join(sorted(set(part))) for part in parts)
-        return "-".join(filter(None, [self.name, str(self.version), self.build, tag])) + ".whl"
+        parts = [self.name, str(self.version)]
+        if self.build:
+            parts.append(self.build)
+        for field in ("interpreter", "abi", "platform"):
+            values = {getattr(tag, field) for tag in self.tags}
+            parts.append(".".join(sorted(values)))
+        return "-".join(parts) + ".whl"
 
     def scratch_file(self) -> Path:
         return self._scratch / str(next(self._counter))
@@ -87,28 +105,36 @@ class Wheel(contextlib.ExitStack["bool | None"]):
             executable = name in self.members and self.members[name].executable
         if isinstance(content, Path):
             with content.open("rb") as file:
-                sha256, size, head = measure(iter(lambda: file.read(1 << 20), b""))
+                sha256, size, head = measure(read_chunks(file, 1 << 20))
             self.members[name] = Member(content, sha256, size, executable, head)
         else:
             sha256, size, head = measure([content])
-            self.members[name] = Member(Deflated.append(self._spool, [content], size), sha256, size, executable, head)
+            deflated = Deflated.append(self._spool, [content], size)
+            self.members[name] = Member(deflated, sha256, size, executable, head)
 
     def packed_size(self, name: str) -> int:
-        content = self.members[name].content
-        return content.length if isinstance(content, Deflated) else self.members[name].size
+        member = self.members[name]
+        if isinstance(member.content, Deflated):
+            return member.content.length
+        return member.size
 
     def _entries(self) -> Iterator[tuple[str, bool, Deflated]]:
-        names = sorted(self.members, key=lambda name: (name.startswith(f"{self.dist_info}/"), name))
+        """The members in order, with the metadata last. Equal files are compressed once."""
+        metadata_folder = f"{self.dist_info}/"
         packed: dict[str, Deflated] = {}
-        for name in names:
+        rows = []
+        for name in sorted(self.members, key=lambda name: (name.startswith(metadata_folder), name)):
             member = self.members[name]
-            if isinstance(member.content, Path) and member.sha256 not in packed:
+            rows.append((name, member.sha256, member.size))
+            if isinstance(member.content, Deflated):
+                yield name, member.executable, member.content
+                continue
+            if member.sha256 not in packed:
                 packed[member.sha256] = Deflated.append(self._spool, member.chunks(), member.size)
-            content = member.content
-            yield name, member.executable, content if isinstance(content, Deflated) else packed[member.sha256]
-        own_name = f"{self.dist_info}/RECORD"
-        rows = record.render(((n, self.members[n].sha256, self.members[n].size) for n in names), own_name)
-        yield own_name, False, Deflated.append(self._spool, [rows], len(rows))
+            yield name, member.executable, packed[member.sha256]
+        record_name = f"{self.dist_info}/RECORD"
+        text = record.render(rows, record_name)
+        yield record_name, False, Deflated.append(self._spool, [text], len(text))
 
     def save(self, folder: Path, epoch: int = EARLIEST) -> Path:
         """Write the whole wheel under its name, or nothing."""

@@ -17,11 +17,17 @@ def is_vendored(name: str) -> bool:
 
 
 def installed_path(member: str) -> str:
-    """Relative to site-packages; or, where the distance to it is not known, under a root such as /scripts."""
+    """The path relative to site-packages.
+
+    Where the distance to that is not known, it lies under a root such as /scripts.
+    """
     found = _DATA.fullmatch(member)
     if not found:
         return member
-    return found[2] if found[1] in ("platlib", "purelib") else f"/{found[1]}/{found[2]}"
+    scheme, path = found.groups()
+    if scheme in ("platlib", "purelib"):
+        return path
+    return f"/{scheme}/{path}"
 
 
 def installed_folder(member: str) -> str:
@@ -29,7 +35,7 @@ def installed_folder(member: str) -> str:
 
 
 def follow(member: str, entry: str) -> str | None:
-    """The installed folder that one of a member's RPATH entries names, if it is relative to the member."""
+    """The installed folder that a member's RPATH entry names, if it is relative to the member."""
     if not ORIGIN.match(entry):
         return None
     return posixpath.normpath(installed_folder(member) + ORIGIN.sub("", entry))
@@ -37,47 +43,66 @@ def follow(member: str, entry: str) -> str | None:
 
 def origin_entry(member: str, folder: str) -> str:
     relative = posixpath.relpath(f"/{folder}", f"/{installed_folder(member)}")
-    return "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}"
+    if relative == ".":
+        return "$ORIGIN"
+    return f"$ORIGIN/{relative}"
 
 
 def foreign_extensions(wheel: Wheel) -> list[str]:
-    """Python modules for another CPU. Any other ELF file for another CPU is data, such as firmware."""
-    return [
-        name
-        for name, member in wheel.members.items()
-        if name.endswith(".so") and is_loadable(member.head) and not is_host_elf(member.head)
-        if is_extension(wheel.on_disk(name), name)
-    ]
+    """Python modules for another CPU. Any other ELF file for one is data, such as firmware."""
+    found = []
+    for name, member in wheel.members.items():
+        is_foreign = is_loadable(member.head) and not is_host_elf(member.head)
+        if is_foreign and name.endswith(".so") and is_extension(wheel.on_disk(name), name):
+            found.append(name)
+    return found
 
 
 class Binaries(dict[str, Elf]):
     """The host's ELF files in a wheel, by member name."""
 
     def __init__(self, wheel: Wheel) -> None:
-        names = sorted(name for name, member in wheel.members.items() if is_host_elf(member.head))
-        super().__init__({name: read_elf(wheel.on_disk(name), f"{wheel.filename}: {name}") for name in names})
+        super().__init__()
         self.wheel = wheel
-        self._installed = {installed_path(name): name for name in names}
+        self._installed: dict[str, str] = {}
         self._called: dict[str, list[str]] = defaultdict(list)
-        for name, elf in self.items():
-            for alias in {posixpath.basename(name), elf.soname or ""} - {""}:
-                self._called[alias].append(name)
-        self._folders = {installed_folder(name) for name in names}
+        self._folders: set[str] = set()
+        for name in sorted(wheel.members):
+            if is_host_elf(wheel.members[name].head):
+                self._add(name)
+
+    def _add(self, name: str) -> None:
+        elf = read_elf(self.wheel.on_disk(name), f"{self.wheel.filename}: {name}")
+        self[name] = elf
+        self._installed[installed_path(name)] = name
+        self._folders.add(installed_folder(name))
+        file_name = posixpath.basename(name)
+        self._called[file_name].append(name)
+        if elf.soname and elf.soname != file_name:
+            self._called[elf.soname].append(name)
 
     def called(self, library: str) -> list[str]:
         """The members that have this file name or, failing that, this soname."""
         found = self._called.get(library, [])
-        return [name for name in found if posixpath.basename(name) == library] or found
+        by_file_name = [name for name in found if posixpath.basename(name) == library]
+        return by_file_name or found
 
     def leads_somewhere(self, member: str, entry: str) -> bool:
         return follow(member, entry) in self._folders
 
     def search_folders(self, member: str) -> list[str]:
-        return [folder for entry in self[member].search_path if (folder := follow(member, entry))]
+        folders = []
+        for entry in self[member].search_path:
+            if folder := follow(member, entry):
+                folders.append(folder)
+        return folders
 
     def find(self, library: str, folders: Sequence[str]) -> str | None:
-        paths = (posixpath.normpath(f"{folder}/{library}") for folder in folders)
-        return next((self._installed[path] for path in paths if path in self._installed), None)
+        for folder in folders:
+            path = posixpath.normpath(f"{folder}/{library}")
+            if path in self._installed:
+                return self._installed[path]
+        return None
 
     def duplicates(self) -> list[list[str]]:
         groups = defaultdict(list)

@@ -5,6 +5,7 @@ import functools
 import mmap
 import re
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,12 @@ _DF_STATIC_TLS = 0x10
 _PF_X = 1
 _STB_WEAK = 2
 _X86_ISA_BASELINE = 1
+_LITTLE_ENDIAN = b"\1"
+_ET_EXEC = 2
+_ET_DYN = 3
+_VERSION_INDEX_MASK = 0x7FFF
+_SYMBOL_FIELDS = {32: "I8xBxH", 64: "IBxH16x"}
+"""A symbol's name, binding and section, by ELF class."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,11 @@ def _host_machine() -> bytes:
 
 def is_loadable(head: bytes) -> bool:
     """A program or a shared library, for any machine."""
-    return head[:4] == MAGIC and head[16:18] in ((b"\2\0", b"\3\0") if head[5:6] == b"\1" else (b"\0\2", b"\0\3"))
+    if head[:4] != MAGIC or len(head) < 18:
+        return False
+    if head[5:6] == _LITTLE_ENDIAN:
+        return int.from_bytes(head[16:18], "little") in (_ET_EXEC, _ET_DYN)
+    return int.from_bytes(head[16:18], "big") in (_ET_EXEC, _ET_DYN)
 
 
 def is_for_this_machine(head: bytes) -> bool:
@@ -84,12 +95,21 @@ def well_formed(label: str) -> Iterator[None]:
 
     try:
         yield
-    except (ELFError, ConstructError, struct.error, ValueError, LookupError, OverflowError, StopIteration) as error:
+    except (
+        ELFError,
+        ConstructError,
+        struct.error,
+        ValueError,
+        LookupError,
+        OverflowError,
+        StopIteration,
+    ) as error:
         raise BadInput(f"{label} is a damaged ELF file: {error}", "Build it again.") from None
 
 
 def parse_headers(stream: IO[bytes]) -> Any:
-    from elftools.elf.elffile import ELFFile  # slow to import, and a warm build reads no ELF file
+    # Slow to import, and a warm build reads no ELF file.
+    from elftools.elf.elffile import ELFFile
 
     return ELFFile(stream)
 
@@ -99,84 +119,137 @@ def read_elf(path: Path, label: str) -> Elf:
         return _parse(parse_headers(file), data)
 
 
+class _DynamicTables:
+    """The tables that the dynamic segment points to.
+
+    pyelftools takes seconds over a large library's symbols, so they are unpacked directly.
+    """
+
+    def __init__(self, elf: Any, segment: Any, data: mmap.mmap) -> None:
+        self._elf = elf
+        self._segment = segment
+        self._data = data
+        self._order = "<" if elf.little_endian else ">"
+        self._tags = [(tag["d_tag"], tag["d_val"]) for tag in segment.iter_tags()]
+        self.values = dict(self._tags)
+        self._strings = self._offset("DT_STRTAB")
+
+    def _offset(self, tag: str) -> int:
+        return int(next(self._elf.address_offsets(self.values[tag])))
+
+    def _unpack(self, fields: str, offset: int) -> tuple[int, ...]:
+        return struct.unpack_from(self._order + fields, self._data, offset)
+
+    def _string(self, index: int) -> str:
+        start = self._strings + index
+        end = self._data.find(b"\0", start)
+        return self._data[start:end].decode(errors="surrogateescape")
+
+    def text(self, tag: str) -> str | None:
+        if tag not in self.values:
+            return None
+        return self._string(self.values[tag])
+
+    def folders(self, tag: str) -> tuple[str, ...]:
+        text = self.text(tag)
+        if not text:
+            return ()
+        return tuple(text.split(":"))
+
+    def needed(self) -> tuple[str, ...]:
+        return tuple(self._string(index) for tag, index in self._tags if tag == "DT_NEEDED")
+
+    def needed_versions(self) -> Iterator[tuple[str, int, str]]:
+        """Each symbol version that is needed: its library, its index and its name."""
+        if "DT_VERNEED" not in self.values:
+            return
+        entry = self._offset("DT_VERNEED")
+        for _ in range(self.values.get("DT_VERNEEDNUM", 0)):
+            _, count, library, to_first_item, to_next_entry = self._unpack("HHIII", entry)
+            item = entry + to_first_item
+            for _ in range(count):
+                _, _, index, name, to_next_item = self._unpack("IHHII", item)
+                yield self._string(library), index, self._string(name)
+                item += to_next_item
+            entry += to_next_entry
+
+    def imports(self, version_names: dict[int, str]) -> dict[str, str | None]:
+        section = next(self._elf.iter_sections("SHT_DYNSYM"), None)
+        total = (section or self._segment).num_symbols()
+        if "DT_VERSYM" in self.values:
+            version_indexes = self._unpack(f"{total}H", self._offset("DT_VERSYM"))
+        else:
+            version_indexes = (0,) * total
+        layout = struct.Struct(self._order + _SYMBOL_FIELDS[self._elf.elfclass])
+        start = self._offset("DT_SYMTAB")
+        symbols = layout.iter_unpack(self._data[start : start + total * layout.size])
+        imports = {}
+        for number, (name, info, defined_in) in enumerate(symbols):
+            if name and not defined_in and info >> 4 != _STB_WEAK:
+                index = version_indexes[number] & _VERSION_INDEX_MASK
+                imports[self._string(name)] = version_names.get(index)
+        return imports
+
+
 def _parse(elf: Any, data: mmap.mmap) -> Elf:
-    segments = list(elf.iter_segments())
-    dynamic = next((s for s in segments if s["p_type"] == "PT_DYNAMIC" and s["p_filesz"]), None)
-    if dynamic is None:
+    segments: dict[str, list[Any]] = defaultdict(list)
+    for segment in elf.iter_segments():
+        if segment["p_type"] != "PT_DYNAMIC" or segment["p_filesz"]:
+            segments[segment["p_type"]].append(segment)
+    if not segments["PT_DYNAMIC"]:
         return Elf(is_program=True)
-    loads = [s for s in segments if s["p_type"] == "PT_LOAD"]
-    tags = [(tag["d_tag"], tag["d_val"]) for tag in dynamic.iter_tags()]
-    value = dict(tags)
-    order = "<" if elf.little_endian else ">"
+    tables = _DynamicTables(elf, segments["PT_DYNAMIC"][0], data)
 
-    def offset(tag: str) -> int:
-        return int(next(elf.address_offsets(value[tag])))
-
-    strings = offset("DT_STRTAB")
-
-    def string(index: int) -> str:
-        return data[strings + index : data.find(b"\0", strings + index)].decode(errors="surrogateescape")
-
-    def path_list(tag: str) -> tuple[str, ...]:
-        return tuple(string(value[tag]).split(":")) if tag in value and string(value[tag]) else ()
-
-    # pyelftools takes seconds over a large library's symbols, so these two tables are unpacked directly.
     versions: dict[str, tuple[str, ...]] = {}
-    version_names: dict[int, str] = {}
-    at = offset("DT_VERNEED") if "DT_VERNEED" in value else 0
-    for _ in range(value.get("DT_VERNEEDNUM", 0)):
-        _, count, library, first, following = struct.unpack_from(f"{order}HHIII", data, at)
-        item = at + first
-        for _ in range(count):
-            _, _, index, name, step = struct.unpack_from(f"{order}IHHII", data, item)
-            version_names[index] = string(name)
-            versions[string(library)] = (*versions.get(string(library), ()), string(name))
-            item += step
-        at += following
+    version_names = {}
+    for library, index, name in tables.needed_versions():
+        versions[library] = (*versions.get(library, ()), name)
+        version_names[index] = name
 
-    layout = struct.Struct(order + ("IBxH16x" if elf.elfclass == 64 else "I8xBxH"))
-    table = next(elf.iter_sections("SHT_DYNSYM"), None)
-    total = table.num_symbols() if table else dynamic.num_symbols()
-    start = offset("DT_SYMTAB")
-    indexes = struct.unpack_from(f"{order}{total}H", data, offset("DT_VERSYM")) if "DT_VERSYM" in value else [0] * total
-    imports = {
-        string(name): version_names.get(indexes[number] & 0x7FFF)
-        for number, (name, info, section) in enumerate(layout.iter_unpack(data[start : start + total * layout.size]))
-        if name and not section and info >> 4 != _STB_WEAK
-    }
     return Elf(
-        needed=tuple(string(index) for tag, index in tags if tag == "DT_NEEDED"),
-        soname=string(value["DT_SONAME"]) if "DT_SONAME" in value else None,
-        rpath=path_list("DT_RPATH"),
-        runpath=path_list("DT_RUNPATH"),
+        needed=tables.needed(),
+        soname=tables.text("DT_SONAME"),
+        rpath=tables.folders("DT_RPATH"),
+        runpath=tables.folders("DT_RUNPATH"),
         versions=versions,
-        imports=imports,
-        static_tls=bool(value.get("DT_FLAGS", 0) & _DF_STATIC_TLS),
-        beyond_baseline_cpu=any(level > _X86_ISA_BASELINE for level in _isa_levels(segments)),
-        aligned=all((s["p_vaddr"] - s["p_offset"]) % max(s["p_align"], 1) == 0 for s in loads),
-        executable_stack=any(s["p_type"] == "PT_GNU_STACK" and s["p_flags"] & _PF_X for s in segments),
-        is_program=any(s["p_type"] == "PT_INTERP" for s in segments),
+        imports=tables.imports(version_names),
+        static_tls=bool(tables.values.get("DT_FLAGS", 0) & _DF_STATIC_TLS),
+        beyond_baseline_cpu=any(map(_asks_for_a_newer_cpu, segments["PT_NOTE"])),
+        aligned=all(map(_is_aligned, segments["PT_LOAD"])),
+        executable_stack=any(stack["p_flags"] & _PF_X for stack in segments["PT_GNU_STACK"]),
+        is_program=bool(segments["PT_INTERP"]),
     )
 
 
-def _isa_levels(segments: list[Any]) -> Iterator[int]:
-    for segment in segments:
-        # Old patchelf releases leave note segments that point at rubbish, which the loader never reads.
-        with contextlib.suppress(BadInput), well_formed("a note"):
-            for note in segment.iter_notes() if segment["p_type"] == "PT_NOTE" else ():
-                for item in note["n_desc"] if note["n_type"] == "NT_GNU_PROPERTY_TYPE_0" else ():
-                    if item.pr_type == "GNU_PROPERTY_X86_ISA_1_NEEDED":
-                        yield item.pr_data
+def _is_aligned(segment: Any) -> bool:
+    shift: int = segment["p_vaddr"] - segment["p_offset"]
+    alignment: int = max(segment["p_align"], 1)
+    return shift % alignment == 0
+
+
+def _asks_for_a_newer_cpu(notes: Any) -> bool:
+    # Old patchelf releases leave note segments that point at rubbish, which the loader never reads.
+    with contextlib.suppress(BadInput), well_formed("a note"):
+        for note in notes.iter_notes():
+            if note["n_type"] != "NT_GNU_PROPERTY_TYPE_0":
+                continue
+            for item in note["n_desc"]:
+                is_level = item.pr_type == "GNU_PROPERTY_X86_ISA_1_NEEDED"
+                if is_level and item.pr_data > _X86_ISA_BASELINE:
+                    return True
+    return False
 
 
 def python_minor(path: Path, name: str) -> str | None:
     """The Python that an extension was compiled for, where its bytes or its name tell."""
     with mapped(path) as data:
         for pattern in (rb"libpython3\.(\d+)[a-z]*\.so", rb"include/python3\.(\d+)"):
-            if len(found := set(re.findall(pattern, data))) == 1:
-                return f"3.{found.pop().decode()}"
-    suffix = re.search(r"\.cpython-3(\d+)", name)
-    return f"3.{suffix[1]}" if suffix else None
+            minors = set(re.findall(pattern, data))
+            if len(minors) == 1:
+                return f"3.{minors.pop().decode()}"
+    if suffix := re.search(r"\.cpython-3(\d+)", name):
+        return f"3.{suffix[1]}"
+    return None
 
 
 def is_extension(path: Path, name: str) -> bool:

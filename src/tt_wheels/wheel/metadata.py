@@ -1,7 +1,7 @@
 """Edit METADATA and WHEEL line by line: rewriting them through a parser drops unknown fields."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from packaging.metadata import parse_email
 from packaging.tags import Tag, parse_tag
@@ -10,21 +10,31 @@ from packaging.version import Version
 from tt_wheels.wheel.archive import Wheel
 
 
-def _edit_field(wheel: Wheel, file: str, field: str, edit: Callable[[list[str]], list[str]]) -> None:
-    """Replace all of a field's values with their edit, at the place of the first."""
+def _set_field(wheel: Wheel, file: str, field: str, values: list[str]) -> None:
+    """Replace all of a field's values, at the place of the first."""
     name = f"{wheel.dist_info}/{file}"
     text = wheel.read(name).decode()
-    newline = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
+    first_line = text.partition("\n")[0]
+    newline = "\r\n" if first_line.endswith("\r") else "\n"
     head, blank, body = text.partition(newline * 2)
-    lines = re.split(rf"{newline}(?![ \t])", head.removesuffix(newline))
-    places = [i for i, line in enumerate(lines) if line.lower().startswith(f"{field.lower()}:")]
-    before = [" ".join(lines[i].partition(":")[2].split()) for i in places]
-    after = edit(before)
-    if after != before:
-        kept = [line for i, line in enumerate(lines) if i not in places]
-        at = places[0] if places else len(kept)
-        kept[at:at] = [f"{field}: {value}" for value in after]
-        wheel.put(name, (newline.join(kept) + (blank or newline) + body).encode())
+
+    before: list[str] = []
+    after: list[str] = []
+    old_values = []
+    # A line that starts with white space continues the one above.
+    for line in re.split(rf"{newline}(?![ \t])", head.removesuffix(newline)):
+        if line.lower().startswith(f"{field.lower()}:"):
+            value = line.partition(":")[2]
+            old_values.append(" ".join(value.split()))
+        elif old_values:
+            after.append(line)
+        else:
+            before.append(line)
+    if values == old_values:
+        return
+    new_lines = [f"{field}: {value}" for value in values]
+    head = newline.join(before + new_lines + after)
+    wheel.put(name, (head + (blank or newline) + body).encode())
 
 
 def requirements(metadata: bytes) -> list[str]:
@@ -32,34 +42,49 @@ def requirements(metadata: bytes) -> list[str]:
 
 
 def set_requirements(wheel: Wheel, values: list[str]) -> None:
-    _edit_field(wheel, "METADATA", "Requires-Dist", lambda _: values)
+    _set_field(wheel, "METADATA", "Requires-Dist", values)
 
 
 def stated_tags(wheel: Wheel) -> frozenset[Tag]:
-    stated = re.findall(r"(?im)^Tag:\s*([^-\s]+-[^-\s]+-[^-\s]+)\s*$", wheel.read(f"{wheel.dist_info}/WHEEL").decode())
-    return frozenset().union(*map(parse_tag, stated))
+    text = wheel.read(f"{wheel.dist_info}/WHEEL").decode()
+    tags: set[Tag] = set()
+    for stated in re.findall(r"(?im)^Tag:\s*([^-\s]+-[^-\s]+-[^-\s]+)\s*$", text):
+        tags |= parse_tag(stated)
+    return frozenset(tags)
 
 
 def set_platforms(wheel: Wheel, platforms: Iterable[str]) -> None:
-    wheel.tags = frozenset(Tag(t.interpreter, t.abi, platform) for platform in platforms for t in wheel.tags)
-    _edit_field(wheel, "WHEEL", "Tag", lambda _: sorted(map(str, wheel.tags)))
-    _edit_field(wheel, "WHEEL", "Root-Is-Purelib", lambda _: ["false"])
+    tags = set()
+    for platform in platforms:
+        for old in wheel.tags:
+            tags.add(Tag(old.interpreter, old.abi, platform))
+    wheel.tags = frozenset(tags)
+    _set_field(wheel, "WHEEL", "Tag", sorted(map(str, tags)))
+    _set_field(wheel, "WHEEL", "Root-Is-Purelib", ["false"])
 
 
 def set_version(wheel: Wheel, version: Version) -> None:
-    _edit_field(wheel, "METADATA", "Version", lambda _: [str(version)])
-    old, new = wheel.dist_info.removesuffix(".dist-info"), f"{wheel.name}-{version}"
+    _set_field(wheel, "METADATA", "Version", [str(version)])
+    old = wheel.dist_info.removesuffix(".dist-info")
+    new = f"{wheel.name}-{version}"
     for name in list(wheel.members):
         if name.startswith((f"{old}.dist-info/", f"{old}.data/")):
             wheel.members[new + name.removeprefix(old)] = wheel.members.pop(name)
-    wheel.version, wheel.dist_info = version, f"{new}.dist-info"
+    wheel.version = version
+    wheel.dist_info = f"{new}.dist-info"
 
 
 def new_wheel(project: str, version: str, summary: str, requires: Iterable[str]) -> Wheel:
     """A pure wheel that holds only its metadata."""
     wheel = Wheel(project.replace("-", "_"), Version(version), [Tag("py3", "none", "any")])
-    fields = ["Metadata-Version: 2.4", f"Name: {project}", f"Version: {wheel.version}"]
-    fields += [f"Summary: {' '.join(summary.split())}", *(f"Requires-Dist: {line}" for line in requires)]
+    fields = [
+        "Metadata-Version: 2.4",
+        f"Name: {project}",
+        f"Version: {wheel.version}",
+        f"Summary: {' '.join(summary.split())}",
+    ]
+    for requirement in requires:
+        fields.append(f"Requires-Dist: {requirement}")
     wheel.put(f"{wheel.dist_info}/METADATA", "\n".join([*fields, ""]).encode())
     wheel.put(
         f"{wheel.dist_info}/WHEEL",

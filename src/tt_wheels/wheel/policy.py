@@ -50,14 +50,21 @@ def by_name(name: str) -> Policy:
 
 def is_for_this_host(platform: str) -> bool:
     family = most_lenient().name.partition("_")[0]  # manylinux or musllinux
-    return platform == "any" or (platform.startswith(("linux_", family)) and platform.endswith(host_arch()))
+    if platform == "any":
+        return True
+    return platform.startswith(("linux_", family)) and platform.endswith(host_arch())
 
 
 def oldest_glibc(platform: str) -> tuple[int, int] | None:
     """The libc that a platform tag promises to run on; None if it promises nothing."""
-    name = next((policy.name for policy in _policies() if platform in policy.aliases), platform)
+    name = platform
+    for policy in _policies():
+        if platform in policy.aliases:
+            name = policy.name
     found = re.match(r"(?:many|musl)linux_(\d+)_(\d+)_", name)
-    return (int(found[1]), int(found[2])) if found else None
+    if not found:
+        return None
+    return int(found[1]), int(found[2])
 
 
 def is_libpython(library: str) -> bool:
@@ -87,6 +94,13 @@ def loader_folders() -> tuple[list[Path], list[Path]]:
     return list(map(Path, paths["env"])), list(map(Path, paths["conf"]))
 
 
+def _symbol_with(elf: Elf, version: str) -> str:
+    for symbol, wanted in elf.imports.items():
+        if wanted == version:
+            return symbol
+    return ""
+
+
 def _violations(name: str, elf: Elf, policy: Policy, provided: Callable[[str], bool]) -> Iterator[str]:
     if elf.beyond_baseline_cpu:
         yield f"{name} needs more than the baseline CPU"
@@ -101,9 +115,9 @@ def _violations(name: str, elf: Elf, policy: Policy, provided: Callable[[str], b
             yield f"{name} needs {symbol} from {library}"
         for version in elf.versions.get(library, ()):
             family, _, number = version.partition("_")
-            if number not in policy.symbol_versions.get(family, {number}):
-                symbol = next((s for s, wanted in elf.imports.items() if wanted == version), "")
-                yield f"{name} needs {symbol}@{version} from {library}"
+            allowed = policy.symbol_versions.get(family)
+            if allowed is not None and number not in allowed:
+                yield f"{name} needs {_symbol_with(elf, version)}@{version} from {library}"
 
 
 def _severity(violation: str) -> tuple[bool, bool, list[int]]:
@@ -115,10 +129,12 @@ def _severity(violation: str) -> tuple[bool, bool, list[int]]:
 
 
 def violation(binaries: Mapping[str, Elf], policy: Policy, provided: Callable[[str], bool]) -> str | None:
-    """Why the binaries miss a policy. `provided` tells the libraries that are not asked of the host."""
+    """Why the binaries miss a policy. `provided` tells the libraries not asked of the host."""
     if policy is linux():
         return None
-    found = (text for name, elf in binaries.items() for text in _violations(name, elf, policy, provided))
+    found: list[str] = []
+    for name, elf in binaries.items():
+        found += _violations(name, elf, policy, provided)
     return max(found, key=_severity, default=None)
 
 
@@ -126,7 +142,8 @@ def best_policy(binaries: Mapping[str, Elf], provided: Callable[[str], bool]) ->
     """The most portable policy that is met, and what rules out the next better one."""
     reason = None
     for policy in _policies():
-        if (found := violation(binaries, policy, provided)) is None:
+        found = violation(binaries, policy, provided)
+        if found is None:
             break
         reason = found
     return policy, reason

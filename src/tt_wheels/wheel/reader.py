@@ -11,7 +11,6 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -20,14 +19,22 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.wheel import record
-from tt_wheels.wheel.archive import Member, Wheel, measure
+from tt_wheels.wheel.archive import Member, Wheel, measure, read_chunks
 from tt_wheels.wheel.elf import is_host_elf
-from tt_wheels.wheel.zipio import CHUNK, Deflated
+from tt_wheels.wheel.zipio import CHUNK, UTF8_FLAG, Deflated
 
 MAX_UNPACKED_BYTES = 32 * 10**9
 MAX_MEMBERS = 500_000
+_ENCRYPTED_FLAG = 1
 _AGAIN = "Build or download the wheel again."
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, deflate.DeflateError, struct.error, csv.Error)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    deflate.DeflateError,
+    struct.error,
+    csv.Error,
+)
 _UNSUPPORTED = (EOFError, UnicodeError, RuntimeError, OverflowError)
 
 
@@ -35,7 +42,13 @@ _UNSUPPORTED = (EOFError, UnicodeError, RuntimeError, OverflowError)
 def readable(path: Path) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, *_UNSUPPORTED, InvalidWheelFilename, FileNotFoundError, IsADirectoryError) as error:
+    except (
+        *_DAMAGE,
+        *_UNSUPPORTED,
+        InvalidWheelFilename,
+        FileNotFoundError,
+        IsADirectoryError,
+    ) as error:
         raise BadInput(f"{path} is not a readable wheel: {error}", _AGAIN) from None
 
 
@@ -46,18 +59,37 @@ def open_wheel(path: Path) -> Iterator[Wheel]:
             file = stack.enter_context(path.open("rb"))
             archive = zipfile.ZipFile(file)
             _, version, build, tags = parse_wheel_filename(path.name)
-            wheel = stack.enter_context(Wheel(path.name.split("-")[0], version, tags, "".join(map(str, build))))
-            infos = _entries(path, archive)
-            wheel.dist_info = _dist_info(path, wheel.name, infos)
-            for name, info in infos.items():
-                try:
-                    wheel.members[name] = _load(wheel, file, archive, info)
-                except (*_DAMAGE, ValueError) as error:
-                    raise zipfile.BadZipFile(f"{name} is damaged ({error})") from None
-            links = {name for name, info in infos.items() if stat.S_ISLNK(info.external_attr >> 16)}
-            _resolve_links(path, wheel, links)
-            _check_record(path, wheel, links)
+            wheel = Wheel(_project(path), version, tags, "".join(map(str, build)))
+            stack.enter_context(wheel)
+            _load_members(path, wheel, file, archive)
         yield wheel
+
+
+def _project(path: Path) -> str:
+    return path.name.partition("-")[0]
+
+
+def _load_members(path: Path, wheel: Wheel, file: IO[bytes], archive: zipfile.ZipFile) -> None:
+    infos = _entries(path, archive)
+    wheel.dist_info = _dist_info(path, infos)
+    links = set()
+    for name, info in infos.items():
+        try:
+            wheel.members[name] = _load(wheel, file, archive, info)
+        except (*_DAMAGE, ValueError) as error:
+            raise zipfile.BadZipFile(f"{name} is damaged ({error})") from None
+        if stat.S_ISLNK(info.external_attr >> 16):
+            links.add(name)
+    _resolve_links(path, wheel, links)
+    _check_record(path, wheel, links)
+
+
+def _member_name(info: zipfile.ZipInfo) -> str:
+    name = info.filename
+    if not info.flag_bits & UTF8_FLAG:  # Info-ZIP stores UTF-8 names without saying so
+        with contextlib.suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return record.member_name(name)
 
 
 def _entries(path: Path, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
@@ -71,11 +103,7 @@ def _entries(path: Path, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]
         )
     entries = {}
     for info in infos:
-        name = info.filename
-        if not info.flag_bits & 0x800:  # Info-ZIP stores UTF-8 names without saying so
-            with contextlib.suppress(UnicodeError):
-                name = name.encode("cp437").decode()
-        name = record.member_name(name)
+        name = _member_name(info)
         if name.startswith("/") or name.split("/")[0] == ".." or name[1:3] == ":/":
             raise BadInput(f"{path}: the path of {info.filename} leaves the wheel", "Do not install it.")
         if info.filename.endswith(("/", "\\")):
@@ -86,9 +114,12 @@ def _entries(path: Path, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]
     return entries
 
 
-def _dist_info(path: Path, project: str, infos: dict[str, zipfile.ZipInfo]) -> str:
-    found = sorted({top for name in infos if (top := name.split("/")[0]).endswith(".dist-info")})
-    if len(found) != 1 or canonicalize_name(found[0].rsplit("-", 2)[0]) != canonicalize_name(project):
+def _dist_info(path: Path, infos: dict[str, zipfile.ZipInfo]) -> str:
+    project = _project(path)
+    top_names = {name.partition("/")[0] for name in infos}
+    found = sorted(name for name in top_names if name.endswith(".dist-info"))
+    owners = [canonicalize_name(folder.rsplit("-", 2)[0]) for folder in found]
+    if owners != [canonicalize_name(project)]:
         raise BadInput(f"{path} needs one .dist-info folder, for {project}, and has {found or 'none'}", _AGAIN)
     for required in ("METADATA", "WHEEL", "RECORD"):
         if f"{found[0]}/{required}" not in infos:
@@ -98,14 +129,16 @@ def _dist_info(path: Path, project: str, infos: dict[str, zipfile.ZipInfo]) -> s
 
 def _load(wheel: Wheel, file: IO[bytes], archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Member:
     executable = bool(info.external_attr >> 16 & 0o111)
-    if info.compress_type != zipfile.ZIP_DEFLATED or info.flag_bits & 1 or not info.compress_size:
+    is_deflated = info.compress_type == zipfile.ZIP_DEFLATED and info.compress_size > 0
+    if not is_deflated or info.flag_bits & _ENCRYPTED_FLAG:
         unpacked = wheel.scratch_file()
         with archive.open(info) as source, unpacked.open("wb") as copy:
-            sha256, size, head = measure(iter(lambda: source.read(CHUNK), b""), copy)
+            sha256, size, head = measure(read_chunks(source, CHUNK), copy)
         return Member(unpacked, sha256, size, executable, head)
     deflated = Deflated.locate(file, info)
     rest = deflated.inflated()
-    chunks = itertools.chain([first := next(rest, b"")], rest)
+    first = next(rest, b"")
+    chunks = itertools.chain([first], rest)
     if is_host_elf(first):  # it will be wanted as a file, so keep it while it is inflated
         unpacked = wheel.scratch_file()
         with unpacked.open("wb") as copy:
@@ -118,23 +151,35 @@ def _load(wheel: Wheel, file: IO[bytes], archive: zipfile.ZipFile, info: zipfile
 
 def _resolve_links(path: Path, wheel: Wheel, links: set[str]) -> None:
     """Installers write a symlink as a text file, so each becomes a copy of its target."""
-    targets = {name: posixpath.join(posixpath.dirname(name), wheel.read(name).decode()) for name in links}
+    targets = {}
+    for name in links:
+        targets[name] = posixpath.join(posixpath.dirname(name), wheel.read(name).decode())
     for name in links:
         target = name
-        for _ in links:
+        for _ in links:  # no chain is longer, unless it is a loop
             target = posixpath.normpath(targets.get(target, target))
         if target in links or target not in wheel.members:
             raise BadInput(
                 f"{path}: {name} is a symlink to {targets[name]}, which is no file of the wheel",
                 "Ship the file itself.",
             )
-        wheel.members[name] = replace(wheel.members[target])
+        wheel.members[name] = wheel.members[target]
+
+
+def _digest(member: Member, algorithm: str) -> bytes:
+    if algorithm == "sha256":
+        return bytes.fromhex(member.sha256)
+    digest = hashlib.new(algorithm)
+    for chunk in member.chunks():
+        digest.update(chunk)
+    return digest.digest()
 
 
 def _check_record(path: Path, wheel: Wheel, links: set[str]) -> None:
     own_name = f"{wheel.dist_info}/RECORD"
     rows = record.parse(wheel.read(own_name))
-    for unlisted in (own_name, f"{own_name}.jws", f"{own_name}.p7s"):  # signatures do not survive an edit
+    # Signatures do not survive an edit.
+    for unlisted in (own_name, f"{own_name}.jws", f"{own_name}.p7s"):
         wheel.members.pop(unlisted, None)
         rows.pop(unlisted, None)
 
@@ -149,12 +194,7 @@ def _check_record(path: Path, wheel: Wheel, links: set[str]) -> None:
         algorithm, stated, size = rows[name]
         if algorithm not in record.ALGORITHMS:
             raise refuse(f"has no hash of sha256 or better for {name}")
-        digest = bytes.fromhex(member.sha256)
-        if algorithm != "sha256":
-            other = hashlib.new(algorithm)
-            for chunk in member.chunks():
-                other.update(chunk)
-            digest = other.digest()
+        digest = _digest(member, algorithm)
         if not record.matches(stated, digest) or size not in ("", str(member.size)):
             raise refuse(f"has another hash or size for {name}")
     for name, (algorithm, _, _) in rows.items():
@@ -166,7 +206,7 @@ def read_metadata(path: Path) -> bytes:
     """METADATA alone, without the cost of checking the rest."""
     with readable(path), zipfile.ZipFile(path) as archive:
         infos = _entries(path, archive)
-        return archive.read(infos[_dist_info(path, path.name.split("-")[0], infos) + "/METADATA"])
+        return archive.read(infos[f"{_dist_info(path, infos)}/METADATA"])
 
 
 def write_shell(path: Path, target: Path) -> None:

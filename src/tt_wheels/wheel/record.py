@@ -6,7 +6,16 @@ import io
 import posixpath
 from collections.abc import Iterable
 
-ALGORITHMS = {"sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s"}
+ALGORITHMS = {
+    "sha256",
+    "sha384",
+    "sha512",
+    "sha3_256",
+    "sha3_384",
+    "sha3_512",
+    "blake2b",
+    "blake2s",
+}
 
 
 def member_name(name: str) -> str:
@@ -29,11 +38,14 @@ def parse(data: bytes) -> dict[str, tuple[str, str, str]]:
 
 
 def matches(stated: str, digest: bytes) -> bool:
-    return stated.rstrip("=").replace("+", "-").replace("/", "_") in (_encode(digest), digest.hex())
+    url_safe = stated.rstrip("=").replace("+", "-").replace("/", "_")
+    return url_safe in (_encode(digest), digest.hex())
 
 
 def render(files: Iterable[tuple[str, str, int]], own_name: str) -> bytes:
     text = io.StringIO()
-    rows = [(name, f"sha256={_encode(bytes.fromhex(sha256))}", size) for name, sha256, size in files]
-    csv.writer(text, lineterminator="\n").writerows([*rows, (own_name, "", "")])
+    writer = csv.writer(text, lineterminator="\n")
+    for name, sha256, size in files:
+        writer.writerow([name, f"sha256={_encode(bytes.fromhex(sha256))}", size])
+    writer.writerow([own_name, "", ""])
     return text.getvalue().encode()

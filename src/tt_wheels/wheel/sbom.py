@@ -7,6 +7,7 @@ from typing import Any
 from tt_wheels.wheel.archive import Wheel
 
 FILE = "sboms/tt-wheels.cdx.json"
+_PREFIX = "tt-wheels:"
 
 
 @dataclass(frozen=True)
@@ -24,43 +25,67 @@ class Vendored:
 
 
 def component(name: str, version: str | None, sha256: str | None, properties: list[tuple[str, str]]) -> dict[str, Any]:
-    fields = {
-        "type": "library",
-        "name": name,
-        "version": version,
-        "hashes": sha256 and [{"alg": "SHA-256", "content": sha256}],
-        "properties": [{"name": f"tt-wheels:{key}", "value": value} for key, value in properties],
-    }
-    return {key: value for key, value in fields.items() if value}
+    fields: dict[str, Any] = {"type": "library", "name": name}
+    if version:
+        fields["version"] = version
+    if sha256:
+        fields["hashes"] = [{"alg": "SHA-256", "content": sha256}]
+    if properties:
+        fields["properties"] = [{"name": _PREFIX + key, "value": text} for key, text in properties]
+    return fields
 
 
 def library_component(library: Vendored) -> dict[str, Any]:
-    properties = [("origin", library.origin), *(("licence-file", file) for file in library.licence_files)]
-    properties += [("package", library.package)] if library.package else []
+    properties = [("origin", library.origin)]
+    for file in library.licence_files:
+        properties.append(("licence-file", file))
+    if library.package:
+        properties.append(("package", library.package))
     return component(library.member, library.version, library.sha256, properties)
 
 
 def document(subject: dict[str, Any], components: list[dict[str, Any]]) -> str:
     tools = {"components": [{"type": "application", "name": "tt-wheels"}]}
-    head = {"bomFormat": "CycloneDX", "specVersion": "1.6", "version": 1}
-    return json.dumps({**head, "metadata": {"tools": tools, "component": subject}, "components": components}, indent=1)
+    content = {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "version": 1,
+        "metadata": {"tools": tools, "component": subject},
+        "components": components,
+    }
+    return json.dumps(content, indent=1)
+
+
+def _library_of(item: dict[str, Any]) -> Vendored:
+    """The reverse of `library_component`."""
+    properties = {}
+    licence_files = []
+    for each in item["properties"]:
+        key = each["name"].removeprefix(_PREFIX)
+        if key == "licence-file":
+            licence_files.append(each["value"])
+        else:
+            properties[key] = each["value"]
+    return Vendored(
+        member=item["name"],
+        origin=properties["origin"],
+        sha256=item["hashes"][0]["content"],
+        package=properties.get("package"),
+        version=item.get("version"),
+        licence_files=tuple(licence_files),
+    )
 
 
 def vendored_in(wheel: Wheel) -> list[Vendored]:
     name = f"{wheel.dist_info}/{FILE}"
-    libraries = []
-    for item in json.loads(wheel.read(name))["components"] if name in wheel.members else []:
-        pairs = [(p["name"].removeprefix("tt-wheels:"), p["value"]) for p in item["properties"]]
-        texts = tuple(value for key, value in pairs if key == "licence-file")
-        found, sha256 = dict(pairs), item["hashes"][0]["content"]
-        libraries.append(
-            Vendored(item["name"], found["origin"], sha256, found.get("package"), item.get("version"), texts)
-        )
-    return libraries
+    if name not in wheel.members:
+        return []
+    components = json.loads(wheel.read(name))["components"]
+    return [_library_of(item) for item in components]
 
 
 def add_vendored(wheel: Wheel, libraries: list[Vendored]) -> None:
-    merged = {library.member: library for library in [*vendored_in(wheel), *libraries]}
+    merged = {library.member: library for library in vendored_in(wheel) + libraries}
     components = [library_component(merged[member]) for member in sorted(merged)]
     subject = component(wheel.name, wheel.version.public, None, [])
     wheel.put(f"{wheel.dist_info}/{FILE}", document(subject, components).encode())

@@ -1,7 +1,7 @@
 """Empty an ELF file's debug sections, for any CPU, without moving a loaded byte.
 
-`strip` knows only its own CPU, and lays the segments out anew, which breaks a library that patchelf has touched.
-Here the emptied sections keep their headers, so that no section index changes either.
+`strip` knows only its own CPU, and lays the segments out anew, which breaks a library that
+patchelf has touched. Here the emptied sections keep their headers, so no section index changes.
 """
 
 import io
@@ -17,47 +17,74 @@ def _is_debug(name: str) -> bool:
 
 
 def loaded_bytes(data: bytes) -> list[tuple[Any, bytes]]:
-    """Each segment's header and content. The section table's offset, which no loader reads, is left out."""
+    """Each segment's header and content, less the section table's offset, which no loader reads."""
     elf = parse_headers(io.BytesIO(data))
     header = elf.header.copy()
     header["e_shoff"] = 0
     image = elf.structs.Elf_Ehdr.build(header) + data[elf.structs.Elf_Ehdr.sizeof() :]
-    return [(dict(s.header), image[s["p_offset"] : s["p_offset"] + s["p_filesz"]]) for s in elf.iter_segments()]
+    segments = []
+    for segment in elf.iter_segments():
+        start = segment["p_offset"]
+        segments.append((dict(segment.header), image[start : start + segment["p_filesz"]]))
+    return segments
+
+
+def _sizes_to_keep(elf: Any, sections: list[Any], *, symbols: bool) -> dict[int, int]:
+    """The sections to empty, by index, with the number of bytes that each must keep."""
+    sizes = {}
+    for index, section in enumerate(sections):
+        if index == 0 or section["sh_flags"] & _SHF_ALLOC:
+            continue
+        is_relocations = section["sh_type"] in ("SHT_REL", "SHT_RELA")
+        if _is_debug(section.name) or (symbols and is_relocations):
+            sizes[index] = 0
+        elif symbols and section["sh_type"] == "SHT_SYMTAB":
+            # A valid table still has its null symbol and its empty name.
+            sizes[index] = section["sh_entsize"]
+            if section["sh_link"] != elf["e_shstrndx"]:
+                sizes[section["sh_link"]] = 1
+    return sizes
+
+
+def _end_of_loaded_bytes(elf: Any) -> int:
+    ends: list[int] = [elf["e_ehsize"], elf["e_phoff"] + elf["e_phnum"] * elf["e_phentsize"]]
+    for segment in elf.iter_segments():
+        ends.append(segment["p_offset"] + segment["p_filesz"])
+    return max(ends)
+
+
+def _pad(out: bytearray, alignment: int) -> None:
+    out.extend(bytes(-len(out) % max(alignment, 1)))
 
 
 def strip(data: bytes, *, symbols: bool) -> bytes:
+    """Returns `data` itself if there is nothing to strip."""
     elf = parse_headers(io.BytesIO(data))
     sections = list(elf.iter_sections())
-    unloaded = {i for i, s in enumerate(sections) if i and not s["sh_flags"] & _SHF_ALLOC}
-    kept_size = {i: 0 for i in unloaded if _is_debug(sections[i].name)}
-    for index in unloaded if symbols else ():
-        section = sections[index]
-        if section["sh_type"] == "SHT_SYMTAB":  # a valid table still has its null symbol and its empty name
-            kept_size[index] = section["sh_entsize"]
-            if section["sh_link"] != elf["e_shstrndx"]:
-                kept_size[section["sh_link"]] = 1
-        elif section["sh_type"] in ("SHT_REL", "SHT_RELA"):
-            kept_size[index] = 0
+    kept_size = _sizes_to_keep(elf, sections, symbols=symbols)
     if all(sections[index]["sh_size"] <= size for index, size in kept_size.items()):
         return data
 
-    ends = [s["p_offset"] + s["p_filesz"] for s in elf.iter_segments()]
-    fixed = max(elf["e_phoff"] + elf["e_phnum"] * elf["e_phentsize"], elf["e_ehsize"], *ends)
+    fixed = _end_of_loaded_bytes(elf)
     out = bytearray(data[:fixed])
     for index, section in enumerate(sections):
         header = section.header
-        start, size = header["sh_offset"], header["sh_size"]
+        start = header["sh_offset"]
+        size = header["sh_size"]
         if index in kept_size:
-            header["sh_size"], header["sh_flags"] = kept_size[index], 0
+            header["sh_size"] = kept_size[index]
+            header["sh_flags"] = 0
             if header["sh_type"] == "SHT_SYMTAB":
                 header["sh_info"] = 1
             if start + size <= fixed:  # between two segments, where it can only be blanked
                 out[start : start + size] = bytes(size)
         if start + size > fixed and header["sh_type"] != "SHT_NOBITS":
-            out += bytes(-len(out) % max(header["sh_addralign"], 1))
+            _pad(out, header["sh_addralign"])
             header["sh_offset"] = len(out)
             out += data[start : start + header["sh_size"]]
-    out += bytes(-len(out) % 8)
+    _pad(out, 8)
     elf.header["e_shoff"] = len(out)
     out[: elf.structs.Elf_Ehdr.sizeof()] = elf.structs.Elf_Ehdr.build(elf.header)
-    return bytes(out) + b"".join(elf.structs.Elf_Shdr.build(section.header) for section in sections)
+    for section in sections:
+        out += elf.structs.Elf_Shdr.build(section.header)
+    return bytes(out)

@@ -13,10 +13,18 @@ import deflate
 
 CHUNK = 1 << 22
 WHOLE = 1 << 27
-"""libdeflate is the faster and tighter, but needs a member whole in memory. zlib streams the larger ones."""
+"""libdeflate is faster and tighter, but needs a whole member in memory. zlib streams the rest."""
 ZIP64_FROM = 0xFFFFFFFF
-EARLIEST, LATEST = 315532800, 4354819198  # 1980 to 2107: all that a zip can date
+EARLIEST = 315532800
+LATEST = 4354819198
+"""A zip's dates run from 1980 to 2107."""
+UTF8_FLAG = 0x800
 _LEVEL = 6
+_LOCAL_HEADER_SIZE = 30
+_SEE_ZIP64 = 0xFFFFFFFF
+"""Stands in a field whose value is in the zip64 record."""
+_PLAIN_VERSION = 20
+_ZIP64_VERSION = 45
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,14 +39,17 @@ class Deflated:
 
     @classmethod
     def locate(cls, file: IO[bytes], info: zipfile.ZipInfo) -> "Deflated":
-        magic, name, extra = struct.unpack("<4s22xHH", os.pread(file.fileno(), 30, info.header_offset))
+        header = os.pread(file.fileno(), _LOCAL_HEADER_SIZE, info.header_offset)
+        magic, name_length, extra_length = struct.unpack("<4s22xHH", header)
         if magic != b"PK\3\4":
             raise zipfile.BadZipFile(f"no header for {info.filename}")
-        return cls(file, info.header_offset + 30 + name + extra, info.compress_size, info.file_size, info.CRC)
+        offset = info.header_offset + _LOCAL_HEADER_SIZE + name_length + extra_length
+        return cls(file, offset, info.compress_size, info.file_size, info.CRC)
 
     @classmethod
     def append(cls, spool: IO[bytes], chunks: Iterable[bytes], size: int) -> "Deflated":
-        offset, crc = spool.tell(), 0
+        offset = spool.tell()
+        crc = 0
         if 0 < size <= WHOLE:
             data = b"".join(chunks)
             crc = deflate.crc32(data)
@@ -80,36 +91,64 @@ class Deflated:
         yield stream.flush()
 
 
-def _zip64(*values: int) -> bytes:
-    return struct.pack(f"<HH{len(values)}Q", 1, 8 * len(values), *values) if values else b""
+def _zip64_field(values: list[int]) -> bytes:
+    if not values:
+        return b""
+    return struct.pack(f"<HH{len(values)}Q", 1, 8 * len(values), *values)
+
+
+def _dos_time(epoch: int) -> tuple[int, int]:
+    moment = time.gmtime(min(max(epoch, EARLIEST), LATEST))
+    clock = moment.tm_hour << 11 | moment.tm_min << 5 | moment.tm_sec // 2
+    date = (moment.tm_year - 1980) << 9 | moment.tm_mon << 5 | moment.tm_mday
+    return clock, date
+
+
+def _headers(name: str, executable: bool, data: Deflated, offset: int, moment: tuple[int, int]) -> tuple[bytes, bytes]:
+    """A member's local header, and its entry in the central directory."""
+    sizes = (data.length, data.size)
+    large_values = []
+    if max(sizes) >= ZIP64_FROM:
+        large_values = [data.size, data.length]
+        sizes = (_SEE_ZIP64, _SEE_ZIP64)
+    local_extra = _zip64_field(large_values)
+    if offset >= ZIP64_FROM:
+        large_values.append(offset)
+        offset = _SEE_ZIP64
+    central_extra = _zip64_field(large_values)
+
+    version = _ZIP64_VERSION if large_values else _PLAIN_VERSION
+    flags = 0 if name.isascii() else UTF8_FLAG
+    mode = 0o100755 if executable else 0o100644
+    encoded = name.encode()
+    common = struct.pack("<5H", version, flags, zipfile.ZIP_DEFLATED, *moment)
+    common += struct.pack("<3IH", data.crc, *sizes, len(encoded))
+    local = b"PK\3\4" + common + struct.pack("<H", len(local_extra))
+    central = b"PK\1\2\x2d\3" + common  # made by version 4.5, on Unix
+    central += struct.pack("<4H2I", len(central_extra), 0, 0, 0, mode << 16, offset)
+    return local + encoded + local_extra, central + encoded + central_extra
+
+
+def _write_directory(out: IO[bytes], entries: list[bytes]) -> None:
+    start = out.tell()
+    out.writelines(entries)
+    end = out.tell()
+    summary = (len(entries), len(entries), end - start, start)
+    if len(entries) >= 0xFFFF or end >= ZIP64_FROM:
+        versions = (_ZIP64_VERSION, _ZIP64_VERSION)
+        out.write(struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, *versions, 0, 0, *summary))
+        out.write(struct.pack("<4sIQI", b"PK\6\7", 0, end, 1))
+        summary = (0xFFFF, 0xFFFF, _SEE_ZIP64, _SEE_ZIP64)
+    out.write(struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, *summary, 0))
 
 
 def write_zip(out: IO[bytes], entries: Iterable[tuple[str, bool, Deflated]], epoch: int) -> None:
-    """Write (name, executable, bytes) entries with one date and two modes, so that nothing else shows."""
-    t = time.gmtime(min(max(epoch, EARLIEST), LATEST))
-    clock = t.tm_hour << 11 | t.tm_min << 5 | t.tm_sec // 2
-    date = (t.tm_year - 1980) << 9 | t.tm_mon << 5 | t.tm_mday
+    """Write (name, executable, bytes) entries with one date and two modes, so nothing else shows."""
+    moment = _dos_time(epoch)
     directory = []
-    for text, executable, data in entries:
-        name, offset = text.encode(), out.tell()
-        big, far = max(data.size, data.length) >= ZIP64_FROM, offset >= ZIP64_FROM
-        sizes = (data.size, data.length) if big else ()
-        shown = (0xFFFFFFFF, 0xFFFFFFFF) if big else (data.length, data.size)
-        utf8 = 0 if text.isascii() else 0x800
-        common = struct.pack("<5H3IH", 45 if big or far else 20, utf8, 8, clock, date, data.crc, *shown, len(name))
-        extra = _zip64(*sizes)
-        out.write(b"PK\3\4" + common + struct.pack("<H", len(extra)) + name + extra)
+    for name, executable, data in entries:
+        local, central = _headers(name, executable, data, out.tell(), moment)
+        out.write(local)
         out.writelines(data.raw())
-        extra = _zip64(*sizes, offset) if far else extra
-        mode = 0o100755 if executable else 0o100644
-        rest = struct.pack("<4H2I", len(extra), 0, 0, 0, mode << 16, 0xFFFFFFFF if far else offset)
-        directory.append(b"PK\1\2\x2d\3" + common + rest + name + extra)
-    start, count = out.tell(), len(directory)
-    out.writelines(directory)
-    end = out.tell()
-    summary = (count, count, end - start, start)
-    if count >= 0xFFFF or end >= ZIP64_FROM:
-        out.write(struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, 45, 45, 0, 0, *summary))
-        out.write(struct.pack("<4sIQI", b"PK\6\7", 0, end, 1))
-        summary = (0xFFFF, 0xFFFF, 0xFFFFFFFF, 0xFFFFFFFF)
-    out.write(struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, *summary, 0))
+        directory.append(central)
+    _write_directory(out, directory)
