@@ -1,4 +1,4 @@
-"""Apply a recipe's edits to a wheel's requirements, and give a changed wheel a version of its own."""
+"""Apply a recipe's edits to a wheel's requirements, and give a changed wheel its own version."""
 
 from collections.abc import Sequence
 
@@ -18,26 +18,37 @@ def _is_needless(upstream: Requirement, ours: Requirement) -> bool:
     """An edit that only lowers a floor is needless once upstream allows that floor."""
     if upstream.specifier == ours.specifier:
         return True
-    return [bound.operator for bound in ours.specifier] == [">="] and all(
-        upstream.specifier.contains(bound.version) for bound in ours.specifier
-    )
+    if len(ours.specifier) != 1:
+        return False
+    (bound,) = ours.specifier
+    return bound.operator == ">=" and upstream.specifier.contains(bound.version)
+
+
+def _apply(edit: Edit, lines: list[str]) -> list[EditResult]:
+    """Change the lines in place."""
+    ours = Requirement(edit.require)
+    results = []
+    for number, line in enumerate(lines):
+        theirs = Requirement(line)
+        is_same_package = canonicalize_name(theirs.name) == canonicalize_name(ours.name)
+        if not is_same_package or _is_needless(theirs, ours):
+            continue
+        theirs.specifier = ours.specifier
+        lines[number] = str(theirs)
+        results.append(EditResult(before=line, after=str(theirs), why=edit.why, status="applied"))
+    if not results:
+        return [EditResult(before=None, after=edit.require, why=edit.why, status="needless")]
+    return results
 
 
 def edit_requirements(
     lines: Sequence[str], edits: Sequence[Edit], version: str | None
 ) -> tuple[list[str], list[EditResult]]:
-    edited, results = list(lines), []
+    edited = list(lines)
+    results = []
     for edit in edits:
-        if not in_range(version, edit.versions):
-            continue
-        ours, applied = Requirement(edit.require), []
-        for number, line in enumerate(edited):
-            theirs = Requirement(line)
-            if canonicalize_name(theirs.name) == canonicalize_name(ours.name) and not _is_needless(theirs, ours):
-                theirs.specifier = ours.specifier
-                edited[number] = str(theirs)
-                applied.append(EditResult(before=line, after=str(theirs), why=edit.why, status="applied"))
-        results += applied or [EditResult(before=None, after=edit.require, why=edit.why, status="needless")]
+        if in_range(version, edit.versions):
+            results += _apply(edit, edited)
     return edited, results
 
 
@@ -51,14 +62,18 @@ def edit_wheel(wheel: Wheel, edits: Sequence[Edit]) -> list[EditResult]:
 
 
 def stamp(wheel: Wheel, label: str, source: Fetched | None) -> None:
-    """Other contents get another version; with the same one, pip keeps the old code as "already installed"."""
+    """Other contents get another version, or pip keeps the old code as "already installed"."""
     parts = [label]
     if source:
         _check_version(wheel, source)
-        parts += [f"g{source.commit[:7]}" if source.commit else "", "dirty" if source.dirty else ""]
+        if source.commit:
+            parts.append(f"g{source.commit[:7]}")
+        if source.dirty:
+            parts.append("dirty")
     contents = {name: [member.sha256, member.executable] for name, member in wheel.members.items()}
     # The letter keeps a digest of digits from being read as a number.
-    local = ".".join(filter(None, [*parts, f"h{digest_of(contents)[:8]}"]))
+    parts.append(f"h{digest_of(contents)[:8]}")
+    local = ".".join(filter(None, parts))
     metadata.set_version(wheel, Version(f"{wheel.version.public}+{local}"))
 
 

@@ -1,4 +1,4 @@
-"""Make a Linux wheel portable: vendor its outside libraries, and bind every file to them by $ORIGIN."""
+"""Make a Linux wheel portable: vendor its outside libraries, and bind to them by $ORIGIN."""
 
 from __future__ import annotations
 
@@ -44,58 +44,63 @@ class Repaired:
 
 def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
     """A wheel with no ELF file for this host is left as it is, whatever its tag."""
-    if foreign := foreign_extensions(wheel):
-        raise Failed(
-            f"{wheel.filename}: {', '.join(foreign)} is an extension for another CPU than {policy.host_arch()}",
-            "Remove it from the wheel, or repair the wheel on a machine of its kind.",
-        )
-    platforms = sorted({tag.platform for tag in wheel.tags})
-    if not any(map(policy.is_for_this_host, platforms)):
-        raise Failed(
-            f"{wheel.filename} is for {platforms[0]}, and this machine makes {policy.most_lenient().name} and older",
-            "Repair it on a Linux machine of its kind.",
-        )
-    asked = None if options.plat == "auto" else policy.by_name(options.plat)
+    _check_is_for_this_host(wheel)
+    asked = None
+    if options.plat != "auto":
+        asked = policy.by_name(options.plat)
     binaries = Binaries(wheel)
     if not binaries and not options.add_libs:
         return Repaired([], [])
-    target = asked if asked and asked is not policy.linux() else policy.most_lenient()
+    target = policy.most_lenient()
+    if asked and asked is not policy.linux():
+        target = asked
     plan = Plan(binaries, target, options.lib_dirs, options.exclude)
     plan.resolve(options.add_libs)
 
-    final: dict[str, Elf] = {}
+    final = {}
     for node in plan.nodes.values():
         member = _place(wheel, node)
-        source, patched = node.outside or wheel.on_disk(member), wheel.scratch_file()
-        result = patchelf.patch(runner, node, plan.rpath(node, member), source, patched)
-        if result or node.outside:
-            wheel.put(member, patched if result else source, executable=True if node.outside else None)
-        final[member] = result or node.elf
+        final[member] = _store(runner, wheel, node, member, plan.rpath(node, member))
 
     metadata.set_platforms(wheel, _platforms(wheel, plan, final, asked, options))
-    vendored = _record_origins(wheel, [node for node in plan.nodes.values() if node.outside])
-    warnings = [f"no licence text was found for {v.origin}" for v in vendored if not v.licence_files]
-    for node in plan.nodes.values():
-        for library in filter(policy.is_libpython, map(posixpath.basename, node.elf.needed)):
-            outcome = "the link was removed" if node.dropped else "the host must supply it"
-            warnings.append(f"{node.member} links {library}, which is never vendored; {outcome}")
-    return Repaired(vendored, warnings)
+    vendored = _record_origins(wheel, plan)
+    return Repaired(vendored, _warnings(plan, vendored))
+
+
+def _check_is_for_this_host(wheel: Wheel) -> None:
+    if foreign := ", ".join(foreign_extensions(wheel)):
+        raise Failed(
+            f"{wheel.filename}: {foreign} is an extension for another CPU than {policy.host_arch()}",
+            "Remove it from the wheel, or repair the wheel on a machine of its kind.",
+        )
+    platforms = sorted(tag.platform for tag in wheel.tags)
+    if not any(map(policy.is_for_this_host, platforms)):
+        newest = policy.most_lenient().name
+        raise Failed(
+            f"{wheel.filename} is for {platforms[0]}, and this machine makes {newest} and older",
+            "Repair it on a Linux machine of its kind.",
+        )
+
+
+def _install_root(member: str) -> str:
+    path = installed_path(member)
+    if path.startswith("/"):
+        return path.split("/")[1]
+    return "site-packages"
 
 
 def _place(wheel: Wheel, node: Node) -> str:
     """The member name under which the file can reach its libraries by a relative path."""
-
-    def root(member: str) -> str:
-        path = installed_path(member)
-        return path.split("/")[1] if path.startswith("/") else "site-packages"
-
-    apart = [bound for bound in node.links.values() if root(bound) != root(node.member)]
+    root = _install_root(node.member)
+    apart = [bound for bound in node.links.values() if _install_root(bound) != root]
     if not apart:
         return node.member
-    if root(node.member) == "scripts" and all(root(bound) == "site-packages" for bound in node.links.values()):
+    library_roots = set(map(_install_root, node.links.values()))
+    if root == "scripts" and library_roots == {"site-packages"}:
         moved = f"{wheel.name}.scripts/{posixpath.basename(node.member)}"
+        launcher = _LAUNCHER.format(project=wheel.name, member=moved)
         wheel.put(moved, wheel.on_disk(node.member), executable=True)
-        wheel.put(node.member, _LAUNCHER.format(project=wheel.name, member=moved).encode(), executable=True)
+        wheel.put(node.member, launcher.encode(), executable=True)
         return moved
     raise Failed(
         f"{wheel.filename}: {node.member} needs {apart[0]}, and the way between them depends on the installer",
@@ -103,39 +108,82 @@ def _place(wheel: Wheel, node: Node) -> str:
     )
 
 
+def _store(runner: Runner, wheel: Wheel, node: Node, member: str, rpath: list[str]) -> Elf:
+    """Put the file into the wheel, patched if it must be, and return what it now says."""
+    source = node.outside or wheel.on_disk(member)
+    target = wheel.scratch_file()
+    patched = patchelf.patch(runner, node, rpath, source, target)
+    if patched and node.outside:
+        wheel.put(member, target, executable=True)
+    elif patched:
+        wheel.put(member, target)
+    elif node.outside:
+        wheel.put(member, source, executable=True)
+    return patched or node.elf
+
+
 def _platforms(
     wheel: Wheel, plan: Plan, final: dict[str, Elf], asked: policy.Policy | None, options: Options
 ) -> list[str]:
-    shipped = {posixpath.basename(bound) for node in plan.nodes.values() for bound in node.links.values()}
+    shipped: set[str] = set()
+    for node in plan.nodes.values():
+        shipped.update(map(posixpath.basename, node.links.values()))
 
     def provided(library: str) -> bool:
-        return library in shipped or matches_any(library, options.exclude) or policy.is_libpython(library)
+        if library in shipped or matches_any(library, options.exclude):
+            return True
+        return policy.is_libpython(library)
 
     best, reason = policy.best_policy(final, provided)
-    if asked and (missed := policy.violation(final, asked, provided)):
+    if not asked:
+        if best is policy.linux():
+            raise Failed(
+                f"{wheel.filename} fits no manylinux policy: {reason}",
+                f"Build it on an older system for the baseline CPU, or use --plat {best.name}.",
+            )
+        return sorted([best.name, *best.aliases])
+    if missed := policy.violation(final, asked, provided):
         raise Failed(
             f"{wheel.filename} cannot be {asked.name}: {reason or missed}",
             f"Build it on an older system, or use --plat {best.name}.",
         )
-    if not asked and best is policy.linux():
-        raise Failed(
-            f"{wheel.filename} fits no manylinux policy: {reason}",
-            f"Build it on an older system for the baseline CPU, or use --plat {best.name}.",
-        )
-    chosen = [asked] if asked and options.only_plat else [best, asked or best]
-    return sorted({name for item in chosen for name in (item.name, *item.aliases)})
+    names = {asked.name, *asked.aliases}
+    if not options.only_plat:
+        names |= {best.name, *best.aliases}
+    return sorted(names)
 
 
-def _record_origins(wheel: Wheel, nodes: list[Node]) -> list[sbom.Vendored]:
-    origins = {node.outside.resolve(): node for node in nodes if node.outside}
+def _record_origins(wheel: Wheel, plan: Plan) -> list[sbom.Vendored]:
+    """Add each vendored library's licence texts to the wheel, and name it in the wheel's SBOM."""
+    origins = {node.outside.resolve(): node for node in plan.nodes.values() if node.outside}
     vendored = []
     for path, found in licences.trace(list(origins)).items():
         folder = f"licenses/vendored/{found.package or path.name}"
         texts = {f"{folder}/{text.name}": text for text in found.texts}
         for name, text in texts.items():
             wheel.put(f"{wheel.dist_info}/{name}", text)
-        node = origins[path]
-        vendored.append(sbom.Vendored(node.member, str(path), node.sha256, found.package, found.version, tuple(texts)))
+        library = sbom.Vendored(
+            member=origins[path].member,
+            origin=str(path),
+            sha256=origins[path].sha256,
+            package=found.package,
+            version=found.version,
+            licence_files=tuple(texts),
+        )
+        vendored.append(library)
     if vendored:
         sbom.add_vendored(wheel, vendored)
     return vendored
+
+
+def _warnings(plan: Plan, vendored: list[sbom.Vendored]) -> list[str]:
+    warnings = []
+    for library in vendored:
+        if not library.licence_files:
+            warnings.append(f"no licence text was found for {library.origin}")
+    for node in plan.nodes.values():
+        outcome = "the link was removed" if node.dropped else "the host must supply it"
+        for name in map(posixpath.basename, node.elf.needed):
+            if policy.is_libpython(name):
+                warnings.append(f"{node.member} links {name}, which is never vendored; {outcome}")
+    return warnings

@@ -12,39 +12,72 @@ from tt_wheels.wheel.elf import Elf, read_elf
 
 
 def _program() -> str:
-    # The copy that was installed beside us comes first: distributions ship releases that corrupt libraries.
+    # The copy beside us comes first: distributions ship releases that corrupt libraries.
     found = shutil.which("patchelf", path=get_path("scripts")) or shutil.which("patchelf")
     if not found:
         raise HostLacks("patchelf is not installed", "Run `pip install 'patchelf>=0.19'`.")
     return found
 
 
+def _new_names(node: Node) -> dict[str, str]:
+    """The needed libraries that are bound to a file of another name."""
+    names = {}
+    for old, bound in node.links.items():
+        new = posixpath.basename(bound)
+        if new != old:
+            names[old] = new
+    return names
+
+
+def _name_arguments(node: Node) -> list[str]:
+    arguments = []
+    for old, new in _new_names(node).items():
+        arguments += ["--replace-needed", old, new]
+    for library in node.dropped:
+        arguments += ["--remove-needed", library]
+    if node.soname:
+        arguments += ["--set-soname", node.soname]
+    return arguments
+
+
+def _rpath_arguments(rpath: list[str]) -> list[str]:
+    if not rpath:
+        return ["--remove-rpath"]
+    # DT_RPATH, unlike DT_RUNPATH, comes before LD_LIBRARY_PATH.
+    return ["--force-rpath", "--set-rpath", ":".join(rpath)]
+
+
 def patch(runner: Runner, node: Node, rpath: list[str], source: Path, target: Path) -> Elf | None:
     """Write the patched file to `target`; None if the source is right as it is."""
     elf = node.elf
-    renamed = {old: new for old, bound in node.links.items() if (new := posixpath.basename(bound)) != old}
-    arguments = [word for old, new in renamed.items() for word in ("--replace-needed", old, new)]
-    arguments += [word for library in node.dropped for word in ("--remove-needed", library)]
-    arguments += ["--set-soname", node.soname] if node.soname else []
-    # patchelf changes only one of the two tags when a file has both.
-    clear = bool(elf.rpath and elf.runpath) and not (list(elf.rpath) == list(elf.runpath) == rpath)
-    if clear:
+    arguments = _name_arguments(node)
+    both_are_right = elf.rpath == elf.runpath == tuple(rpath)
+    if elf.rpath and elf.runpath and not both_are_right:
+        # patchelf changes only one of the two tags when a file has both.
         runner.run([_program(), "--remove-rpath", "--output", target, source])
         source = target
-    if clear or rpath != list(elf.search_path):
-        # DT_RPATH, unlike DT_RUNPATH, comes before LD_LIBRARY_PATH.
-        arguments += ["--force-rpath", "--set-rpath", ":".join(rpath)] if rpath else ["--remove-rpath"]
+        arguments += _rpath_arguments(rpath)
+    elif rpath != list(elf.search_path):
+        arguments += _rpath_arguments(rpath)
     if not arguments:
         return None
     process = runner.run([_program(), *arguments, "--output", target, source], check=False)
     if not process.ok or not target.exists():
-        raise Failed(f"patchelf could not patch {node.member}: {process.tail or process.ending}", "Link it again.")
-
+        cause = process.tail or process.ending
+        raise Failed(f"patchelf could not patch {node.member}: {cause}", "Link it again.")
     result = read_elf(target, f"{node.member}, as patchelf wrote it,")
-    needed = [renamed.get(library, library) for library in elf.needed if library not in node.dropped]
+    _check_result(node, rpath, result)
+    return result
+
+
+def _check_result(node: Node, rpath: list[str], result: Elf) -> None:
+    elf = node.elf
+    renamed = _new_names(node)
+    needed = [renamed.get(name, name) for name in elf.needed if name not in node.dropped]
+    versions = {renamed.get(name, name): wanted for name, wanted in elf.versions.items()}
     for what, found, wanted in [
         ("needed libraries", list(result.needed), needed),
-        ("symbol versions", result.versions, {renamed.get(k, k): v for k, v in elf.versions.items()}),
+        ("symbol versions", result.versions, versions),
         ("soname", result.soname, node.soname or elf.soname),
         ("RPATH", list(result.search_path), rpath),
         ("segment alignment", result.aligned, True),
@@ -54,4 +87,3 @@ def patch(runner: Runner, node: Node, rpath: list[str], source: Path, target: Pa
                 f"patchelf left {node.member} with the {what} {found}, not {wanted}",
                 f"Check that {_program()} is patchelf 0.19.",
             )
-    return result
