@@ -32,14 +32,22 @@ def measure(*command, env=None, cwd=None):
     env = {**os.environ, "PATH": f"{SCRIPTS}:{os.environ['PATH']}", **(env or {})}
     env.pop("PYTHONDONTWRITEBYTECODE", None)
     started = time.monotonic()
-    done = subprocess.run([sys.executable, "-c", _METER, *command], env=env, cwd=cwd, capture_output=True, text=True)
+    metered = [sys.executable, "-c", _METER, *command]
+    done = subprocess.run(metered, env=env, cwd=cwd, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr[-3000:]}")
     return Cost(time.monotonic() - started, *json.loads(done.stdout))
 
 
 def target(name, value, *, least=None, most=None):
-    is_met = (least is None or value >= least) and (most is None or value <= most)
-    bound = f"at most {most}" if least is None else f"at least {least}"
-    print(f"{'met   ' if is_met else 'MISSED'} {name}: {value:.2f} ({bound})")
+    is_met = True
+    bounds = []
+    if least is not None:
+        is_met = value >= least
+        bounds.append(f"at least {least}")
+    if most is not None:
+        is_met = is_met and value <= most
+        bounds.append(f"at most {most}")
+    verdict = "met" if is_met else "MISSED"
+    print(f"{verdict:6} {name}: {value:.2f} ({', '.join(bounds)})")
     return is_met

@@ -1,4 +1,6 @@
-"""Repair the raw ttnn wheel beside stock auditwheel, and then a wheel with ten times the content."""
+"""Repair the raw ttnn wheel beside stock auditwheel, and then one with ten times the content."""
+
+from dataclasses import dataclass
 
 from benchmarks.measure import measure, target
 from support.raw_wheel import make_raw
@@ -6,19 +8,31 @@ from support.upstream import official_ttnn
 from support.wheels import members, write_wheel
 
 
+@dataclass(frozen=True)
+class _Padded:
+    """A file whose bytes are made only as it is written, so that ten copies fit in memory."""
+
+    data: bytes
+    padding: int
+
+    def read_bytes(self):
+        return self.data + bytes(self.padding)
+
+
+def _result_size(folder):
+    (wheel,) = folder.glob("*.whl")
+    return wheel.stat().st_size
+
+
 def _tenfold(raw, folder):
-    """Ten copies of the package, each with bytes of its own, so that none can be skipped as a repeat."""
+    """Ten copies of the package, each with its own bytes, so that none is skipped as a repeat."""
     name, version, *tag = raw.stem.split("-")
-    content = {member: data for member, data in members(raw).items() if ".dist-info/" not in member}
-
-    class Copy:
-        def __init__(self, data, number):
-            self.data, self.number = data, number
-
-        def read_bytes(self):
-            return self.data + bytes(self.number)
-
-    files = {f"copy{n}/{member}": Copy(data, n) for n in range(10) for member, data in content.items()}
+    content = members(raw)
+    files = {}
+    for number in range(10):
+        for member, data in content.items():
+            if ".dist-info/" not in member:
+                files[f"copy{number}/{member}"] = _Padded(data, number)
     return write_wheel(folder, files, name=name, version=version, tag="-".join(tag))
 
 
@@ -29,7 +43,8 @@ def run(folder):
     stock = measure("auditwheel", "repair", raw, "-w", folder / "stock")
     ours = measure("tt-wheels", "repair", raw, "-w", folder / "ours")
     large = measure("tt-wheels", "repair", _tenfold(raw, folder / "ten"), "-w", folder / "large")
-    stock_size, our_size = (next((folder / name).glob("*.whl")).stat().st_size for name in ("stock", "ours"))
+    stock_size = _result_size(folder / "stock")
+    our_size = _result_size(folder / "ours")
     print(f"auditwheel: {stock}, {stock_size / 1e6:.1f} MB result")
     print(f"tt-wheels:  {ours}, {our_size / 1e6:.1f} MB result")
     print(f"tt-wheels, ten times the content: {large}")

@@ -147,7 +147,7 @@ def test_publish_refuses_what_is_not_fit(full_set):
     )
     full_set.add_patch("vllm", "0002-greet.patch", GREETING_PATCH)
     full_set.build("ttnn")
-    assert "incomplete: it lacks vllm (its recipe or patches have changed" in full_set.run(
+    assert "incomplete: it is missing vllm (its recipe or patches have changed" in full_set.run(
         *PUBLISH, "--folder=site", code=1
     )
     full_set.build()

@@ -17,7 +17,11 @@ def digest_of(value: object) -> str:
 
 
 def files_under(folder: Path) -> list[str]:
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    names = []
+    for path in folder.rglob("*"):
+        if path.is_file():
+            names.append(path.relative_to(folder).as_posix())
+    return sorted(names)
 
 
 def hashes_under(folder: Path) -> dict[str, str]:
@@ -25,7 +29,11 @@ def hashes_under(folder: Path) -> dict[str, str]:
 
 
 def size_of(folder: Path) -> int:
-    return sum(Path(top, name).lstat().st_size for top, _, names in os.walk(folder) for name in names)
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            total += Path(parent, name).lstat().st_size
+    return total
 
 
 def emptied(folder: Path) -> Path:
@@ -39,7 +47,9 @@ def write_whole(path: Path, content: str | bytes) -> None:
     """Leave the old file or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.part")
-    partial.write_bytes(content.encode() if isinstance(content, str) else content)
+    if isinstance(content, str):
+        content = content.encode()
+    partial.write_bytes(content)
     partial.replace(path)
 
 

@@ -91,6 +91,16 @@ class Runner:
             with contextlib.suppress(OSError), self.log.open("a", errors="replace") as log:
                 log.write(redact(text))
 
+    def _read(self, process: Process, pipe: IO[bytes], on_line: Callable[[str], None]) -> None:
+        with pipe:
+            for raw in pipe:
+                line = raw.decode(errors="surrogateescape")
+                process.lines.append(line)
+                if pipe is process.handle.stdout:
+                    process.stdout_lines.append(line)
+                self.write(line)
+                on_line(line)
+
     @contextlib.contextmanager
     def start(
         self,
@@ -118,21 +128,13 @@ class Runner:
         except (FileNotFoundError, PermissionError) as error:
             raise HostLacks(
                 f"cannot run {error.filename}: {error.strerror}",
-                "Install it; `tt-wheels doctor` lists what this host lacks.",
+                "Install it; `tt-wheels doctor` lists what is missing on this host.",
             ) from None
         process = Process(arguments, handle)
-
-        def read(pipe: IO[bytes]) -> None:
-            with pipe:
-                for raw in pipe:
-                    line = raw.decode(errors="surrogateescape")
-                    process.lines.append(line)
-                    if pipe is handle.stdout:
-                        process.stdout_lines.append(line)
-                    self.write(line)
-                    on_line(line)
-
-        readers = [threading.Thread(target=read, args=[p], daemon=True) for p in (handle.stdout, handle.stderr)]
+        readers = []
+        for pipe in (handle.stdout, handle.stderr):
+            reader = threading.Thread(target=self._read, args=[process, pipe, on_line], daemon=True)
+            readers.append(reader)
         try:
             _tell_watchdog(handle.pid)
             for reader in readers:

@@ -9,7 +9,10 @@ from tt_wheels.errors import BadInput
 
 def project_table(folder: Path) -> dict[str, Any]:
     file = folder / "pyproject.toml"
+    if not file.is_file():
+        return {}
     try:
-        return dict(tomllib.loads(file.read_text(encoding="utf-8-sig")).get("project", {})) if file.is_file() else {}
+        content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return dict(content.get("project", {}))
     except ValueError as error:
-        raise BadInput(f"{file}: {error}", "Mend that file in the source.") from None
+        raise BadInput(f"{file}: {error}", "Fix that file in the source.") from None

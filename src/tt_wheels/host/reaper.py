@@ -1,7 +1,8 @@
 """End a command together with everything that it started.
 
-Each command leads its own session. A process group is not enough: Ninja gives each compiler a new one.
-Run as a script, this file outlives its parent just long enough to end the sessions that a SIGKILL orphaned.
+Each command leads its own session. A process group is not enough: Ninja gives each compiler a
+new one. Run as a script, this file outlives its parent just long enough to end the sessions that
+a SIGKILL orphaned.
 """
 
 import contextlib

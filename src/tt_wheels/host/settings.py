@@ -21,66 +21,101 @@ class Indexes:
 
     @property
     def locations(self) -> tuple[str, ...]:
-        return (self.default, *self.others) if self.default else self.others
+        if self.default:
+            return (self.default, *self.others)
+        return self.others
 
 
 def _config_folders(tool: str) -> list[Path]:
     """From the weakest to the strongest."""
-    return [platformdirs.site_config_path(tool), Path("/etc", tool), platformdirs.user_config_path(tool)]
+    return [
+        platformdirs.site_config_path(tool),
+        Path("/etc", tool),
+        platformdirs.user_config_path(tool),
+    ]
+
+
+def _uv_config_files() -> list[Path]:
+    if os.environ.get("UV_NO_CONFIG"):
+        return []
+    if named := os.environ.get("UV_CONFIG_FILE"):
+        return [Path(named)]
+    return [folder / "uv.toml" for folder in _config_folders("uv")]
 
 
 def _from_uv() -> Indexes:
-    default, others = None, []
-    named = os.environ.get("UV_CONFIG_FILE")
-    files = [Path(named)] if named else [folder / "uv.toml" for folder in _config_folders("uv")]
-    for file in filter(Path.is_file, [] if os.environ.get("UV_NO_CONFIG") else files):
+    default = None
+    others = []
+    for file in filter(Path.is_file, _uv_config_files()):
         try:
             config = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         except ValueError as error:
-            raise BadInput(f"{file}: {error}", "Mend uv's settings.") from None
+            raise BadInput(f"{file}: {error}", "Fix uv's settings.") from None
         for table in (config, config.get("pip", {})):
             default = table.get("index-url", default)
             others += [*table.get("extra-index-url", []), *table.get("find-links", [])]
         for index in config.get("index", []):
             others.append(index["url"])
-            default = index["url"] if index.get("default") else default
+            if index.get("default"):
+                default = index["url"]
     for variable in ("UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"):
         others += os.environ.get(variable, "").replace(",", " ").split()
     default = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL") or default
     return Indexes(default, tuple(others))
 
 
-def _from_pip(folders_too: bool) -> Indexes:
+def _pip_config() -> configparser.RawConfigParser:
     parser = configparser.RawConfigParser(strict=False)
     named = os.environ.get("PIP_CONFIG_FILE", "")
+    if named == os.devnull:
+        return parser
     folders = [Path("/etc"), Path("~/.pip").expanduser(), *_config_folders("pip")]
+    files = [folder / "pip.conf" for folder in folders]
     try:
-        if named != os.devnull:
-            parser.read([*(folder / "pip.conf" for folder in folders), named], encoding="utf-8-sig")
+        parser.read([*files, named], encoding="utf-8-sig")
     except (configparser.Error, UnicodeError) as error:
-        raise BadInput(f"cannot read pip's settings: {error}", "Mend pip.conf.") from None
+        raise BadInput(f"cannot read pip's settings: {error}", "Fix pip.conf.") from None
+    return parser
+
+
+def _only_remote(places: list[str]) -> list[str]:
+    return [place for place in places if place.startswith("http")]
+
+
+def _from_pip(folders_too: bool) -> Indexes:
+    config = _pip_config()
 
     def setting(name: str) -> list[str]:
-        stored = parser.get("install", name, fallback=parser.get("global", name, fallback=""))
-        return os.environ.get("PIP_" + name.upper().replace("-", "_"), stored).split()
+        stored = config.get("install", name, fallback=config.get("global", name, fallback=""))
+        variable = "PIP_" + name.upper().replace("-", "_")
+        return os.environ.get(variable, stored).split()
 
-    default, extra = next(iter(setting("index-url")), None), setting("extra-index-url")
+    default = next(iter(setting("index-url")), None)
+    extra = setting("extra-index-url")
     # pip passes over a folder that is not there, and uv stops at it.
     links = [link for link in setting("find-links") if "://" in link or Path(link).exists()]
     if not folders_too:
-        extra, links = ([place for place in places if place.startswith("http")] for places in (extra, links))
-    env = {
-        "UV_DEFAULT_INDEX": default,
-        "UV_INDEX": " ".join(extra),
-        "UV_INDEX_STRATEGY": "unsafe-best-match" if extra else None,  # uv's name for what pip does
-        "UV_FIND_LINKS": ",".join(links),
-        "UV_INSECURE_HOST": " ".join(setting("trusted-host")),
-        "SSL_CERT_FILE": "".join(setting("cert")),
-    }
-    return Indexes(default, (*extra, *links), {name: value for name, value in env.items() if value})
+        extra = _only_remote(extra)
+        links = _only_remote(links)
+
+    env = {}
+    if default:
+        env["UV_DEFAULT_INDEX"] = default
+    if extra:
+        env["UV_INDEX"] = " ".join(extra)
+        env["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # uv's name for what pip does
+    if links:
+        env["UV_FIND_LINKS"] = ",".join(links)
+    if trusted_hosts := setting("trusted-host"):
+        env["UV_INSECURE_HOST"] = " ".join(trusted_hosts)
+    if certificate := setting("cert"):
+        env["SSL_CERT_FILE"] = "".join(certificate)
+    return Indexes(default, (*extra, *links), env)
 
 
 def indexes(*, folders_too: bool = True) -> Indexes:
     """`folders_too` keeps the local folders among pip's extra places."""
     own = _from_uv()
-    return own if own.locations else _from_pip(folders_too)
+    if own.locations:
+        return own
+    return _from_pip(folders_too)

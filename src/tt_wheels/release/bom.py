@@ -11,24 +11,31 @@ SBOM = "sbom.cdx.json"
 
 
 def _wheel(wheel: WheelRecord) -> dict[str, Any]:
-    facts = {"route": wheel.route, "source": wheel.source.location if wheel.source else None, "commit": wheel.commit}
-    properties = [(key, value) for key, value in facts.items() if value]
-    properties += [("patch", f"{p.name} sha256:{p.sha256}") for p in wheel.patches if p.status == "applied"]
+    properties: list[tuple[str, str]] = [("route", wheel.route)]
+    if wheel.source:
+        properties.append(("source", wheel.source.location))
+    if wheel.commit:
+        properties.append(("commit", wheel.commit))
+    for patch in wheel.patches:
+        if patch.status == "applied":
+            properties.append(("patch", f"{patch.name} sha256:{patch.sha256}"))
     component = sbom.component(wheel.name, wheel.version, wheel.sha256, properties)
     if wheel.vendored:
         component["components"] = list(map(sbom.library_component, wheel.vendored))
     return component
 
 
+def _dependency(name: str, version: str) -> dict[str, Any]:
+    component = sbom.component(name, version, None, [])
+    component["purl"] = f"pkg:pypi/{name}@{version.replace('+', '%2B')}"
+    return component
+
+
 def set_sbom(wheels: Sequence[WheelRecord], pylock: str) -> str:
     ours = {wheel.name for wheel in wheels}
-    dependencies = [
-        {
-            **sbom.component(p["name"], p["version"], None, []),
-            "purl": f"pkg:pypi/{p['name']}@{p['version'].replace('+', '%2B')}",
-        }
-        for p in tomllib.loads(pylock)["packages"]
-        if p["name"] not in ours
-    ]
+    components = [_wheel(wheel) for wheel in wheels]
+    for package in tomllib.loads(pylock)["packages"]:
+        if package["name"] not in ours:
+            components.append(_dependency(package["name"], package["version"]))
     subject = sbom.component("wheelhouse", None, None, [])
-    return sbom.document(subject, [*map(_wheel, wheels), *dependencies]) + "\n"
+    return sbom.document(subject, components) + "\n"

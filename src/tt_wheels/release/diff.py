@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tt_wheels.records import Record
@@ -36,43 +37,67 @@ class Difference(Record):
     files: Changes
 
 
-def _look(path: Path | None) -> tuple[Summary | None, list[dict[str, str]]]:
-    """A wheel's summary, and its requirements, vendored libraries and files."""
+@dataclass
+class _Contents:
+    """What is compared of a wheel. Each name maps to a text that changes when the thing does."""
+
+    summary: Summary | None = None
+    requirements: dict[str, str] = field(default_factory=dict)
+    vendored: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+
+
+def _contents(path: Path | None) -> _Contents:
+    contents = _Contents()
     if path is None:
-        return None, [{}, {}, {}]
+        return contents
     with open_wheel(path) as wheel:
-        platform = ".".join(sorted({tag.platform for tag in wheel.tags}))
-        needs = dict.fromkeys(requirements(wheel.read(f"{wheel.dist_info}/METADATA")), "")
-        # Names lose what differs between any two versions: the version itself, and a vendored library's hash.
-        files = {
-            re.sub(r"^[^/]+(\.dist-info|\.data)/", r"*\1/", name): f"{member.sha256} {member.executable}"
-            for name, member in wheel.members.items()
-        }
-        vendored = {
-            re.sub(r"-[0-9a-f]{8}(?=\.)", "", posixpath.basename(name)): files.pop(name)
-            for name in list(files)
-            if is_vendored(name)
-        }
-        return Summary(version=str(wheel.version), platform=platform, size=path.stat().st_size), [
-            needs,
-            vendored,
-            files,
-        ]
+        platforms = sorted({tag.platform for tag in wheel.tags})
+        contents.summary = Summary(
+            version=str(wheel.version),
+            platform=".".join(platforms),
+            size=path.stat().st_size,
+        )
+        metadata = wheel.read(f"{wheel.dist_info}/METADATA")
+        contents.requirements = dict.fromkeys(requirements(metadata), "")
+        # Names lose what differs between any two versions: the version, and a library's hash.
+        for name, member in wheel.members.items():
+            state = f"{member.sha256} {member.executable}"
+            if is_vendored(name):
+                plain_name = re.sub(r"-[0-9a-f]{8}(?=\.)", "", posixpath.basename(name))
+                contents.vendored[plain_name] = state
+            else:
+                plain_name = re.sub(r"^[^/]+(\.dist-info|\.data)/", r"*\1/", name)
+                contents.files[plain_name] = state
+    return contents
 
 
 def _changes(old: Mapping[str, str], new: Mapping[str, str]) -> Changes:
-    changed = [name for name in old if new.get(name, old[name]) != old[name]]
-    return Changes(added=sorted(new.keys() - old), removed=sorted(old.keys() - new), changed=sorted(changed))
+    return Changes(
+        added=sorted(new.keys() - old.keys()),
+        removed=sorted(old.keys() - new.keys()),
+        changed=sorted(name for name in old.keys() & new.keys() if old[name] != new[name]),
+    )
 
 
 def compare(name: str, old: Path | None, new: Path | None) -> Difference:
-    (before, old_parts), (after, new_parts) = _look(old), _look(new)
-    needs, vendored, files = map(_changes, old_parts, new_parts)
-    return Difference(name=name, old=before, new=after, requirements=needs, vendored=vendored, files=files)
+    before = _contents(old)
+    after = _contents(new)
+    return Difference(
+        name=name,
+        old=before.summary,
+        new=after.summary,
+        requirements=_changes(before.requirements, after.requirements),
+        vendored=_changes(before.vendored, after.vendored),
+        files=_changes(before.files, after.files),
+    )
 
 
 def diff(old: Path, new: Path) -> list[Difference]:
-    before, after = wheels_by_name(old), wheels_by_name(new)
+    before = wheels_by_name(old)
+    after = wheels_by_name(new)
     if old.is_file() and new.is_file():
-        return [compare(next(iter(after)), old, new)]
-    return [compare(name, before.get(name), after.get(name)) for name in sorted({*before, *after})]
+        (name,) = after
+        return [compare(name, old, new)]
+    names = sorted(before.keys() | after.keys())
+    return [compare(name, before.get(name), after.get(name)) for name in names]

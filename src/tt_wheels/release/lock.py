@@ -19,25 +19,40 @@ from tt_wheels.host.settings import indexes
 from tt_wheels.host.uv import resolve, uv
 from tt_wheels.wheel.reader import write_shell
 
-PYLOCK, REQUIREMENTS, DEPENDENCIES = "pylock.toml", "requirements.txt", "dependencies"
+PYLOCK = "pylock.toml"
+REQUIREMENTS = "requirements.txt"
+DEPENDENCIES = "dependencies"
 
 
 def _files(package: dict[str, Any]) -> list[dict[str, Any]]:
-    return [*package.get("wheels", []), *filter(None, [package.get("archive"), package.get("sdist")])]
+    files = list(package.get("wheels", []))
+    for kind in ("archive", "sdist"):
+        if kind in package:
+            files.append(package[kind])
+    return files
 
 
 def _all_files(packages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [file for package in packages for file in _files(package)]
+    files = []
+    for package in packages:
+        files += _files(package)
+    return files
+
+
+def _pin(package: dict[str, Any]) -> str:
+    return f"{package['name']}=={package['version']}"
 
 
 def _resolved(runner: Runner, folder: Path, wheels: Sequence[str], *options: str) -> dict[str, Any]:
-    # uv unpacks every local wheel into its cache to resolve it, so it is shown only their metadata.
+    # uv unpacks each local wheel into its cache to resolve it, so it is shown only their metadata.
     with tempfile.TemporaryDirectory() as scratch:
         shells = Path(scratch).resolve()
         for name in wheels:
             write_shell(folder / name, shells / name)
-        requirements, python = [f"./{name}" for name in wheels], target_python().executable
-        process = resolve(runner, python, requirements, f"--python-version={MINOR}", *options, cwd=shells)
+        requirements = [f"./{name}" for name in wheels]
+        python = target_python().executable
+        options = (f"--python-version={MINOR}", *options)
+        process = resolve(runner, python, requirements, *options, cwd=shells)
     if not process.ok:
         raise process.failure("The wheels do not install together; an [[edit]] in a recipe can change a bound.")
     lock = tomllib.loads(process.stdout)
@@ -45,7 +60,9 @@ def _resolved(runner: Runner, folder: Path, wheels: Sequence[str], *options: str
     for file in _all_files(lock["packages"]):
         if "path" in file:  # only our own files move with the wheelhouse
             path = (shells / file["path"]).resolve()
-            file["path"] = str(path.relative_to(shells) if path.is_relative_to(shells) else path)
+            if path.is_relative_to(shells):
+                path = path.relative_to(shells)
+            file["path"] = str(path)
         if local := index.Download.from_lock(file, folder).local_path:
             file["hashes"] = {"sha256": sha256_of(local)}
     return lock
@@ -55,41 +72,47 @@ def _is_elsewhere_on_disk(file: dict[str, Any]) -> bool:
     return str(file.get("url", file.get("path"))).startswith(("/", "file:"))
 
 
+def _use_index_urls(runner: Runner, packages: list[dict[str, Any]]) -> None:
+    """Point each file at the index, if that has the same bytes."""
+    pins = [_pin(package) for package in packages]
+    process = resolve(runner, target_python().executable, pins, "--no-deps", folders_too=False)
+    if not process.ok and len(packages) > 1:  # some are only in the folder
+        _use_index_urls(runner, packages[::2])
+        _use_index_urls(runner, packages[1::2])
+    urls = {}
+    for file in _all_files(tomllib.loads(process.stdout).get("packages", [])):
+        if "url" in file and file.get("hashes"):
+            urls[file["hashes"]["sha256"]] = file["url"]
+    for file in _all_files(packages):
+        if url := urls.get(file["hashes"].get("sha256")):
+            file.pop("path", None)
+            file["url"] = url
+
+
 def _prefer_the_index(runner: Runner, lock: dict[str, Any]) -> None:
-    """pip's settings often add a local folder as a cache. Another host finds the same bytes only on the index."""
-
-    def replace(packages: list[dict[str, Any]]) -> None:
-        pins = [f"{package['name']}=={package['version']}" for package in packages]
-        process = resolve(runner, target_python().executable, pins, "--no-deps", folders_too=False)
-        if not process.ok and len(packages) > 1:  # some are only in the folder
-            replace(packages[::2])
-            replace(packages[1::2])
-        found = tomllib.loads(process.stdout).get("packages", [])
-        urls = {
-            file["hashes"]["sha256"]: file["url"] for file in _all_files(found) if "url" in file and file.get("hashes")
-        }
-        for file in _all_files(packages):
-            if url := urls.get(file["hashes"].get("sha256")):
-                file.pop("path", None)
-                file["url"] = url
-
-    if local := [package for package in lock["packages"] if any(map(_is_elsewhere_on_disk, _files(package)))]:
+    """pip's settings often add a local folder as a cache, which another host does not have."""
+    local = []
+    for package in lock["packages"]:
+        if any(map(_is_elsewhere_on_disk, _files(package))):
+            local.append(package)
+    if local:
         with contextlib.suppress(Unreachable):
-            replace(local)
+            _use_index_urls(runner, local)
 
 
 def _requirements(lock: dict[str, Any], folders: Sequence[str]) -> str:
     lines = [f"--find-links {folder}" for folder in folders]
     for package in lock["packages"]:
-        hashes = sorted(
-            {f"--hash={kind}:{value}" for file in _files(package) for kind, value in file["hashes"].items()}
-        )
-        lines.append(" \\\n    ".join([f"{package['name']}=={package['version']}", *hashes]))
+        hashes = set()
+        for file in _files(package):
+            for algorithm, digest in file["hashes"].items():
+                hashes.add(f"--hash={algorithm}:{digest}")
+        lines.append(" \\\n    ".join([_pin(package), *sorted(hashes)]))
     return "\n".join(lines) + "\n"
 
 
 def _private_indexes(lock: dict[str, Any]) -> list[str]:
-    """The places in the lock that came from the user's settings, which others may not reach or should not see."""
+    """The lock's places from the user's settings, which others may not reach or should not see."""
     settings = indexes()
     configured = {urlsplit(location.rpartition("=")[2]).hostname for location in settings.locations}
     found = set()
@@ -102,43 +125,52 @@ def _private_indexes(lock: dict[str, Any]) -> list[str]:
     return sorted(found)
 
 
+def _replace_with_wheel(runner: Runner, sdist: Path) -> None:
+    options = ["--wheel", "--no-create-gitignore"]
+    python = target_python().executable
+    uv(runner, "build", *options, "--python", python, "--out-dir", sdist.parent, sdist)
+    sdist.unlink()
+
+
 def _gather(runner: Runner, lock: dict[str, Any], staging: Path, ours: Sequence[str]) -> list[str]:
     """Download one wheel of each dependency, and build those that have only an sdist."""
     into = emptied(staging / DEPENDENCIES)
-    packages = [package for package in lock["packages"] if _files(package)[0].get("path") not in ours]
+    packages = []
+    for package in lock["packages"]:
+        if _files(package)[0].get("path") not in ours:
+            packages.append(package)
     for number, package in enumerate(packages):
         runner.progress(number, len(packages))
         file = index.Download.from_lock(_files(package)[0], staging)
         index.download(Runner(runner.log), file, into)
         if not file.filename.endswith(".whl"):
-            python = target_python().executable
-            uv(
-                runner,
-                "build",
-                "--wheel",
-                "--no-create-gitignore",
-                "--python",
-                python,
-                "--out-dir",
-                into,
-                into / file.filename,
-            )
-            (into / file.filename).unlink()
+            _replace_with_wheel(runner, into / file.filename)
     return sorted(f"{DEPENDENCIES}/{path.name}" for path in into.glob("*.whl"))
 
 
 def write_lock(
-    runner: Runner, staging: Path, wheels: Sequence[str], out: Path, *, cpu_torch: bool, with_dependencies: bool
+    runner: Runner,
+    staging: Path,
+    wheels: Sequence[str],
+    out: Path,
+    *,
+    cpu_torch: bool,
+    with_dependencies: bool,
 ) -> list[str]:
-    """Lock the wheels in `staging`, write the files into `out`, and return the private indexes that they name."""
+    """Lock the wheels in `staging` into `out`, and return the private indexes that are named."""
     import tomlkit  # slow to import, and a warm build has its lock
 
-    lock = _resolved(runner, staging, wheels, *["--torch-backend=cpu"] * cpu_torch)
+    options = []
+    if cpu_torch:
+        options.append("--torch-backend=cpu")
+    lock = _resolved(runner, staging, wheels, *options)
+    folders = ["."]
     if with_dependencies:
+        folders.append(DEPENDENCIES)
         gathered = _gather(runner, lock, staging, wheels)
         lock = _resolved(runner, staging, [*wheels, *gathered], "--no-index")
         shutil.move(staging / DEPENDENCIES, out / DEPENDENCIES)
     _prefer_the_index(runner, lock)
     (out / PYLOCK).write_text(redact(tomlkit.dumps(lock)))
-    (out / REQUIREMENTS).write_text(_requirements(lock, [".", DEPENDENCIES] if with_dependencies else ["."]))
+    (out / REQUIREMENTS).write_text(_requirements(lock, folders))
     return _private_indexes(lock)

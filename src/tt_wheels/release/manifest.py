@@ -10,7 +10,8 @@ from tt_wheels.errors import BadInput
 from tt_wheels.host.redact import redact
 from tt_wheels.records import Record, WheelRecord
 
-MANIFEST, SUMS = "manifest.json", "SHA256SUMS"
+MANIFEST = "manifest.json"
+SUMS = "SHA256SUMS"
 R = TypeVar("R", bound=Record)
 
 
@@ -60,10 +61,15 @@ def read_record(kind: type[R], path: Path) -> R:
     try:
         return kind.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
     except ValidationError as invalid:
-        errors = invalid.errors()
-        if newer := next((e for e in errors if e["loc"] == ("format",)), None):
-            raise BadInput(
-                f"{path} has format {newer['input']!r}, and this tt-wheels reads 1", "Upgrade tt-wheels."
-            ) from None
-        place = ".".join(map(str, errors[0]["loc"]))
-        raise BadInput(f"{path} is damaged: {place} {errors[0]['msg']}", "Restore it, or move it away.") from None
+        raise _unreadable(path, invalid) from None
+
+
+def _unreadable(path: Path, invalid: ValidationError) -> BadInput:
+    errors = invalid.errors()
+    for error in errors:
+        if error["loc"] == ("format",):
+            message = f"{path} has format {error['input']!r}, and this tt-wheels reads 1"
+            return BadInput(message, "Upgrade tt-wheels.")
+    place = ".".join(map(str, errors[0]["loc"]))
+    message = f"{path} is damaged: {place} {errors[0]['msg']}"
+    return BadInput(message, "Restore it, or move it away.")

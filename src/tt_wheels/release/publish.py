@@ -1,9 +1,12 @@
 """Ship a set. Each way can be run again after a failure, and ends in the same state."""
 
+from __future__ import annotations
+
 import posixpath
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tt_wheels.errors import BadInput, Failed, HostLacks
 from tt_wheels.host.files import files_under
@@ -15,13 +18,19 @@ from tt_wheels.release.site import Release
 from tt_wheels.release.verify import verify
 from tt_wheels.release.wheelhouse import Wheelhouse
 
+if TYPE_CHECKING:
+    from huggingface_hub import CommitOperation, HfApi
+
 HUB_FOLDER = "wheels"
 
 
 def admit(house: Wheelhouse, required: Collection[Level], *, allow_private_index: bool) -> Release:
     """Refuse a set that is not fit to ship, with every reason at once."""
-    verdict, release = verify(house), Release.of(house)
-    reasons = [*verdict.problems, *(f"the set is incomplete: it lacks {name}" for name in verdict.missing)]
+    verdict = verify(house)
+    release = Release.of(house)
+    reasons = list(verdict.problems)
+    for name in verdict.missing:
+        reasons.append(f"the set is incomplete: it is missing {name}")
     if not verdict.complete and not verdict.missing:
         reasons.append("the set is incomplete")
     if release.manifest.private_indexes and not allow_private_index:
@@ -42,52 +51,95 @@ def admit(house: Wheelhouse, required: Collection[Level], *, allow_private_index
     return release
 
 
+def _hub_uploads(release: Release, site: Path, present: set[str]) -> dict[str, Path | bytes]:
+    uploads: dict[str, Path | bytes] = {}
+    for name in files_under(site):
+        if not name.startswith("."):
+            uploads[f"{HUB_FOLDER}/{name}"] = site / name
+    card = release.render("card.md")
+    uploads[f"{HUB_FOLDER}/README.md"] = card.encode()
+    if "README.md" not in present:
+        head = f"---\ntags:\n- wheels\n---\n\nThe files are in `{HUB_FOLDER}/`.\n\n"
+        uploads["README.md"] = (head + card).encode()
+    return uploads
+
+
+def _published_earlier(api: HfApi, repository: str, present: set[str], cache: Path) -> set[str]:
+    """The files in the repository that its manifest lists."""
+    manifest_name = f"{HUB_FOLDER}/{MANIFEST}"
+    if manifest_name not in present:
+        return set()
+    file = Path(api.hf_hub_download(repository, manifest_name, cache_dir=cache))
+    manifest = Manifest.model_validate_json(file.read_bytes())
+    return present & {f"{HUB_FOLDER}/{name}" for name in manifest.hashes}
+
+
+def _hub_operations(api: HfApi, release: Release, site: Path, repository: str) -> list[CommitOperation]:
+    from huggingface_hub import CommitOperationAdd, CommitOperationDelete
+
+    present = set(api.list_repo_files(repository))
+    uploads = _hub_uploads(release, site, present)
+    ours = _published_earlier(api, repository, present, site / ".earlier")
+    operations: list[CommitOperation] = []
+    for name, content in uploads.items():
+        operations.append(CommitOperationAdd(name, content))
+    foreign = []
+    for name in sorted(present - uploads.keys()):
+        if name in ours:
+            operations.append(CommitOperationDelete(name))
+        elif posixpath.dirname(name) == HUB_FOLDER and name.endswith(".whl"):
+            foreign.append(name)
+    if foreign:
+        raise BadInput(
+            f"{repository} holds wheels that tt-wheels did not publish: {', '.join(foreign)}",
+            "Delete them there: with two of a kind, tools pick one in silence.",
+        )
+    return operations
+
+
 def to_hub(release: Release, site: Path, repository: str) -> str:
-    """One commit, which leaves alone all that an earlier publish did not write, the model's own card included."""
+    """One commit, which leaves alone all that we did not write, the model's own card included."""
     try:
-        import huggingface_hub as hub
+        import huggingface_hub
     except ImportError:
         raise HostLacks("huggingface_hub is not installed", "Run `pip install huggingface-hub`.") from None
-    card = release.render("card.md").encode()
-    uploads: dict[str, Path | bytes] = {
-        f"{HUB_FOLDER}/{name}": site / name for name in files_under(site) if name[0] != "."
-    }
-    uploads[f"{HUB_FOLDER}/README.md"] = card
-    api = hub.HfApi()
+    api = huggingface_hub.HfApi()
+    stack = release.manifest.wheels[-1]
+    message = f"Publish {stack.name} {stack.version}"
     try:
         api.create_repo(repository, exist_ok=True)
-        present = set(api.list_repo_files(repository))
-        if "README.md" not in present:
-            uploads["README.md"] = f"---\ntags:\n- wheels\n---\n\nThe files are in `{HUB_FOLDER}/`.\n\n".encode() + card
-        ours: set[str] = set()
-        if f"{HUB_FOLDER}/{MANIFEST}" in present:
-            earlier = Path(api.hf_hub_download(repository, f"{HUB_FOLDER}/{MANIFEST}", cache_dir=site / ".earlier"))
-            ours = {f"{HUB_FOLDER}/{name}" for name in Manifest.model_validate_json(earlier.read_bytes()).hashes}
-        wheels = {name for name in present if posixpath.dirname(name) == HUB_FOLDER and name.endswith(".whl")}
-        if foreign := sorted(wheels - ours - set(uploads)):
-            raise BadInput(
-                f"{repository} holds wheels that tt-wheels did not publish: {', '.join(foreign)}",
-                "Delete them there: with two of a kind, tools pick one in silence.",
-            )
-        operations: list[hub.CommitOperation] = [hub.CommitOperationAdd(n, content) for n, content in uploads.items()]
-        operations += [hub.CommitOperationDelete(name) for name in sorted((ours & present) - set(uploads))]
-        message = f"Publish {release.manifest.wheels[-1].name} {release.manifest.wheels[-1].version}"
+        operations = _hub_operations(api, release, site, repository)
         return str(api.create_commit(repository, operations, commit_message=message).commit_url)
     except BadInput:
         raise
     except Exception as error:  # the client raises its own, its HTTP library's and Xet's
         raise Failed(
-            redact(f"publishing to {repository} failed: {error}"), "Check `hf auth whoami`, and run it again."
+            redact(f"publishing to {repository} failed: {error}"),
+            "Check `hf auth whoami`, and run it again.",
         ) from None
 
 
 def github_assets(release: Release) -> list[Path]:
-    if any("/" in name for name in release.manifest.files if name.endswith(".whl")):
+    assets = []
+    for name in release.manifest.hashes:
+        if "/" not in name:
+            assets.append(release.folder / name)
+        elif name.endswith(".whl"):
+            raise BadInput(
+                "a GitHub release has no folders, so it cannot hold dependencies/",
+                "Build without --with-dependencies.",
+            )
+    return [*assets, release.folder / MANIFEST, *release.evidence_files]
+
+
+def _refuse_other_wheels(place: str, present: list[str], assets: list[Path]) -> None:
+    ours = {file.name for file in assets}
+    others = sorted(name for name in present if name.endswith(".whl") and name not in ours)
+    if others:
         raise BadInput(
-            "a GitHub release has no folders, so it cannot hold dependencies/", "Build without --with-dependencies."
+            f"{place} holds other wheels: {', '.join(others)}",
+            "Remove them with `gh release delete-asset`.",
         )
-    names = [name for name in release.manifest.hashes if "/" not in name]
-    return [*(release.folder / name for name in [*names, MANIFEST]), *release.evidence_files]
 
 
 def to_github(runner: Runner, release: Release, repository: str, tag: str) -> str:
@@ -96,29 +148,31 @@ def to_github(runner: Runner, release: Release, repository: str, tag: str) -> st
     def gh(verb: str, *arguments: str | Path, check: bool = True) -> Process:
         process = runner.run(["gh", "release", verb, f"--repo={repository}", *arguments], check=False)
         if check and not process.ok:
-            raise process.failure("Check `gh auth status` and that the tag is pushed, and run it again.")
+            advice = "Check `gh auth status` and that the tag is pushed, and run it again."
+            raise process.failure(advice)
         return process
 
-    assets, sums = github_assets(release), release.folder / SUMS
-    state = gh("view", "--json=isDraft,assets", "--jq=.isDraft, .assets[].name", "--", tag, check=False)
+    assets = github_assets(release)
+    sums = release.folder / SUMS
+    query = ["--json=isDraft,assets", "--jq=.isDraft, .assets[].name"]
+    state = gh("view", *query, "--", tag, check=False)
     if not state.ok and "release not found" not in state.output:
         raise state.failure("Check `gh auth status`.")
     is_draft, *present = state.stdout.splitlines() or ["true"]
     if is_draft == "false" and SUMS in present:
-        if gh("download", f"--pattern={SUMS}", "--output=-", "--", tag).stdout == sums.read_text():
+        released_sums = gh("download", f"--pattern={SUMS}", "--output=-", "--", tag).stdout
+        if released_sums == sums.read_text():
             return f"{repository} {tag}, which already had these files"
         raise Failed(f"{repository} has already released other files as {tag}", "Publish under a new tag.")
+    _refuse_other_wheels(f"{repository} {tag}", present, assets)
     with tempfile.TemporaryDirectory() as scratch:
-        notes, page = Path(scratch, "notes.md"), Path(scratch, "release.html")
+        notes = Path(scratch, "notes.md")
+        page = Path(scratch, "release.html")
         notes.write_text(release.render("card.md"))
         page.write_text(release.render("release.html"))
         if not state.ok:
-            gh("create", "--draft", "--verify-tag", f"--title={tag}", f"--notes-file={notes}", "--", tag)
-        if stale := sorted({name for name in present if name.endswith(".whl")} - {file.name for file in assets}):
-            raise BadInput(
-                f"{repository} {tag} holds other wheels: {', '.join(stale)}",
-                "Remove them with `gh release delete-asset`.",
-            )
+            options = ["--draft", "--verify-tag", f"--title={tag}", f"--notes-file={notes}"]
+            gh("create", *options, "--", tag)
         gh("upload", "--clobber", "--", tag, *assets, page)
     gh("upload", "--clobber", "--", tag, sums)
     gh("edit", "--draft=false", "--", tag)

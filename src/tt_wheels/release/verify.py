@@ -22,10 +22,10 @@ def file_problems(house: Wheelhouse, manifest: Manifest) -> list[str]:
             problems.append(f"{name} is missing")
         elif sha256_of(house.folder / name) != sha256:
             problems.append(f"{name} has changed: its sha256 is not the manifest's")
-    present = [
-        path.relative_to(house.folder).as_posix() for path in [*house.wheels(), *house.folder.glob("dependencies/*")]
-    ]
-    problems += [f"{name} is not in the manifest" for name in present if name not in manifest.hashes]
+    for path in [*house.wheels(), *house.folder.glob("dependencies/*")]:
+        name = path.relative_to(house.folder).as_posix()
+        if name not in manifest.hashes:
+            problems.append(f"{name} is not in the manifest")
     sums = house.folder / SUMS
     if not sums.is_file():
         problems.append(f"{SUMS} is missing")
@@ -39,7 +39,9 @@ def verify(house: Wheelhouse) -> Verdict:
     runs = evidence.current(house.folder, manifest.wheel_hashes)
     levels = evidence.summary(runs)
     problems = file_problems(house, manifest)
-    problems += [f"{wheel.file} failed its audit: {f.message}" for wheel in manifest.wheels for f in wheel.audit.faults]
+    for wheel in manifest.wheels:
+        for fault in wheel.audit.faults:
+            problems.append(f"{wheel.file} failed its audit: {fault.message}")
     for result in evidence.failures(levels):
         problems.append(f"the evidence says that {result.level} failed: {result.reason}")
     return Verdict(
