@@ -6,23 +6,23 @@ from benchmarks.measure import measure, target
 from support.upstream import vllm_sdist
 from support.wheels import members
 from tt_wheels.host.python import target_python
-from tt_wheels.recipe.book import load
+from tt_wheels.recipe.recipes import load
 
 # Our side is the pipeline's own way from the sdist to the audited wheel, without the lock of the whole set.
 _OURS = """
 import shutil, sys
 from pathlib import Path
-from tt_wheels.host.cache import Shelf
-from tt_wheels.host.journal import Journal
+from tt_wheels.host.cache import StageCache
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.pipeline.build import jobs_for
 from tt_wheels.pipeline.one_wheel import OneWheel
-from tt_wheels.recipe.book import load
+from tt_wheels.recipe.recipes import load
 from tt_wheels.recipe.plan import Choices
 from tt_wheels.stages.build.workspace import Tuning
 sdist, out = sys.argv[1], Path(sys.argv[2])
-journal = Journal(out / "logs")
-(job,) = jobs_for(load(), ["vllm"], Choices(sources=[f"vllm={sdist}"]), journal)
-shutil.copy(OneWheel(job, Shelf(out, "vllm", journal), Tuning()).make()[1], out)
+reporter = Reporter(out / "logs")
+(job,) = jobs_for(load(), ["vllm"], Choices(sources=[f"vllm={sdist}"]), reporter)
+shutil.copy(OneWheel(job, StageCache(out, "vllm", reporter), Tuning()).make()[1], out)
 """
 
 

@@ -12,13 +12,13 @@ import pytest
 from support.sandbox import CLOSED_PORT, lack, processes_in, snapshot, wait_for, write_files
 from support.toys import GREETING_PATCH, one_line_diff, toy_project
 from support.wheels import members, run_python, uv, venv_with
-from tt_wheels.host.journal import Journal
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.release.verify import verify
 from tt_wheels.release.wheelhouse import Wheelhouse
 
 
 def problems(folder):
-    with Wheelhouse.opened(folder, Journal(folder.parent / "logs")) as house:
+    with Wheelhouse.opened(folder, Reporter(folder.parent / "logs")) as house:
         return verify(house).problems
 
 

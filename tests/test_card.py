@@ -10,7 +10,7 @@ import pytest
 from support.sandbox import write_files
 from support.toys import TTNN
 from support.wheels import PURE, write_wheel
-from tt_wheels.errors import Failed, HostLacks
+from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.venv import ProbeFailed
 from tt_wheels.tenstorrent import device
 from tt_wheels.tenstorrent.cards import Host
@@ -88,7 +88,7 @@ def test_mesh_names():
     [
         ("Fabric Router Sync: Timeout", Failed, "TT_VISIBLE_DEVICES"),
         ("potential hang detected", Failed, "tt-smi -r N"),
-        ("Waiting for lock", HostLacks, "busy"),
+        ("Waiting for lock", MissingOnHost, "busy"),
     ],
 )
 def test_a_hang_is_explained(output, kind, advice):
@@ -158,10 +158,10 @@ def test_the_evidence_names_card_driver_and_firmware(tmp_path):
 
 def test_missing_sfpi_or_a_busy_card_is_not_run(tmp_path, monkeypatch):
     smoke = SimpleNamespace(wheels={"ttnn": SimpleNamespace(path=ttnn_wheel(tmp_path))})
-    with pytest.raises(HostLacks, match=r"SFPI 7\.72\.0.*curl"):
+    with pytest.raises(MissingOnHost, match=r"SFPI 7\.72\.0.*curl"):
         device.require_card(smoke, made_up(tmp_path, {COMPILER: None}))
     busy = made_up(tmp_path, {"proc/driver/tenstorrent/0/pids": "4242\n"})
-    with pytest.raises(HostLacks, match="busy with process 4242"):
+    with pytest.raises(MissingOnHost, match="busy with process 4242"):
         device.require_card(smoke, busy)
     monkeypatch.setenv("TT_VISIBLE_DEVICES", "1")
     device.require_card(smoke, busy)

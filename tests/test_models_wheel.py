@@ -8,7 +8,7 @@ from packaging.metadata import Metadata
 from support.sandbox import write_files
 from support.wheels import members
 from tt_wheels.globs import matches_any
-from tt_wheels.recipe.book import load
+from tt_wheels.recipe.recipes import load
 
 LAYOUTS = [["tt_transformers"], ["ttt_compat"], ["tt_transformers", "ttt_compat"]]
 

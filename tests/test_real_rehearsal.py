@@ -8,7 +8,7 @@ import pytest
 
 from support.real import ON_THE_REAL_SET, edited, removed
 from support.sandbox import processes_in, write_files
-from tt_wheels.errors import Failed, HostLacks
+from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.tenstorrent import bench, mock, rehearsal
 from tt_wheels.tenstorrent.client import Client
 
@@ -112,6 +112,6 @@ def test_a_kernel_that_is_missing_from_ttnn_is_named(venv):
 def test_a_ttnn_that_can_run_no_operation_is_not_rehearsed(venv):
     mock.try_cluster.cache_clear()
     operations = venv.site_packages / "ttnn/ttnn/cpp/ttnn/operations"
-    with removed(operations), pytest.raises(HostLacks, match="by itself"), rehearsal.serving(venv, "p150"):
+    with removed(operations), pytest.raises(MissingOnHost, match="by itself"), rehearsal.serving(venv, "p150"):
         pass
     mock.try_cluster.cache_clear()

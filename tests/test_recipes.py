@@ -11,7 +11,7 @@ from support.sandbox import PROJECT, write_files
 from support.toys import one_line_diff
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe import reference
-from tt_wheels.recipe.book import load
+from tt_wheels.recipe.recipes import load
 from tt_wheels.recipe.plan import Choices, plan
 
 RECIPE = 'format = 1\n\n[source.my_lib]\nversion = "v1.0" # é\n\n[recipe.My-Lib]\nimports = ["my_lib"]\n'

@@ -29,11 +29,11 @@ class BadInput(Error):
     exit_code = 2
 
 
-class HostLacks(Error):
+class MissingOnHost(Error):
     """This machine lacks something that was required."""
 
     exit_code = 3
 
 
-class Unreachable(HostLacks):
+class Unreachable(MissingOnHost):
     """A source's host does not answer. A build that is not strict skips the recipe."""

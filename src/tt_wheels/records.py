@@ -16,7 +16,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Fetched(Record):
+class SourceRecord(Record):
     """What a source turned out to be."""
 
     kind: Literal["index", "git", "path"]
@@ -49,10 +49,10 @@ class EditResult(Record):
     status: Literal["applied", "needless"]
 
 
-class Prepared(Record):
+class SourceFacts(Record):
     """What is known of a wheel before it is built."""
 
-    source: Fetched
+    source: SourceRecord
     patches: list[PatchResult] = []
     requirements: list[str] = []
     holds: list[str] = []
@@ -103,7 +103,7 @@ class WheelRecord(Record):
     size: int
     route: Literal["release", "source", "prebuilt", "container", "generated"]
     commit: str | None = None
-    source: Fetched | None = None
+    source: SourceRecord | None = None
     patches: list[PatchResult] = []
     edits: list[EditResult] = []
     slim: bool = False

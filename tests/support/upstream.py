@@ -2,7 +2,7 @@
 
 from tt_wheels.host import index
 from tt_wheels.host.process import Runner
-from tt_wheels.recipe.book import load
+from tt_wheels.recipe.recipes import load
 
 
 def download(project, version, folder, *, binary, sha256=None):

@@ -9,7 +9,7 @@ import sys
 import click
 
 from tt_wheels.cli.console import show_error
-from tt_wheels.errors import BadInput, Error, Failed, HostLacks
+from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
 
 _MODULES = {
     "build": "build",
@@ -55,7 +55,7 @@ def _explained(error: Error | OSError) -> Error:
         error = kind(f"{where}{error.strerror or error}", "Check the path and its permissions.")
     # It may be a child process that says so.
     if any(os.strerror(code) in f"{error}{error.excerpt}" for code in (errno.ENOSPC, errno.EDQUOT)):
-        error.exit_code = HostLacks.exit_code
+        error.exit_code = MissingOnHost.exit_code
         error.next_step = "A disk is full. Run `tt-wheels clean --all`, or move the output, TT_WHEELS_CACHE or TMPDIR."
     return error
 

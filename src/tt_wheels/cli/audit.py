@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from tt_wheels.cli.console import json_option, megabytes, say, say_json, say_table
 from tt_wheels.cli.options import FILE, exclude_option, recipes_option
 from tt_wheels.host.files import sha256_of
-from tt_wheels.recipe.book import Book, load
+from tt_wheels.recipe.recipes import Recipes, load
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.records import AuditReport
 from tt_wheels.release.manifest import MANIFEST, Manifest, read_record
@@ -19,7 +19,7 @@ from tt_wheels.wheel.reader import open_wheel
 _SHOWN_OF_A_KIND = 4
 
 
-def _is_official(path: Path, book: Book) -> bool:
+def _is_official(path: Path, book: Recipes) -> bool:
     """Known by a pinned hash, or by the manifest beside it."""
     sha256 = sha256_of(path)
     pins = [*book.sources.values(), *(pin for named in book.sets.values() for pin in named.pins.values())]

@@ -10,15 +10,15 @@ import click
 from uv import find_uv_bin
 
 from tt_wheels.cli.console import json_option, megabytes, say, say_json, say_table
-from tt_wheels.cli.journal import ConsoleJournal
+from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.cli.levels import show_levels, smoke_summary
 from tt_wheels.cli.options import FOLDER, check_levels, recipes_option, require_option, up_to_option
-from tt_wheels.host.cache import Shelf, cache_root
-from tt_wheels.host.journal import Journal
+from tt_wheels.host.cache import StageCache, cache_root
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.host.python import target_python
 from tt_wheels.levels import Level
 from tt_wheels.pipeline import build as pipeline
-from tt_wheels.recipe.book import load
+from tt_wheels.recipe.recipes import load
 from tt_wheels.recipe.plan import Choices, Route
 from tt_wheels.records import LevelResult
 from tt_wheels.release import evidence
@@ -30,12 +30,12 @@ from tt_wheels.stages.build.compile import job_count
 from tt_wheels.stages.build.workspace import Tuning, Workspace
 
 
-def _dry_run(request: pipeline.Request, journal: Journal, as_json: bool) -> None:
+def _dry_run(request: pipeline.Request, reporter: Reporter, as_json: bool) -> None:
     planned = []
-    for job in pipeline.jobs_for(request.book, request.names, request.choices, journal):
+    for job in pipeline.jobs_for(request.book, request.names, request.choices, reporter):
         steps = [f"patch {patch.name}" for patch in job.patches if job.route != "release"]
         steps += [f"edit {edit.require}" for edit in job.recipe.edit]
-        space = Workspace(job, Shelf(cache_root(), job.name, journal).folder, request.tuning)
+        space = Workspace(job, StageCache(cache_root(), job.name, reporter).folder, request.tuning)
         if job.compiles and (settings := job.recipe.compile):
             how = "cibuildwheel" if job.route == "container" else shlex.join(settings.command + settings.optional_flags)
             steps.append(f"compile in {space.tree} with {how}, {job_count(space, settings)} jobs ({settings.cost})")
@@ -157,17 +157,17 @@ def build(
         with_dependencies=given["with_dependencies"],
         smoke=None if no_smoke else options,
     )
-    journal = ConsoleJournal()
+    reporter = ConsoleReporter()
     if dry_run:
-        _dry_run(request, journal, as_json)
+        _dry_run(request, reporter, as_json)
         return
-    manifest, result = pipeline.build(request, journal)
+    manifest, result = pipeline.build(request, reporter)
     levels = result.levels if result else evidence.summary(evidence.current(wheel_dir, manifest.wheel_hashes))
-    if journal.logs.exists():
-        journal.note(f"logs: {journal.logs}")
+    if reporter.logs.exists():
+        reporter.note(f"logs: {reporter.logs}")
     if as_json:
-        say_json(wheelhouse=wheel_dir, manifest=manifest, levels=levels, warnings=journal.warnings)
+        say_json(wheelhouse=wheel_dir, manifest=manifest, levels=levels, warnings=reporter.warnings)
     else:
         _show(manifest, levels, request)
     if result:
-        evidence.demand(levels, required, journal.logs)
+        evidence.demand(levels, required, reporter.logs)

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from tt_wheels.cli.console import json_option, megabytes, say, say_json, say_table
 from tt_wheels.cli.options import EXISTING_FOLDER, wheelhouse_argument
-from tt_wheels.errors import BadInput, HostLacks
+from tt_wheels.errors import BadInput, MissingOnHost
 from tt_wheels.host.cache import SHELVES, cache_root, prune
 from tt_wheels.host.environment import inherited
 from tt_wheels.pipeline import doctor as pipeline
@@ -32,7 +32,7 @@ def doctor(folder: Path, root: Path, as_json: bool) -> int:
             rows.append((each.purpose, each.name, "LACKS" if each.mend else "ok", each.found))
             rows += [("", "", "", f"mend: {each.mend}")] * bool(each.mend)
         say_table(rows)
-    return HostLacks.exit_code if any(each.mend and each.purpose == "build" for each in found) else 0
+    return MissingOnHost.exit_code if any(each.mend and each.purpose == "build" for each in found) else 0
 
 
 @click.command()

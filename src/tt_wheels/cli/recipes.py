@@ -6,17 +6,17 @@ from pathlib import Path
 import click
 
 from tt_wheels.cli.console import json_option, say, say_json, say_table
-from tt_wheels.cli.journal import ConsoleJournal
+from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.cli.options import EXISTING_FOLDER, recipes_option
 from tt_wheels.errors import Failed
 from tt_wheels.host.git import nearest_version
 from tt_wheels.pipeline import pin as pinning
 from tt_wheels.recipe import reference
-from tt_wheels.recipe.book import Book, known_name, load
+from tt_wheels.recipe.recipes import Recipes, known_name, load
 from tt_wheels.stages.patch import patch_checkout
 
 
-def _source_of_checkout(book: Book, checkout: Path) -> str:
+def _source_of_checkout(book: Recipes, checkout: Path) -> str:
     """Of the sources in git, the one whose patched files are there."""
     edited = {
         name: [f for p in book.patches(name) for f in p.files] for name, source in book.sources.items() if source.git
@@ -64,15 +64,15 @@ def patch(checkout: Path, check: bool, source: str | None, own_folders: tuple[Pa
 @json_option
 def pin(pins: tuple[str, ...], own_folders: tuple[Path, ...], as_json: bool) -> None:
     """Show what is newer upstream; or move a pin in its recipe file, and try the patches."""
-    book, journal = load(own_folders), ConsoleJournal()
+    book, reporter = load(own_folders), ConsoleReporter()
     if pins:
-        moves = pinning.move(book, pins, own_folders, journal)
+        moves = pinning.move(book, pins, own_folders, reporter)
         if as_json:
             say_json(moved=[{"source": name, "file": file, **new.model_dump()} for name, new, file in moves])
         for name, new, file in moves * (not as_json):
             say(f"{file}: {name} is now {', '.join(f'{key} {value}' for key, value in new if value)}")
         return
-    found = list(pinning.survey(book, journal))
+    found = list(pinning.survey(book, reporter))
     if as_json:
         say_json(sources=found, sets={name: named.tested for name, named in book.sets.items()})
         return

@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 
 from tt_wheels.cli.console import json_option, megabytes, say, say_json
-from tt_wheels.cli.journal import ConsoleJournal
+from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.cli.levels import show_levels
 from tt_wheels.cli.options import FOLDER, LEVEL, UserPath, recipes_option, wheelhouse_argument
 from tt_wheels.errors import Failed
 from tt_wheels.host.cache import scratch_folder
 from tt_wheels.levels import Level
 from tt_wheels.pipeline.rebuild import rebuild as build_again
-from tt_wheels.recipe.book import load
+from tt_wheels.recipe.recipes import load
 from tt_wheels.release import diff as differences
 from tt_wheels.release import publish as publishing
 from tt_wheels.release import verify as verifying
@@ -29,11 +29,11 @@ _FILES_SHOWN = 8
 @json_option
 def verify(folder: Path, rebuild: bool, own_folders: tuple[Path, ...], as_json: bool) -> int:
     """Check a wheelhouse against its manifest and its evidence."""
-    journal = ConsoleJournal()
-    with Wheelhouse.opened(folder, journal) as house:
+    reporter = ConsoleReporter()
+    with Wheelhouse.opened(folder, reporter) as house:
         verdict = verifying.verify(house)
         if rebuild and not verdict.problems:
-            verdict = verdict.model_copy(update={"problems": build_again(load(own_folders), house, journal)})
+            verdict = verdict.model_copy(update={"problems": build_again(load(own_folders), house, reporter)})
     if as_json:
         say_json(**dict(verdict))
         return int(bool(verdict.problems))
@@ -84,11 +84,11 @@ def _unverified(folder: Path, problems: list[str]) -> Failed:
 @click.option("-o", "--output", type=FOLDER, required=True, help="The folder to serve.")
 def index(folder: Path, output: Path) -> None:
     """Copy a wheelhouse with a package index and its release page, whatever was tested."""
-    journal = ConsoleJournal()
-    with Wheelhouse.opened(folder, journal) as house:
+    reporter = ConsoleReporter()
+    with Wheelhouse.opened(folder, reporter) as house:
         if problems := verifying.file_problems(house, house.required_manifest()):
             raise _unverified(folder, problems)
-        write_site(Release.of(house), output, journal)
+        write_site(Release.of(house), output, reporter)
     say(f"the page is {output / 'index.html'}, and the index is {output / 'simple'}")
 
 
@@ -131,24 +131,24 @@ def publish(
         raise click.UsageError("say where to: --folder, --hf or --github")
     if bool(github) != bool(tag):
         raise click.UsageError("--github and --tag go together")
-    journal, places = ConsoleJournal(), []
-    with Wheelhouse.opened(folder, journal) as house:
+    reporter, places = ConsoleReporter(), []
+    with Wheelhouse.opened(folder, reporter) as house:
         release = publishing.admit(house, required, allow_private_index=allow_private_index)
         if target:
             places.append(str(target))
             if not dry_run:
-                write_site(release, target, journal)
+                write_site(release, target, reporter)
         if hf and dry_run:
             places.append(f"{hf} on Hugging Face")
         elif hf:
-            with journal.step(f"upload to {hf}"), scratch_folder() as scratch:
-                write_site(release, scratch / "site", journal)
+            with reporter.step(f"upload to {hf}"), scratch_folder() as scratch:
+                write_site(release, scratch / "site", reporter)
                 places.append(publishing.to_hub(release, scratch / "site", hf))
         if github and dry_run:
             publishing.github_assets(release)
             places.append(f"{github} {tag}")
         elif github and tag:
-            with journal.step(f"upload to {github}") as runner:
+            with reporter.step(f"upload to {github}") as runner:
                 places.append(publishing.to_github(runner, release, github, tag))
     if as_json:
         say_json(dry_run=dry_run, places=places, wheels=release.manifest.wheel_hashes)

@@ -17,7 +17,7 @@ from tt_wheels.wheel.zipio import EARLIEST
 def _slim_globs(project: str) -> list[str]:
     from packaging.utils import canonicalize_name
 
-    from tt_wheels.recipe.book import load
+    from tt_wheels.recipe.recipes import load
 
     recipe = load().recipes.get(canonicalize_name(project))
     return recipe.repair.slim if recipe else []

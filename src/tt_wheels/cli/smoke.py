@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from tt_wheels.cli.console import json_option, say, say_json
-from tt_wheels.cli.journal import ConsoleJournal
+from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.cli.levels import show_bench, show_levels
 from tt_wheels.cli.options import (
     FILE,
@@ -21,7 +21,7 @@ from tt_wheels.cli.options import (
 from tt_wheels.errors import BadInput
 from tt_wheels.levels import Level
 from tt_wheels.pipeline import smoke as pipeline
-from tt_wheels.recipe.book import load
+from tt_wheels.recipe.recipes import load
 from tt_wheels.records import Evidence
 from tt_wheels.release import evidence
 from tt_wheels.release.wheelhouse import Wheelhouse
@@ -89,17 +89,17 @@ def smoke(
             "shapes": str(shapes) if shapes else None,
         },
     )
-    journal, book = ConsoleJournal(), load(own_folders)
+    reporter, book = ConsoleReporter(), load(own_folders)
     uses_wheels = not url or bench
     if not evidence_folder and folder.is_dir() and not os.access(folder, os.W_OK):
         raise BadInput(f"{folder} is read-only, so the evidence cannot go there", "Name a place with --evidence.")
-    with Wheelhouse.opened(folder, journal) if uses_wheels else contextlib.nullcontext() as house:
+    with Wheelhouse.opened(folder, reporter) if uses_wheels else contextlib.nullcontext() as house:
         result = pipeline.smoke(
-            journal, book, house.folder if house else None, house.manifest() if house else None, options
+            reporter, book, house.folder if house else None, house.manifest() if house else None, options
         )
         file = evidence.save(result, evidence_folder or folder / evidence.FOLDER)
     if as_json:
         say_json(**dict(result), file=file)
     else:
         _show(result, file)
-    evidence.demand(result.levels, required, journal.logs)
+    evidence.demand(result.levels, required, reporter.logs)

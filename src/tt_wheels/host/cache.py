@@ -17,7 +17,7 @@ import platformdirs
 from pydantic import TypeAdapter
 
 from tt_wheels.host.files import digest_of, emptied, hashes_under, sha256_of, size_of, write_whole
-from tt_wheels.host.journal import Journal
+from tt_wheels.host.reporter import Reporter
 
 T = TypeVar("T")
 SHELVES, LOGS, SCRATCH = "shelves", "logs", "scratch"
@@ -41,12 +41,12 @@ def code_digest() -> str:
 
 
 @contextlib.contextmanager
-def held(lock_file: Path, what: str, journal: Journal) -> Iterator[None]:
+def held(lock_file: Path, what: str, reporter: Reporter) -> Iterator[None]:
     lock = filelock.FileLock(lock_file)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        journal.note(f"waiting for another run that is using {what}")
+        reporter.note(f"waiting for another run that is using {what}")
         lock.acquire()
     try:
         yield
@@ -67,10 +67,10 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class StageCache:
     root: Path
     name: str
-    journal: Journal
+    reporter: Reporter
 
     @property
     def folder(self) -> Path:
@@ -78,7 +78,7 @@ class Shelf:
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
-        return held(self.root / "locks" / self.name, f"the cache of {self.name}", self.journal)
+        return held(self.root / "locks" / self.name, f"the cache of {self.name}", self.reporter)
 
     def _entry(self, stage: str, inputs: Mapping[str, object]) -> Path:
         return self.folder / stage / digest_of(inputs)[:24]
@@ -113,12 +113,12 @@ class Shelf:
                 write_whole(last, json.dumps(digests))
                 return value, entry
         elif entry.exists():
-            self.journal.warn(f"{self.name}: the cached {stage} is damaged, and is made again")
+            self.reporter.warn(f"{self.name}: the cached {stage} is damaged, and is made again")
         else:
             before = _read_json(last) or digests
             changed = [name for name in {**digests, **before} if before.get(name) != digests.get(name)]
         if changed and explain:
-            self.journal.note(f"{self.name}: {stage} again, because this changed: {', '.join(changed)}")
+            self.reporter.note(f"{self.name}: {stage} again, because this changed: {', '.join(changed)}")
 
         partial = emptied(self.folder / stage / "partial")
         value = make(partial)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from tt_wheels.errors import Failed, HostLacks
+from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.host import reaper
 from tt_wheels.host.redact import redact
 
@@ -126,7 +126,7 @@ class Runner:
                 umask=0o022,
             )
         except (FileNotFoundError, PermissionError) as error:
-            raise HostLacks(
+            raise MissingOnHost(
                 f"cannot run {error.filename}: {error.strerror}",
                 "Install it; `tt-wheels doctor` lists what is missing on this host.",
             ) from None

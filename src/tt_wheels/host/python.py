@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tt_wheels.errors import HostLacks
+from tt_wheels.errors import MissingOnHost
 from tt_wheels.host.process import Runner
 from tt_wheels.host.uv import uv
 
@@ -44,7 +44,7 @@ def target_python() -> Python:
             _, version, executable = answer.strip().split(" ", 2)
             return Python(Path(executable), version)
     chosen = os.environ.get("TT_WHEELS_PYTHON")
-    raise HostLacks(
+    raise MissingOnHost(
         f"TT_WHEELS_PYTHON={chosen} is not CPython {MINOR}" if chosen else f"found no CPython {MINOR}",
         f"Run `{INSTALL}` or `pyenv install {MINOR}`, or name one in TT_WHEELS_PYTHON.",
     )

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tt_wheels import hardware
-from tt_wheels.host.cache import Shelf, code_digest
+from tt_wheels.host.cache import StageCache, code_digest
 from tt_wheels.host.files import files_under, link_or_copy, sha256_of
 from tt_wheels.host.python import MINOR
 from tt_wheels.host.settings import indexes
@@ -45,7 +45,7 @@ def make_stack(name: str, recipe: Recipe, wheels: Sequence[WheelRecord], out: Pa
 
 
 def describe(
-    shelf: Shelf,
+    shelf: StageCache,
     staging: Path,
     wheels: list[WheelRecord],
     missing: list[Skipped],
@@ -57,7 +57,7 @@ def describe(
     names = [wheel.file for wheel in wheels]
 
     def make(out: Path) -> list[str]:
-        with shelf.journal.step("lock the environment" + " and gather it" * with_dependencies) as runner:
+        with shelf.reporter.step("lock the environment" + " and gather it" * with_dependencies) as runner:
             return lock.write_lock(
                 runner, staging, names, out, cpu_torch=cpu_torch, with_dependencies=with_dependencies
             )

@@ -9,17 +9,17 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tt_wheels.errors import BadInput, Failed, HostLacks, Unreachable
+from tt_wheels.errors import BadInput, Failed, MissingOnHost, Unreachable
 from tt_wheels.host import index
-from tt_wheels.host.cache import Shelf, cache_root
+from tt_wheels.host.cache import StageCache, cache_root
 from tt_wheels.host.files import link_or_copy
-from tt_wheels.host.journal import Journal
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.host.python import target_python
 from tt_wheels.host.settings import indexes
 from tt_wheels.pipeline import assemble, mix
 from tt_wheels.pipeline.one_wheel import OneWheel
 from tt_wheels.pipeline.smoke import smoke
-from tt_wheels.recipe.book import Book, known_name
+from tt_wheels.recipe.recipes import Recipes, known_name
 from tt_wheels.recipe.holds import settle
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.plan import Choices, Job, plan
@@ -39,7 +39,7 @@ _HOLD_BACK = ("install", "import")
 
 @dataclass(frozen=True)
 class Request:
-    book: Book
+    book: Recipes
     wheelhouse: Path
     names: Sequence[str] = ()
     """The recipes that were asked for by name; none means all."""
@@ -52,22 +52,22 @@ class Request:
     smoke: SmokeOptions | None = None
 
 
-def jobs_for(book: Book, names: Sequence[str], choices: Choices, journal: Journal) -> list[Job]:
+def jobs_for(book: Recipes, names: Sequence[str], choices: Choices, reporter: Reporter) -> list[Job]:
     for source in (book.sources.keys() - book.recipes.keys()) & set(map(canonicalize_name, names)):
         made = ", ".join(name for name in book.recipes if book.source_of(name) == source)
         raise BadInput(f"{source} is a source, not a recipe", f"Name {made}." if made else f"Add [recipe.{source}].")
     chosen = dict.fromkeys(known_name(name, book.recipes, "recipe") for name in names or book.recipes)
 
     def newest(project: str) -> str:
-        return index.newest_version(journal.runner(f"find the newest {project}"), project)
+        return index.newest_version(reporter.runner(f"find the newest {project}"), project)
 
     return plan(book, [name for name in chosen if not book.recipes[name].stack], choices, newest)
 
 
 def _start(
-    request: Request, jobs: list[Job], journal: Journal, locks: contextlib.ExitStack
+    request: Request, jobs: list[Job], reporter: Reporter, locks: contextlib.ExitStack
 ) -> tuple[list[OneWheel], list[Skipped]]:
-    shelves = {job.name: Shelf(cache_root(), job.name, journal) for job in jobs}
+    shelves = {job.name: StageCache(cache_root(), job.name, reporter) for job in jobs}
     for name in sorted(shelves):  # in one order, so that two runs cannot wait for each other
         locks.enter_context(shelves[name].locked())
     started, skipped = [], []
@@ -80,36 +80,36 @@ def _start(
         except Unreachable as error:
             skipped.append(Skipped(name=job.name, reason=str(error), mend=f"--source {job.name}=PATH"))
     if skipped and (request.strict or request.names):
-        raise HostLacks(
+        raise MissingOnHost(
             "\n".join(f"{each.name} cannot be built: {each.reason}" for each in skipped),
             f"Give a local copy with {' '.join(each.mend for each in skipped)}"
             + ("." if request.names else ", or pass --no-strict to go on without."),
         )
     for each in skipped:
-        journal.warn(f"SKIPPED {each.name}: {each.reason}. With a local copy, add {each.mend}")
+        reporter.warn(f"SKIPPED {each.name}: {each.reason}. With a local copy, add {each.mend}")
     for run in started:
-        report_preparation(run, journal)
+        report_preparation(run, reporter)
     return started, skipped
 
 
-def report_preparation(run: OneWheel, journal: Journal) -> None:
+def report_preparation(run: OneWheel, reporter: Reporter) -> None:
     name = run.job.name
     for warning in run.prepare().warnings:
-        journal.warn(f"{name}: {warning}")
+        reporter.warn(f"{name}: {warning}")
     for patch, result in zip(run.job.patches, run.prepare().patches, strict=False):
         fallback = f"; falling back to the stock build, with {', '.join(patch.build_without)}" * bool(
             patch.build_without
         )
         if result.status == "not applied":
-            journal.warn(f"{name}: the optional patch {patch.name} was not applied ({result.reason}){fallback}")
+            reporter.warn(f"{name}: the optional patch {patch.name} was not applied ({result.reason}){fallback}")
         elif result.status == "out of range":
-            journal.note(f"{name}: {patch.name} is left out, as {result.reason}{fallback}")
+            reporter.note(f"{name}: {patch.name} is left out, as {result.reason}{fallback}")
         elif result.status == "already applied":
-            journal.note(f"{name}: {patch.name} changes nothing here; if the source is already mended, it is needless")
+            reporter.note(f"{name}: {patch.name} changes nothing here; if the source is already mended, it is needless")
 
 
 def _kept(
-    request: Request, house: Wheelhouse, jobs: list[Job], skipped: list[Skipped], journal: Journal
+    request: Request, house: Wheelhouse, jobs: list[Job], skipped: list[Skipped], reporter: Reporter
 ) -> list[WheelRecord]:
     """The earlier wheels that stay: those not asked for, and those skipped whose inputs are the same."""
     previous, asked = house.manifest(), {job.name: job for job in jobs}
@@ -118,18 +118,18 @@ def _kept(
         if wheel.route == "generated" or (wheel.name in asked and all(wheel.name != each.name for each in skipped)):
             continue
         if wheel.name in asked and asked[wheel.name].request != wheel.request:
-            journal.warn(f"{wheel.file} leaves the set: it was made with other options or recipes than this run's")
+            reporter.warn(f"{wheel.file} leaves the set: it was made with other options or recipes than this run's")
         elif not request.names and wheel.name not in asked:
-            journal.warn(f"{wheel.file} leaves the set: it has no recipe now (was --recipes left out?)")
+            reporter.warn(f"{wheel.file} leaves the set: it has no recipe now (was --recipes left out?)")
         elif not house.holds(wheel):
-            journal.warn(f"{wheel.file} leaves the set: it is missing or damaged")
+            reporter.warn(f"{wheel.file} leaves the set: it is missing or damaged")
         else:
             kept.append(wheel)
     return kept
 
 
 def _check_mix(
-    request: Request, runs: list[OneWheel], kept: list[WheelRecord], house: Wheelhouse, shelf: Shelf
+    request: Request, runs: list[OneWheel], kept: list[WheelRecord], house: Wheelhouse, shelf: StageCache
 ) -> list[mix.Part]:
     parts = []
     for run in runs:
@@ -154,10 +154,10 @@ def _check_mix(
         raise Failed("\n".join(certain), "--allow-mismatch builds it regardless.")
     mix.refuse_broken_ties(parts[len(runs) :], parts)
     for text in certain + doubtful:
-        shelf.journal.warn(text)
+        shelf.reporter.warn(text)
 
     def check(_: Path) -> bool:
-        with shelf.journal.step("check that the requirements resolve") as runner:
+        with shelf.reporter.step("check that the requirements resolve") as runner:
             mix.check_requirements(runner, parts)
         return True
 
@@ -180,7 +180,7 @@ def _missing(every_job: list[Job], wheels: list[WheelRecord], skipped: list[Skip
 
 
 def _stage_wheels(
-    runs: list[OneWheel], parts: list[mix.Part], house: Wheelhouse, staging: Path, journal: Journal
+    runs: list[OneWheel], parts: list[mix.Part], house: Wheelhouse, staging: Path, reporter: Reporter
 ) -> list[WheelRecord]:
     records = []
     for run in sorted(runs, key=lambda run: run.job.compiles):  # what is quick fails before what takes hours
@@ -192,29 +192,29 @@ def _stage_wheels(
             shutil.copyfile(file, staging / record.file)
         for edit in record.edits:
             if edit.status == "needless":
-                journal.note(f"{record.name}: the edit to {edit.after} is needless here: upstream allows it")
+                reporter.note(f"{record.name}: the edit to {edit.after} is needless here: upstream allows it")
         records.append(record)
     return records
 
 
-def build(request: Request, journal: Journal) -> tuple[Manifest, Evidence | None]:
-    jobs = jobs_for(request.book, request.names, request.choices, journal)
-    every_job = jobs_for(request.book, [], Choices(), journal)
+def build(request: Request, reporter: Reporter) -> tuple[Manifest, Evidence | None]:
+    jobs = jobs_for(request.book, request.names, request.choices, reporter)
+    every_job = jobs_for(request.book, [], Choices(), reporter)
     if chosen := request.choices.named_set:
-        journal.note(f"set {chosen}: {request.book.named_set(chosen).tested}")
+        reporter.note(f"set {chosen}: {request.book.named_set(chosen).tested}")
     target_python()
-    shelf = Shelf(cache_root(), SET_SHELF, journal)
-    with Wheelhouse.opened(request.wheelhouse, journal, create=True) as house, house.staging() as staging:
+    shelf = StageCache(cache_root(), SET_SHELF, reporter)
+    with Wheelhouse.opened(request.wheelhouse, reporter, create=True) as house, house.staging() as staging:
         house.refuse_foreign(assemble.WRITTEN)
         with contextlib.ExitStack() as locks:
-            runs, skipped = _start(request, jobs, journal, locks)
-            kept = _kept(request, house, jobs, skipped, journal)
+            runs, skipped = _start(request, jobs, reporter, locks)
+            kept = _kept(request, house, jobs, skipped, reporter)
             if not runs and not kept:
-                raise HostLacks(
+                raise MissingOnHost(
                     "there is no wheel to deliver", "Check the network, or give local copies with --source."
                 )
             parts = _check_mix(request, runs, kept, house, shelf)
-            built = _stage_wheels(runs, parts, house, staging, journal)
+            built = _stage_wheels(runs, parts, house, staging, reporter)
             wheels = sorted([*kept, *built], key=lambda wheel: wheel.name)
         for wheel in kept:
             link_or_copy(house.folder / wheel.file, staging / wheel.file)
@@ -229,10 +229,10 @@ def build(request: Request, journal: Journal) -> tuple[Manifest, Evidence | None
                 cpu_torch=request.cpu_torch,
                 with_dependencies=request.with_dependencies,
             )
-        result = smoke(journal, request.book, staging, manifest, request.smoke) if request.smoke else None
+        result = smoke(reporter, request.book, staging, manifest, request.smoke) if request.smoke else None
         if result:
             try:
-                evidence.demand([level for level in result.levels if level.level in _HOLD_BACK], [], journal.logs)
+                evidence.demand([level for level in result.levels if level.level in _HOLD_BACK], [], reporter.logs)
             except Failed as error:
                 error.next_step = "The wheelhouse is unchanged. --no-smoke delivers these wheels untested."
                 raise

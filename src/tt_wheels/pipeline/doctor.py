@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tt_wheels import hardware
-from tt_wheels.errors import HostLacks
+from tt_wheels.errors import MissingOnHost
 from tt_wheels.host.python import INSTALL, MINOR, target_python
 from tt_wheels.records import Diagnosis
 from tt_wheels.stages.build import container, version_line
@@ -18,7 +18,7 @@ def _tools() -> Iterator[Diagnosis]:
     try:
         python = target_python()
         yield Diagnosis(purpose="build", name=f"Python {MINOR}", found=f"{python.version} at {python.executable}")
-    except HostLacks as error:
+    except MissingOnHost as error:
         yield Diagnosis(purpose="build", name=f"Python {MINOR}", found=str(error), mend=INSTALL)
     for purpose, programs in _PROGRAMS.items():
         for program in programs:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from tt_wheels.errors import Failed, HostLacks, PatchMisfit
+from tt_wheels.errors import Failed, MissingOnHost, PatchMisfit
 from tt_wheels.globs import matches_any
-from tt_wheels.host.cache import Shelf, code_digest, fingerprint
+from tt_wheels.host.cache import StageCache, code_digest, fingerprint
 from tt_wheels.host.environment import TOOLCHAIN, inherited
 from tt_wheels.host.files import sha256_of
 from tt_wheels.recipe.model import Edit, Recipe
 from tt_wheels.recipe.plan import Job
-from tt_wheels.records import Built, Prepared, WheelRecord
+from tt_wheels.records import Built, SourceFacts, WheelRecord
 from tt_wheels.stages import amend, build, fetch, patch, repair
 from tt_wheels.stages.audit import audit
 from tt_wheels.stages.build import preflight
@@ -34,8 +34,8 @@ _FILE_LIST = "files.txt"
 
 
 class OneWheel:
-    def __init__(self, job: Job, shelf: Shelf, tuning: Tuning) -> None:
-        self.job, self.shelf, self.journal = job, shelf, shelf.journal
+    def __init__(self, job: Job, shelf: StageCache, tuning: Tuning) -> None:
+        self.job, self.shelf, self.reporter = job, shelf, shelf.reporter
         self.space = Workspace(job, shelf.folder, tuning)
         self.found = fetch.identify(shelf, job)
         recipe = job.recipe.model_dump()
@@ -57,10 +57,10 @@ class OneWheel:
         }
 
     @functools.cached_property
-    def _preparation(self) -> tuple[Prepared, Path]:
-        return self.shelf.stage("prepare", self._source_inputs, Prepared, self._prepare)
+    def _preparation(self) -> tuple[SourceFacts, Path]:
+        return self.shelf.stage("prepare", self._source_inputs, SourceFacts, self._prepare)
 
-    def prepare(self) -> Prepared:
+    def prepare(self) -> SourceFacts:
         return self._preparation[0]
 
     @functools.cached_property
@@ -73,11 +73,11 @@ class OneWheel:
         return [sha256_of(file) for folder in sorted(folders) for file in sorted(folder.rglob("*")) if file.is_file()]
 
     @functools.cached_property
-    def _tree(self) -> Prepared:
+    def _tree(self) -> SourceFacts:
         """Lay out and patch the source, once a run and only if some stage needs it."""
         job, tree = self.job, self.space.tree
         with (
-            self.journal.step(f"{job.name}: fetch and patch {job.origin}") as runner,
+            self.reporter.step(f"{job.name}: fetch and patch {job.origin}") as runner,
             patch.keeping_times(tree, job.patches),
         ):
             source = fetch.lay_out(runner, self.shelf, job, self.found, tree)
@@ -89,10 +89,10 @@ class OneWheel:
         self.space = replace(self.space, version=version)
         return prepared
 
-    def _prepare(self, out: Path) -> Prepared:
+    def _prepare(self, out: Path) -> SourceFacts:
         if self.job.route == "release" and self.found.archive:
             requirements = metadata.requirements(read_metadata(self.found.archive))
-            return Prepared(source=self.found.record, requirements=requirements)
+            return SourceFacts(source=self.found.record, requirements=requirements)
         prepared = self._tree
         (out / _FILE_LIST).write_text("\n".join(list_files(self.space.tree, [])), errors="surrogateescape")
         return prepared
@@ -102,7 +102,7 @@ class OneWheel:
         if job.route != "prebuilt" and (not job.compiles or self.shelf.has("build", self._build_inputs)):
             return
         if job.compiles and job.recipe.compile:
-            self.journal.note(f"{job.name} will be compiled from {job.origin}, which takes {job.recipe.compile.cost}")
+            self.reporter.note(f"{job.name} will be compiled from {job.origin}, which takes {job.recipe.compile.cost}")
         lacks = list(preflight.of_host(space)) if job.compiles else []
         if job.route == "prebuilt" and job.recipe.compile:
             lacks += preflight.of_compiled(space, job.recipe.compile)
@@ -115,12 +115,12 @@ class OneWheel:
             lacks += preflight.of_tree(space) if job.compiles else []
         for lack in lacks:
             if not lack.fatal:
-                self.journal.warn(f"{job.name}: {lack}")
+                self.reporter.warn(f"{job.name}: {lack}")
         if fatal := [lack for lack in lacks if lack.fatal]:
-            kind = HostLacks if any(lack.of_host for lack in fatal) else Failed
+            kind = MissingOnHost if any(lack.of_host for lack in fatal) else Failed
             raise kind("\n  - ".join([f"{job.name} cannot be built yet:", *map(str, fatal)]))
 
-    def _needs_recompile(self, prepared: Prepared) -> list[preflight.Lack]:
+    def _needs_recompile(self, prepared: SourceFacts) -> list[preflight.Lack]:
         mend = "apply it with `tt-wheels patch` and compile the checkout again, or leave out --prebuilt"
         return [
             preflight.Lack(f"{result.name} changes {name}, which would need a recompile", mend, of_host=False)
@@ -137,16 +137,16 @@ class OneWheel:
         """Build and repair are one entry, since repair may take libraries from the build's tree."""
         job, rules = self.job, self.job.recipe.repair
         if job.route == "release" and self.found.archive:
-            with self.journal.step(f"{job.name}: check the official wheel"), open_wheel(self.found.archive) as wheel:
+            with self.reporter.step(f"{job.name}: check the official wheel"), open_wheel(self.found.archive) as wheel:
                 dropped = self._shrink(wheel)
                 file = wheel.save(out) if dropped else Path(shutil.copy(self.found.archive, out))
                 return Built(file=file.name, changed=bool(dropped), dropped=dropped, tools=self._tools)
         results = self._tree.patches
         applied = [each for each, result in zip(job.patches, results, strict=True) if result.status == "applied"]
         raw, built = build.build_raw(
-            self.journal, self.space, [name for each in applied for name in each.build_without]
+            self.reporter, self.space, [name for each in applied for name in each.build_without]
         )
-        with self.journal.step(f"{job.name}: repair") as runner, open_wheel(raw) as wheel:
+        with self.reporter.step(f"{job.name}: repair") as runner, open_wheel(raw) as wheel:
             if canonicalize_name(wheel.name) != job.name:
                 raise Failed(
                     f"{job.origin} built {raw.name}, not {job.name}", "Check the source, or rename the recipe."
@@ -172,7 +172,7 @@ class OneWheel:
 
     def _finish(self, recipe: Recipe, built: Built, raw: Path, out: Path) -> WheelRecord:
         job, source = self.job, self.prepare().source
-        with self.journal.step(f"{job.name}: amend and audit"), open_wheel(raw) as wheel:
+        with self.reporter.step(f"{job.name}: amend and audit"), open_wheel(raw) as wheel:
             edits = amend.edit_wheel(wheel, recipe.edit)
             if built.changed or any(edit.status == "applied" for edit in edits):
                 amend.stamp(wheel, job.recipe.local_version, source)
@@ -223,7 +223,7 @@ class OneWheel:
             "build", self._build_inputs, Built, self._build, explain=True, outdated_by=self._changed_libraries
         )
         for warning in built.warnings:
-            self.journal.warn(f"{job.name}: {warning}")
+            self.reporter.warn(f"{job.name}: {warning}")
         finishing = job.recipe.model_copy(update={"edit": [*job.recipe.edit, *set_edits]})
         recipe = finishing.model_dump()
         inputs = {

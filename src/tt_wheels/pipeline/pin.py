@@ -11,12 +11,12 @@ from packaging.version import Version
 from tt_wheels import shipped
 from tt_wheels.errors import BadInput, Unreachable
 from tt_wheels.host import git, index
-from tt_wheels.host.cache import Shelf, cache_root
+from tt_wheels.host.cache import StageCache, cache_root
 from tt_wheels.host.files import write_whole
-from tt_wheels.host.journal import Journal
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.pipeline.build import jobs_for, report_preparation
 from tt_wheels.pipeline.one_wheel import OneWheel
-from tt_wheels.recipe.book import Book
+from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.recipe.model import Pin
 from tt_wheels.recipe.plan import Choices, assignments, index_project
 from tt_wheels.records import Record
@@ -31,9 +31,9 @@ class Upstream(Record):
     problem: str = ""
 
 
-def survey(book: Book, journal: Journal) -> Iterator[Upstream]:
+def survey(book: Recipes, reporter: Reporter) -> Iterator[Upstream]:
     for name, source in book.sources.items():
-        runner = journal.runner(f"find the newest {name}")
+        runner = reporter.runner(f"find the newest {name}")
         try:
             if source.version and (project := index_project(book, name)):
                 newest = index.newest_version(runner, project)
@@ -50,15 +50,15 @@ def survey(book: Book, journal: Journal) -> Iterator[Upstream]:
             yield Upstream(source=name, pinned=source.version or source.commit or "", newest=None, problem=str(error))
 
 
-def _try(book: Book, name: str, typed: str, journal: Journal) -> Pin:
+def _try(book: Recipes, name: str, typed: str, reporter: Reporter) -> Pin:
     """Fetch and patch each recipe of the source at the new pin, and return the pin with all that was learned."""
     source = book.sources[name]
     recipes = [recipe for recipe in book.recipes if book.source_of(recipe) == name]
     # Without the old hash, so that pinning the present version again mends it.
     book = replace(book, sources={**book.sources, name: source.model_copy(update={"sha256": None, "commit": None})})
     found: dict[str, str | None] = {}
-    for job in jobs_for(book, recipes, Choices(pins=[f"{name}={typed}"]), journal):
-        shelf = Shelf(cache_root(), job.name, journal)
+    for job in jobs_for(book, recipes, Choices(pins=[f"{name}={typed}"]), reporter):
+        shelf = StageCache(cache_root(), job.name, reporter)
         found["version"] = job.origin.version
         try:
             with shelf.locked():
@@ -67,13 +67,13 @@ def _try(book: Book, name: str, typed: str, journal: Journal) -> Pin:
         except Unreachable as error:
             if job.origin.kind == "index" or not (job.origin.version or git.is_full_commit(job.origin.ref or "")):
                 raise
-            journal.warn(f"{job.name}: its patches were not tried, as {error}")
+            reporter.warn(f"{job.name}: its patches were not tried, as {error}")
             found.setdefault("commit", None if job.origin.version else job.origin.ref)
             continue
-        report_preparation(run, journal)
+        report_preparation(run, reporter)
         for result in prepared.patches:
             if result.status == "applied":
-                journal.note(f"{job.name}: {result.name} applies")
+                reporter.note(f"{job.name}: {result.name} applies")
         key = "sha256" if job.origin.kind == "index" else "commit"
         found[key] = getattr(prepared.source, key)
     return Pin.model_validate(found)
@@ -93,7 +93,7 @@ def _rewrite(file: Path, name: str, pin: Pin) -> None:
 
 
 def move(
-    book: Book, typed: Sequence[str], own_folders: Sequence[Path], journal: Journal
+    book: Recipes, typed: Sequence[str], own_folders: Sequence[Path], reporter: Reporter
 ) -> list[tuple[str, Pin, Path]]:
     moves = []
     for given, value in assignments(book, typed, "pin").items():
@@ -105,7 +105,7 @@ def move(
             file = own_folders[-1] / "pins.toml"
         elif shipped.IS_INSTALLED and not own_folders:
             raise BadInput("the installed recipes are not rewritten", "Name a folder for your pins with --recipes.")
-        moves.append((name, _try(book, name, value, journal), file))
+        moves.append((name, _try(book, name, value, reporter), file))
     for name, pin, file in moves:
         _rewrite(file, name, pin)
     return moves

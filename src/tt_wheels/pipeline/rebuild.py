@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from tt_wheels.errors import BadInput
-from tt_wheels.host.cache import Shelf, scratch_folder
-from tt_wheels.host.journal import Journal
+from tt_wheels.host.cache import StageCache, scratch_folder
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.pipeline.assemble import make_stack
 from tt_wheels.pipeline.one_wheel import OneWheel
-from tt_wheels.recipe.book import Book
+from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.recipe.model import Recipe, Source
 from tt_wheels.recipe.plan import Job, Origin
-from tt_wheels.records import Fetched, WheelRecord
+from tt_wheels.records import SourceRecord, WheelRecord
 from tt_wheels.release.diff import compare
 from tt_wheels.release.wheelhouse import Wheelhouse
 from tt_wheels.stages.build.workspace import Tuning
 
 
-def _job(book: Book, wheel: WheelRecord, was: Fetched) -> Job:
+def _job(book: Recipes, wheel: WheelRecord, was: SourceRecord) -> Job:
     assert wheel.route != "generated"
     recipe = Recipe.model_validate(wheel.recipe)
     source_name = recipe.source or wheel.name
@@ -59,7 +59,7 @@ def _differences(wheel: WheelRecord, old: Path, again: WheelRecord, new: Path) -
     return (members or [f"{wheel.file}: the rebuild has the same members in other bytes"]) + tools
 
 
-def rebuild(book: Book, house: Wheelhouse, journal: Journal) -> list[str]:
+def rebuild(book: Recipes, house: Wheelhouse, reporter: Reporter) -> list[str]:
     wheels = house.required_manifest().wheels
     parts = [wheel for wheel in wheels if wheel.source]
     problems = []
@@ -70,7 +70,7 @@ def rebuild(book: Book, house: Wheelhouse, journal: Journal) -> list[str]:
                     image=wheel.tools.get("image"), build_requirements={wheel.name: wheel.build_requirements}
                 )
                 again, file = OneWheel(
-                    _job(book, wheel, wheel.source), Shelf(scratch, wheel.name, journal), tuning
+                    _job(book, wheel, wheel.source), StageCache(scratch, wheel.name, reporter), tuning
                 ).make()
             else:
                 again = make_stack(wheel.name, Recipe.model_validate(wheel.recipe), parts, scratch)

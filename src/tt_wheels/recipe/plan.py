@@ -13,7 +13,7 @@ from tt_wheels.globs import matches_any
 from tt_wheels.host.files import digest_of
 from tt_wheels.host.git import COMMIT
 from tt_wheels.host.redact import redact
-from tt_wheels.recipe.book import Book, known_name
+from tt_wheels.recipe.recipes import Recipes, known_name
 from tt_wheels.recipe.model import Pin, Recipe, Source, in_range
 from tt_wheels.recipe.patches import Patch
 
@@ -108,7 +108,7 @@ def _parse_source(text: str) -> Origin:
     raise BadInput(f"{redact(text)} is neither a path that exists nor a git URL", "Write NAME=PATH or NAME=URL@REF.")
 
 
-def assignments(book: Book, typed: Sequence[str], option: str) -> dict[str, str]:
+def assignments(book: Recipes, typed: Sequence[str], option: str) -> dict[str, str]:
     found = {}
     for text in typed:
         name, _, value = text.partition("=")
@@ -125,7 +125,7 @@ def _is_for(patch: Patch, recipe: Recipe) -> bool:
     return any(matches_any(file, folders) and not matches_any(file, recipe.ignores) for file in patch.files)
 
 
-def _patches_for(book: Book, name: str) -> tuple[Patch, ...]:
+def _patches_for(book: Recipes, name: str) -> tuple[Patch, ...]:
     source = book.source_of(name)
     siblings = [recipe for other, recipe in book.recipes.items() if book.source_of(other) == source]
     patches = book.patches(source)
@@ -148,13 +148,13 @@ def _route(name: str, recipe: Recipe, origin: Origin, asked: Route, is_official:
     return "release" if recipe.release and is_official and asked != "source" else "source"
 
 
-def index_project(book: Book, source: str) -> str | None:
+def index_project(book: Recipes, source: str) -> str | None:
     """The project on the index whose releases are this source's versions."""
     official = [name for name, recipe in book.recipes.items() if recipe.release and book.source_of(name) == source]
     return next(iter(official), None if book.sources[source].git or book.sources[source].path else source)
 
 
-def plan(book: Book, names: Sequence[str], choices: Choices, newest: Callable[[str], str]) -> list[Job]:
+def plan(book: Recipes, names: Sequence[str], choices: Choices, newest: Callable[[str], str]) -> list[Job]:
     """`newest` tells a project's last release, for a pin of `latest`."""
     pins, sources = assignments(book, choices.pins, "--pin"), assignments(book, choices.sources, "--source")
     set_pins = book.named_set(choices.named_set).pins if choices.named_set else {}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tt_wheels.errors import Failed, HostLacks
+from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.host.files import digest_of, write_whole
 from tt_wheels.levels import ADVISORY, LEVELS, Level
 from tt_wheels.records import NOT_ASKED_FOR, Check, Evidence, LevelResult
@@ -99,7 +99,7 @@ def demand(levels: list[LevelResult], required: Collection[Level], logs: Path) -
         raise error
     for result in levels:
         if result.level in required and result.status != "passed":
-            raise HostLacks(
+            raise MissingOnHost(
                 f"{result.level} was required, and was not run: {result.reason}",
                 "`tt-wheels doctor` shows what this host is missing.",
             )

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tt_wheels.errors import BadInput, Failed, HostLacks
+from tt_wheels.errors import BadInput, Failed, MissingOnHost
 from tt_wheels.host.files import files_under
 from tt_wheels.host.process import Process, Runner
 from tt_wheels.host.redact import redact
@@ -102,7 +102,7 @@ def to_hub(release: Release, site: Path, repository: str) -> str:
     try:
         import huggingface_hub
     except ImportError:
-        raise HostLacks("huggingface_hub is not installed", "Run `pip install huggingface-hub`.") from None
+        raise MissingOnHost("huggingface_hub is not installed", "Run `pip install huggingface-hub`.") from None
     api = huggingface_hub.HfApi()
     stack = release.manifest.wheels[-1]
     message = f"Publish {stack.name} {stack.version}"

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host.files import sha256_of, write_whole
-from tt_wheels.host.journal import Journal
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.records import Evidence, LevelResult, in_ladder_order
 from tt_wheels.release import evidence
 from tt_wheels.release.manifest import Manifest
@@ -78,12 +78,12 @@ def _index_files(release: Release) -> Iterator[tuple[str, bytes]]:
     yield "index.html", release.render("release.html").encode()
 
 
-def write_site(release: Release, folder: Path, journal: Journal) -> None:
+def write_site(release: Release, folder: Path, reporter: Reporter) -> None:
     """The site is itself a wheelhouse, so it is replaced whole, and `verify` checks it."""
     if folder.resolve() == release.folder:
         raise BadInput(f"{folder} is the wheelhouse itself", "Name another folder.")
     manifest = release.manifest
-    with Wheelhouse.opened(folder, journal, create=True) as site, site.staging() as staging:
+    with Wheelhouse.opened(folder, reporter, create=True) as site, site.staging() as staging:
         sources = {name: release.folder / name for name in manifest.hashes}
         for name, file in (sources | {f"{evidence.FOLDER}/{f.name}": f for f in release.evidence_files}).items():
             (staging / name).parent.mkdir(exist_ok=True, parents=True)

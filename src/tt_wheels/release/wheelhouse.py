@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from tt_wheels.errors import BadInput
 from tt_wheels.host.cache import held
 from tt_wheels.host.files import emptied, files_under, sha256_of
-from tt_wheels.host.journal import Journal
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.records import WheelRecord
 from tt_wheels.release.manifest import MANIFEST, SUMS, Manifest, read_record
 
@@ -47,7 +47,7 @@ class Wheelhouse:
 
     @classmethod
     @contextlib.contextmanager
-    def opened(cls, folder: Path, journal: Journal, *, create: bool = False) -> Iterator["Wheelhouse"]:
+    def opened(cls, folder: Path, reporter: Reporter, *, create: bool = False) -> Iterator["Wheelhouse"]:
         if create:
             folder.mkdir(parents=True, exist_ok=True)
         elif not folder.is_dir():
@@ -56,7 +56,7 @@ class Wheelhouse:
         is_ours = any((folder / name).exists() for name in (MANIFEST, ".incoming"))
         with contextlib.ExitStack() as stack:
             if create or (is_ours and os.access(folder, os.W_OK)):
-                stack.enter_context(held(folder / ".lock", str(folder), journal))
+                stack.enter_context(held(folder / ".lock", str(folder), reporter))
                 house._finish_swap()
             yield house
 

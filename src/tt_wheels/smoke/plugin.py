@@ -13,7 +13,7 @@ from typing import cast
 
 import pytest
 
-from tt_wheels.errors import Error, HostLacks
+from tt_wheels.errors import Error, MissingOnHost
 from tt_wheels.host.redact import redact
 from tt_wheels.levels import LADDER, Level
 from tt_wheels.records import BenchRow, Check, Status
@@ -113,7 +113,7 @@ def _clean(text: str) -> str:
 
 
 def _verdict(error: BaseException) -> tuple[Status, str]:
-    if isinstance(error, pytest.skip.Exception | HostLacks):
+    if isinstance(error, pytest.skip.Exception | MissingOnHost):
         return "not run", str(error)
     if isinstance(error, Error):
         parts = [str(error), error.excerpt, error.next_step]

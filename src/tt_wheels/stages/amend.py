@@ -9,7 +9,7 @@ from packaging.version import Version
 from tt_wheels.errors import Failed
 from tt_wheels.host.files import digest_of
 from tt_wheels.recipe.model import Edit, in_range
-from tt_wheels.records import EditResult, Fetched
+from tt_wheels.records import EditResult, SourceRecord
 from tt_wheels.wheel import metadata
 from tt_wheels.wheel.archive import Wheel
 
@@ -61,7 +61,7 @@ def edit_wheel(wheel: Wheel, edits: Sequence[Edit]) -> list[EditResult]:
     return results
 
 
-def stamp(wheel: Wheel, label: str, source: Fetched | None) -> None:
+def stamp(wheel: Wheel, label: str, source: SourceRecord | None) -> None:
     """Other contents get another version, or pip keeps the old code as "already installed"."""
     parts = [label]
     if source:
@@ -77,7 +77,7 @@ def stamp(wheel: Wheel, label: str, source: Fetched | None) -> None:
     metadata.set_version(wheel, Version(f"{wheel.version.public}+{local}"))
 
 
-def _check_version(wheel: Wheel, source: Fetched) -> None:
+def _check_version(wheel: Wheel, source: SourceRecord) -> None:
     guessed = wheel.version.is_devrelease and wheel.version.release[:2] in ((0, 0), (0, 1))
     if guessed and source.version != wheel.version.public:
         raise Failed(

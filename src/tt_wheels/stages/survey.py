@@ -11,7 +11,7 @@ from tt_wheels.errors import BadInput
 from tt_wheels.host.pyproject import project_table
 from tt_wheels.recipe.model import Hold
 from tt_wheels.recipe.plan import Job
-from tt_wheels.records import Fetched, PatchResult, Prepared
+from tt_wheels.records import SourceRecord, PatchResult, SourceFacts
 
 
 def _lines(file: Path) -> list[str]:
@@ -64,7 +64,7 @@ def _check_project(job: Job, project: Path) -> None:
         raise BadInput(f"{job.origin} is the project {name}, not {job.name}", f"Check the recipe's name. {deeper}")
 
 
-def survey(job: Job, source: Fetched, patches: list[PatchResult], tree: Path) -> Prepared:
+def survey(job: Job, source: SourceRecord, patches: list[PatchResult], tree: Path) -> SourceFacts:
     project = tree / source.subdirectory
     if not job.recipe.tree:
         _check_project(job, project)
@@ -94,6 +94,6 @@ def survey(job: Job, source: Fetched, patches: list[PatchResult], tree: Path) ->
         else:
             warnings.append(f"{expect.file} names no {expect.recipe}==VERSION, so that match is not checked")
     requirements = _requirements(job, project)
-    return Prepared(
+    return SourceFacts(
         source=source, patches=patches, requirements=requirements, holds=holds, expects=expects, warnings=warnings
     )

@@ -5,7 +5,7 @@ import random
 from collections.abc import Mapping
 from typing import Any
 
-from tt_wheels.errors import Failed, HostLacks
+from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.host.environment import inherited
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import ProbeFailed, Venv
@@ -30,13 +30,13 @@ def require_card(smoke: SmokeRequest, host: Host) -> None:
     wheels = [wheel.path for wheel in smoke.wheels.values()]
     rows = HARDWARE.diagnose(wheels, host.root)
     if rows[0].mend:  # there is no card at all
-        raise HostLacks(rows[0].found)
+        raise MissingOnHost(rows[0].found)
     missing = [f"{row.found} (fix: {row.mend})" for row in rows if row.mend]
     if missing:
-        raise HostLacks("; ".join(missing))
+        raise MissingOnHost("; ".join(missing))
     users = host.users(os.environ.get("TT_VISIBLE_DEVICES", ""))
     if users:
-        raise HostLacks(
+        raise MissingOnHost(
             f"the card is busy with process {', '.join(users)}; wait, or set TT_VISIBLE_DEVICES to a free one"
         )
 
@@ -113,7 +113,7 @@ def compute(venv: Venv, env: Mapping[str, str], shape: tuple[int, int] | None) -
     except ProbeFailed as error:
         was_opening = error.probe_step in ("count the devices", "open the mesh")
         if was_opening and "Waiting for lock" in error.output:
-            raise HostLacks(
+            raise MissingOnHost(
                 "the card is busy: another process holds its lock; wait, or set TT_VISIBLE_DEVICES"
             ) from None
         advice = [text for sign, text in EXPLANATIONS.items() if sign.lower() in error.output.lower()]

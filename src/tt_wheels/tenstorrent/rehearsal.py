@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from tt_wheels.errors import Failed, HostLacks
+from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.venv import ProbeFailed, Venv
 from tt_wheels.tenstorrent import mock
 from tt_wheels.tenstorrent.client import Client
@@ -48,9 +48,9 @@ def _working_mock(venv: Venv, cluster: str) -> mock.Trial:
     try:
         trial = mock.try_cluster(venv, cluster)
     except ProbeFailed as error:
-        raise HostLacks(f"{cannot}: {error}") from None
+        raise MissingOnHost(f"{cannot}: {error}") from None
     if all(trial.errors.values()):
-        raise HostLacks(f"{cannot}: add raises {mock.error_summary(trial.errors['add'] or '')}")
+        raise MissingOnHost(f"{cannot}: add raises {mock.error_summary(trial.errors['add'] or '')}")
     return trial
 
 

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from tt_wheels.host.journal import Journal
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.host.process import Runner
 from tt_wheels.host.python import target_python
 from tt_wheels.records import Built
@@ -41,7 +41,7 @@ def tool_versions(space: Workspace) -> dict[str, str]:
     return tools
 
 
-def build_raw(journal: Journal, space: Workspace, without: Collection[str]) -> tuple[Path, Built]:
+def build_raw(reporter: Reporter, space: Workspace, without: Collection[str]) -> tuple[Path, Built]:
     """`without` names the build requirements that the applied patches made needless."""
     # A warm run builds nothing, and should not pay for importing these.
     from tt_wheels.stages.build import backend, container, tree
@@ -51,19 +51,19 @@ def build_raw(journal: Journal, space: Workspace, without: Collection[str]) -> t
     requirements: list[str] = []
     ccache: dict[str, int] = {}
     if recipe.tree:
-        with journal.step(f"{job.name}: pack {', '.join(recipe.tree.folders)}"):
+        with reporter.step(f"{job.name}: pack {', '.join(recipe.tree.folders)}"):
             wheel = tree.pack(space, recipe.tree)
     elif job.route == "container" and recipe.container:
-        with journal.step(f"{job.name}: build in {container.image_of(space, recipe.container)}") as runner:
+        with reporter.step(f"{job.name}: build in {container.image_of(space, recipe.container)}") as runner:
             wheel, ccache = container.run_cibuildwheel(runner, space, recipe.container)
     else:
-        with journal.step(f"{job.name}: install build requirements") as runner:
+        with reporter.step(f"{job.name}: install build requirements") as runner:
             env = space.filled(recipe.compile.package_env) if recipe.compile else {}
             builder = backend.Backend(runner, space, without, env)
         if job.compiles and recipe.compile:
-            with journal.step(f"{job.name}: compile") as runner:
+            with reporter.step(f"{job.name}: compile") as runner:
                 ccache = run_compile(runner, space, recipe.compile)
-        with journal.step(f"{job.name}: {'package' if recipe.compile else 'build'}") as builder.runner:
+        with reporter.step(f"{job.name}: {'package' if recipe.compile else 'build'}") as builder.runner:
             wheel = builder.build_wheel()
             requirements = builder.installed()
     space.forget()

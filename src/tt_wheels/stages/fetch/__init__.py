@@ -10,14 +10,14 @@ from packaging.version import InvalidVersion, Version
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host import git, index
-from tt_wheels.host.cache import Shelf
+from tt_wheels.host.cache import StageCache
 from tt_wheels.host.files import digest_of, emptied, sha256_of
 from tt_wheels.host.process import Runner
 from tt_wheels.host.pyproject import project_table
 from tt_wheels.host.redact import redact
 from tt_wheels.recipe.licences import licence_files
 from tt_wheels.recipe.plan import Job
-from tt_wheels.records import Fetched
+from tt_wheels.records import SourceRecord
 from tt_wheels.stages.fetch import mirror
 
 
@@ -25,7 +25,7 @@ from tt_wheels.stages.fetch import mirror
 class Found:
     """A source, as far as it is known without its tree."""
 
-    record: Fetched
+    record: SourceRecord
     archive: Path | None = None
 
 
@@ -40,10 +40,10 @@ def _files(job: Job, folder: Path) -> list[str]:
     return names
 
 
-def identify(shelf: Shelf, job: Job) -> Found:
+def identify(shelf: StageCache, job: Job) -> Found:
     """Needs no network for a release, a tag or a commit that was seen before."""
     origin = job.origin
-    record = Fetched(
+    record = SourceRecord(
         kind=origin.kind,
         location=redact(origin.location),
         ref=origin.ref,
@@ -59,7 +59,7 @@ def identify(shelf: Shelf, job: Job) -> Found:
     if origin.kind == "git":
 
         def look_up(_: Path) -> tuple[str, bool]:
-            with shelf.journal.step(f"{job.name}: look up {origin}") as runner:
+            with shelf.reporter.step(f"{job.name}: look up {origin}") as runner:
                 return git.look_up(runner, origin.location, origin.ref or "HEAD")
 
         key = {"url": record.location, "ref": origin.ref}
@@ -80,12 +80,12 @@ def identify(shelf: Shelf, job: Job) -> Found:
     return Found(_with_version(job, record.model_copy(update=state), path))
 
 
-def _download(shelf: Shelf, job: Job) -> tuple[Path, str]:
+def _download(shelf: StageCache, job: Job) -> tuple[Path, str]:
     origin, is_wheel = job.origin, job.route == "release"
 
     def make(folder: Path) -> tuple[str, str]:
         what = "the official wheel" if is_wheel else "the sdist"
-        with shelf.journal.step(f"{job.name}: download {what} of {origin.version}") as runner:
+        with shelf.reporter.step(f"{job.name}: download {what} of {origin.version}") as runner:
             file = index.find_release(runner, origin.location, origin.version or "", binary=is_wheel)
             return file.filename, index.download(runner, index.Download(file.url, origin.sha256 or file.sha256), folder)
 
@@ -94,14 +94,14 @@ def _download(shelf: Shelf, job: Job) -> tuple[Path, str]:
     return folder / name, sha256
 
 
-def _stating(record: Fetched, version: object) -> Fetched:
+def _stating(record: SourceRecord, version: object) -> SourceRecord:
     try:
         return record.model_copy(update={"version": Version(str(version)).public, "exact": True})
     except InvalidVersion:
         return record
 
 
-def _with_version(job: Job, record: Fetched, folder: Path) -> Fetched:
+def _with_version(job: Job, record: SourceRecord, folder: Path) -> SourceRecord:
     """Where the pin does not state the version, the tree does."""
     if record.version:
         return record
@@ -113,7 +113,7 @@ def _with_version(job: Job, record: Fetched, folder: Path) -> Fetched:
     return record.model_copy(update={"version": version, "exact": exact})
 
 
-def lay_out(runner: Runner, shelf: Shelf, job: Job, found: Found, tree: Path) -> Fetched:
+def lay_out(runner: Runner, shelf: StageCache, job: Job, found: Found, tree: Path) -> SourceRecord:
     """Make `tree` hold the unpatched source. A compile's tree keeps its objects; any other starts empty."""
     record = found.record
     if job.route != "source" or not job.compiles:

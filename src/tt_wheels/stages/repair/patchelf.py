@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from sysconfig import get_path
 
-from tt_wheels.errors import Failed, HostLacks
+from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.host.process import Runner
 from tt_wheels.stages.repair.plan import Node
 from tt_wheels.wheel.elf import Elf, read_elf
@@ -15,7 +15,7 @@ def _program() -> str:
     # The copy beside us comes first: distributions ship releases that corrupt libraries.
     found = shutil.which("patchelf", path=get_path("scripts")) or shutil.which("patchelf")
     if not found:
-        raise HostLacks("patchelf is not installed", "Run `pip install 'patchelf>=0.19'`.")
+        raise MissingOnHost("patchelf is not installed", "Run `pip install 'patchelf>=0.19'`.")
     return found
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tt_wheels.cli.console import say, warn
 from tt_wheels.host.cache import new_log_folder
-from tt_wheels.host.journal import Journal
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.host.process import Progress
 
 _PLAIN_PROGRESS_SECONDS = 20
@@ -47,7 +47,7 @@ def _plain_progress(title: str) -> Iterator[Progress]:
     yield report
 
 
-class ConsoleJournal(Journal):
+class ConsoleReporter(Reporter):
     def __init__(self) -> None:
         super().__init__(new_log_folder())
 

@@ -29,7 +29,7 @@ def known_name(typed: str, choices: Collection[str], kind: str) -> str:
 
 
 @dataclass(frozen=True)
-class Book:
+class Recipes:
     sources: dict[str, Source]
     recipes: dict[str, Recipe]
     sets: dict[str, NamedSet]
@@ -116,7 +116,7 @@ def _patch_files(roots: Iterable[Path], sources: Collection[str]) -> dict[str, l
     return {source: [paths[name] for name in sorted(paths)] for source, paths in found.items()}
 
 
-def load(own_folders: Sequence[Path] = ()) -> Book:
+def load(own_folders: Sequence[Path] = ()) -> Recipes:
     data: dict[str, Any] = {section: {} for section in _SECTIONS}
     files: dict[tuple[str, str], Path] = {}
     for folder in [shipped.RECIPES, *own_folders]:
@@ -129,7 +129,7 @@ def load(own_folders: Sequence[Path] = ()) -> Book:
             _overlay(data, files, file)
     parsed = _validated(data, files, shipped.RECIPES)
     patch_roots = [shipped.PATCHES, *(folder / "patches" for folder in own_folders)]
-    book = Book(parsed.source, parsed.recipe, parsed.set, _patch_files(patch_roots, parsed.source), files)
+    book = Recipes(parsed.source, parsed.recipe, parsed.set, _patch_files(patch_roots, parsed.source), files)
     for name, recipe in book.recipes.items():
         if not recipe.stack and (source := book.source_of(name)) not in book.sources:
             raise BadInput(

@@ -9,7 +9,7 @@ from tt_wheels.errors import Error
 from tt_wheels.host.process import Progress, Runner
 
 
-class Journal:
+class Reporter:
     """Gives each step a log file. The command line subclasses it to show steps and notes."""
 
     def __init__(self, logs: Path) -> None:
