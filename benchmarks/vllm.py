@@ -4,8 +4,7 @@ import subprocess
 
 from benchmarks.measure import measure, target
 from support.upstream import vllm_sdist
-from support.wheels import members
-from tt_wheels.host.python import target_python
+from support.wheels import members, python_312
 from tt_wheels.recipe.recipes import load
 
 # Our side is the pipeline's own way from the sdist to the audited wheel, without the lock of the whole set.
@@ -14,15 +13,16 @@ import shutil, sys
 from pathlib import Path
 from tt_wheels.host.cache import StageCache
 from tt_wheels.host.reporter import Reporter
-from tt_wheels.pipeline.build import jobs_for
-from tt_wheels.pipeline.one_wheel import OneWheel
+from tt_wheels.pipeline.make import make_wheel
+from tt_wheels.pipeline.plan import Choices, asking_the_index, make_plan
+from tt_wheels.pipeline.prepare import prepare
 from tt_wheels.recipe.recipes import load
-from tt_wheels.recipe.plan import Choices
-from tt_wheels.stages.build.workspace import Tuning
+from tt_wheels.routes.workspace import BuildOptions
 sdist, out = sys.argv[1], Path(sys.argv[2])
 reporter = Reporter(out / "logs")
-(job,) = jobs_for(load(), ["vllm"], Choices(sources=[f"vllm={sdist}"]), reporter)
-shutil.copy(OneWheel(job, StageCache(out, "vllm", reporter), Tuning()).make()[1], out)
+plan = make_plan(load(), Choices(["vllm"], sources=[f"vllm={sdist}"]), asking_the_index(reporter))
+prepared = prepare(plan.wheels[0], StageCache(out, "vllm", reporter), BuildOptions())
+shutil.copy(make_wheel(prepared).path, out)
 """
 
 
@@ -41,9 +41,7 @@ def run(folder):
         "RUSTC": "/nonexistent",
     }
     tree = folder / f"vllm-{load().sources['vllm'].version}"
-    stock = measure(
-        "uv", "build", "--wheel", "--python", target_python().executable, "-o", folder / "stock", tree, env=env
-    )
+    stock = measure("uv", "build", "--wheel", "--python", python_312(), "-o", folder / "stock", tree, env=env)
     ours = measure("python", "-c", _OURS, sdist, folder / "ours", env={"UV_CACHE_DIR": str(folder / "uv-ours")})
     theirs, mine = _package_files(folder / "stock"), _package_files(folder / "ours")
     differing = sorted(name for name in {*theirs, *mine} if theirs.get(name) != mine.get(name))

@@ -13,12 +13,11 @@ from pathlib import Path
 import pytest
 
 from support import image
-from support.sandbox import free_port, lack, need, processes_in, snapshot, wait_for, write_files
+from support.sandbox import PROJECT, free_port, lack, need, processes_in, snapshot, wait_for, write_files
 from support.toys import one_line_diff
-from support.wheels import gcc, members, run_python, venv_with
+from support.wheels import gcc, members, python_312, run_python, venv_with
 from tt_wheels.host.process import Runner
-from tt_wheels.host.python import target_python
-from tt_wheels.stages.build.compile import ninja_progress
+from tt_wheels.routes.compiling import ninja_progress
 
 OBJECTS = 12  # CMake's test of the compiler adds one
 TRACY_PATCH = one_line_diff("tt_metal/tracy.cpp", "int tracy_zones() { return 1; }", "int tracy_zones() { return 2; }")
@@ -184,7 +183,7 @@ def test_the_preflight_reports_every_lack_before_any_compile(box, metal):
 
 def test_the_prebuilt_route_changes_no_byte_of_the_checkout(box, metal):
     assert "is not compiled" in build(box, "--prebuilt", code=1)
-    path = f"{target_python().executable.parent}:{os.environ['PATH']}"
+    path = f"{python_312().parent}:{os.environ['PATH']}"
     subprocess.run(["./build_metal.sh"], cwd=metal, env={**box.env, "PATH": path}, check=True, capture_output=True)
     before = snapshot(metal)
     patch = write_files(box.root, {"mine/patches/tt-metal/2.patch": TRACY_PATCH}) / "mine/patches/tt-metal/2.patch"
@@ -224,3 +223,35 @@ def test_ninjas_counts_drive_the_progress_bar():
     for line in ("-- Configuring\n", "[3/2140] Building CXX object a.o\n", "a[1/2] x\n"):
         on_line(line)
     assert seen == [(3, 2140)]
+
+
+def test_an_edit_to_a_message_to_repair_or_to_the_cost_compiles_nothing_again(box, metal):
+    for name in ("src", "recipes", "patches"):
+        shutil.copytree(PROJECT / name, box.root / "tool" / name)
+    box.env["PYTHONPATH"] = str(box.root / "tool/src")
+
+    def edit(name, old, new):
+        file = box.root / "tool" / name
+        assert old in file.read_text()
+        file.write_text(file.read_text().replace(old, new))
+
+    def compile_steps():
+        return len(list(box.cache.glob("logs/*/*-ttnn-compile.log")))
+
+    build(box)
+    edit("src/tt_wheels/routes/compile.py", "the compile resumes.", "the compile of {space.tree} goes on.")
+    edit("src/tt_wheels/routes/preflight.py", "is not installed", "is absent")
+    edit("src/tt_wheels/wheel/sbom.py", '"1.6"', '"1.5"')
+    edit("recipes/tt-metal.toml", "1.5 to 2.5 hours", "ages")
+    edit("recipes/tt-metal.toml", "drop-duplicates = true", "drop-duplicates = false")
+    build(box)
+    assert compile_steps() == 1
+    shipped = members(box.wheel("ttnn"))
+    assert "ttnn/build/lib/libtt-umd.so" in shipped and any(
+        b'"specVersion": "1.5"' in data for data in shipped.values()
+    )
+
+    edit("src/tt_wheels/routes/workspace.py", '"TZ": "UTC"', '"TZ": "GMT"')
+    build(box)
+    assert compile_steps() == 2
+    works_without_its_tree(box)

@@ -56,7 +56,9 @@ def test_patch_shows_its_diff_and_does_nothing_the_second_time(box):
     assert f"+++ b/{CONFTEST}" in box.run("patch", checkout)
     after = snapshot(checkout)
     assert [str(name) for name in after if after[name] != before.get(name)] == [CONFTEST]
-    assert "already mended" in box.run("patch", checkout) and "already mended" in box.run("patch", checkout, "--check")
+    assert "already applied" in box.run("patch", checkout) and "already applied" in box.run(
+        "patch", checkout, "--check"
+    )
     assert snapshot(checkout) == after
 
 

@@ -10,9 +10,9 @@ import tomlkit
 from support.sandbox import PROJECT, write_files
 from support.toys import one_line_diff
 from tt_wheels.errors import BadInput
+from tt_wheels.pipeline.plan import Choices, make_plan
 from tt_wheels.recipe import reference
 from tt_wheels.recipe.recipes import load
-from tt_wheels.recipe.plan import Choices, plan
 
 RECIPE = 'format = 1\n\n[source.my_lib]\nversion = "v1.0" # é\n\n[recipe.My-Lib]\nimports = ["my_lib"]\n'
 
@@ -21,9 +21,9 @@ def loaded(tmp_path, content):
     return load([write_files(tmp_path / "mine", {"mine.toml": content})])
 
 
-def planned(*names, book=None, **choices):
-    jobs = plan(book or load(), names, Choices(**choices), newest=lambda project: "9.9")
-    return [(job.route, str(job.origin)) for job in jobs]
+def planned(*names, recipes=None, **choices):
+    plan = make_plan(recipes or load(), Choices(names, **choices), newest=lambda *_: "9.9")
+    return [(wheel.route.label, str(wheel.job.origin)) for wheel in plan.wheels]
 
 
 @pytest.mark.parametrize(
@@ -62,13 +62,13 @@ def test_a_recipe_reads_the_same_however_it_was_saved(tmp_path, saved):
 
 
 def test_an_own_table_lies_on_top_of_the_shipped_one(tmp_path):
-    book = loaded(
+    recipes = loaded(
         tmp_path,
         '[source.vllm]\nversion = "0.27.0"\n[recipe.ttnn.audit]\nmax-mb = 1\n[source.vllm-tt-plugin]\npath = "../p"',
     )
-    assert book.sources["vllm"].sha256 is None
-    assert book.recipes["ttnn"].audit.max_mb == 1 and book.recipes["ttnn"].audit.required
-    assert planned("vllm-tt-plugin", book=book) == [("source", str(tmp_path / "p"))]
+    assert recipes.sources["vllm"].sha256 is None
+    assert recipes.by_name["ttnn"].audit.max_mb == 1 and recipes.by_name["ttnn"].audit.required
+    assert planned("vllm-tt-plugin", recipes=recipes) == [("source", str(tmp_path / "p"))]
 
 
 METAL = "https://github.com/tenstorrent/tt-metal"
@@ -99,7 +99,7 @@ def test_routes_and_pins(choices, ttnn, models):
 
 def test_a_patch_to_what_ttnn_ships_leaves_the_release_route(tmp_path):
     write_files(tmp_path, {"patches/tt-metal/0002-fix.patch": one_line_diff("ttnn/ttnn/core.py", "a", "b")})
-    assert planned("ttnn", book=load([tmp_path])) == [("source", f"{METAL}@v0.78.0")]
+    assert planned("ttnn", recipes=load([tmp_path])) == [("source", f"{METAL}@v0.78.0")]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_patch_to_what_ttnn_ships_leaves_the_release_route(tmp_path):
 def test_a_source_as_people_type_it(tmp_path, monkeypatch, typed, location, ref):
     monkeypatch.setenv("HOME", str(write_files(tmp_path, {"a@b/x": "", "repo/x": ""})))
     monkeypatch.chdir(tmp_path)
-    (job,) = plan(load(), ["vllm"], Choices(sources=[f"vllm={typed}"]), str)
+    job = make_plan(load(), Choices(["vllm"], sources=[f"vllm={typed}"]), str).wheels[0].job
     assert (job.origin.location, job.origin.ref) == (location.format(home=tmp_path), ref)
     assert "secret" not in str(job.origin)
 
@@ -161,4 +161,8 @@ def test_the_schema_and_the_reference_are_current_and_accept_our_recipes():
 
 def test_the_engine_knows_nothing_of_tenstorrent():
     engine = [path for path in (PROJECT / "src").rglob("*.py") if not {"cli", "tenstorrent"} & set(path.parts)]
-    assert [path.name for path in engine if re.search(r"(?i)ttnn|tt.metal|vllm|sfpi", path.read_text())] == []
+    assert [
+        path.name
+        for path in engine
+        if re.search(r"(?i)ttnn|tt.metal|vllm|sfpi|torch|mesh|\bcard\b(?!\.md|\))", path.read_text())
+    ] == []

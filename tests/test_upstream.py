@@ -8,8 +8,7 @@ import pytest
 
 from support.sandbox import snapshot, write_files
 from support.toys import PLUGIN, toy_project
-from support.wheels import members
-from tt_wheels.host.python import target_python
+from support.wheels import members, python_312
 from tt_wheels.wheel.metadata import requirements
 from tt_wheels.wheel.reader import read_metadata
 
@@ -79,7 +78,7 @@ def test_ttnn_and_the_models_tree_must_be_one_release(toys):
     )
 
 
-def test_a_conflict_names_both_sides_and_the_edit_that_mends_it(toys):
+def test_a_conflict_names_both_sides_and_the_way_to_edit_a_bound(toys):
     toys.add_recipes("[recipe.vllm]\nedit = []\n")
     output = " ".join(toys.build("ttnn", "vllm", code=1).replace("|", "").split())
     assert (
@@ -87,7 +86,7 @@ def test_a_conflict_names_both_sides_and_the_edit_that_mends_it(toys):
         and "opencv-python-headless>=4.13.0" in output
         and not list(toys.cache.glob("shelves/*/build"))
     )
-    assert '[[recipe.vllm.edit]] require = "opencv-python-headless>=4.11.0.86"' in output
+    assert "[[recipe.NAME.edit]]" in output
 
 
 def test_a_fork_gets_a_true_version_and_may_hold_the_plugin(toys):
@@ -132,7 +131,7 @@ def test_uncommitted_changes_are_included_and_marked_and_the_checkout_is_untouch
     write_files(toys.metal, {"models/common/new.py": "NEW = 1\n"})
     (toys.metal / "models/model_targets.yaml").unlink()
     before = snapshot(toys.metal)
-    home = {"HOME": str(toys.root), "TT_WHEELS_PYTHON": str(target_python().executable)}
+    home = {"HOME": str(toys.root), "TT_WHEELS_PYTHON": str(python_312())}
     toys.build("ttnn", "tt-metal-models", "--source=tt-metal-models=~/tt-metal", env=home)
     assert ".dirty." in toys.record("tt-metal-models")["version"] and snapshot(toys.metal) == before
     assert "models/common/new.py" in members(toys.wheel("tt-metal-models"))

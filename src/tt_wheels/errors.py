@@ -30,7 +30,7 @@ class BadInput(Error):
 
 
 class MissingOnHost(Error):
-    """This machine lacks something that was required."""
+    """Something that was required is missing on this machine."""
 
     exit_code = 3
 

@@ -1,32 +1,52 @@
-"""The one way from the engine to the code that knows a kind of hardware. Recipes choose it by name."""
+"""The one way from the engine to the code that knows a kind of hardware. The recipes choose it by name."""
 
 import importlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from tt_wheels.records import Diagnosis
+from tt_wheels.host.python import Target
+from tt_wheels.levels import Level
+from tt_wheels.records import Diagnosis, LevelResult
 
 
 class Hardware(Protocol):
-    checks: Path
-    """A folder of test_LEVEL.py files."""
+    check_folders: list[Path]
+    """Folders of test_LEVEL.py files."""
     probe_env: dict[str, str]
     """Variables for every process that imports the wheels."""
+    level_to_publish: Level
+    """What `publish` requires by default."""
 
     def describe(self) -> dict[str, object]:
         """This host, for the evidence."""
+        return {}
 
     def diagnose(self, wheels: Sequence[Path], root: Path) -> list[Diagnosis]:
         """What the host under `root` has and is missing, for `doctor`."""
+        return []
 
     def needs(self, wheels: Sequence[Path]) -> list[str]:
         """What a user must install beside the wheels."""
+        return []
 
-    def containerfile(self, wheels: Sequence[Path]) -> str | None:
+    def caveat(self, levels: Sequence[LevelResult]) -> str | None:
+        """What whoever takes the wheels must be told first."""
+        return None
+
+    def containerfile(self, wheels: Sequence[Path], target: Target) -> str | None:
         """An image that runs the wheels, if they can make one."""
+        return None
 
 
-def load(name: str) -> Hardware:
+class _AnyHost(Hardware):
+    check_folders: list[Path] = []
+    probe_env: dict[str, str] = {}
+    level_to_publish: Level = "import"
+
+
+def load(name: str | None) -> Hardware:
+    if name is None:
+        return _AnyHost()
     found: Hardware = importlib.import_module(f"tt_wheels.{name}.hardware").HARDWARE
     return found

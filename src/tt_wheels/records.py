@@ -9,6 +9,7 @@ from tt_wheels.wheel.sbom import Vendored
 
 Status = Literal["passed", "failed", "not run"]
 BenchRow = dict[str, Any]
+NO_CHECK = "no check fits these wheels"
 NOT_ASKED_FOR = "not asked for"
 
 
@@ -60,15 +61,22 @@ class SourceFacts(Record):
     warnings: list[str] = []
 
 
-class Built(Record):
+class RawWheel(Record):
+    """What a route made."""
+
     file: str
+    build_requirements: list[str] = []
+    ccache: dict[str, int] = {}
+    warnings: list[str] = []
+
+
+class RepairedWheel(Record):
+    file: str
+    raw: RawWheel
     changed: bool = True
     """False for an official wheel that is still byte for byte the same."""
-    tools: dict[str, str] = {}
-    build_requirements: list[str] = []
     vendored: list[Vendored] = []
     dropped: list[str] = []
-    ccache: dict[str, int] = {}
     warnings: list[str] = []
 
 
@@ -101,7 +109,10 @@ class WheelRecord(Record):
     file: str
     sha256: str
     size: int
-    route: Literal["release", "source", "prebuilt", "container", "generated"]
+    route: str
+    how: str
+    """The route in words. A downloaded wheel is never called built."""
+    official: bool = False
     commit: str | None = None
     source: SourceRecord | None = None
     patches: list[PatchResult] = []
@@ -122,15 +133,8 @@ class WheelRecord(Record):
     audit: AuditReport
 
     @property
-    def how(self) -> str:
-        """The route in words. A downloaded wheel is never called built."""
-        if self.route == "release":
-            return "official binary" + (", slimmed" if self.slim else ", duplicates dropped" if self.dropped else "")
-        if self.route == "source" and self.source:
-            return "built from " + {"index": "the sdist", "git": "git", "path": "a local source"}[self.source.kind]
-        return {"prebuilt": "packaged from a compiled checkout", "container": "built in a container"}.get(
-            self.route, "from the set's versions"
-        )
+    def is_stack(self) -> bool:
+        return self.source is None
 
 
 class Check(Record):
@@ -154,6 +158,11 @@ def in_ladder_order(levels: list[LevelResult]) -> list[LevelResult]:
     return sorted(levels, key=lambda result: LADDER.index(result.level))
 
 
+def levels_to_show(levels: list[LevelResult]) -> list[LevelResult]:
+    """Without those that mean nothing for these wheels."""
+    return [result for result in in_ladder_order(levels) if result.reason != NO_CHECK]
+
+
 class Evidence(Record):
     format: Literal[1] = 1
     created: str
@@ -170,4 +179,4 @@ class Diagnosis(Record):
     name: str
     found: str
     mend: str | None = None
-    """None if nothing is lacking."""
+    """None if nothing is missing."""

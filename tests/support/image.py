@@ -5,15 +5,14 @@ import tarfile
 from pathlib import Path
 
 from support.sandbox import write_files
-from support.wheels import venv_with
-from tt_wheels.host.python import target_python
+from support.wheels import python_312, venv_with
 
 NAME = "localhost/tt-wheels-test:latest"
 
 
 def make_image(folder, env):
     """Import the image into a store under `folder`, and return the settings that lead podman there."""
-    root, python = folder / "root", target_python().executable.resolve()
+    root, python = folder / "root", python_312().resolve()
     pythons = root / "opt/python"
     venv_with(pythons / "cp312-cp312", "build", "pip", "setuptools", "setuptools-scm")
     (pythons / "cp39-cp39").symlink_to("cp312-cp312")  # cibuildwheel's own helpers run on this one

@@ -9,8 +9,7 @@ import pytest
 from packaging.utils import canonicalize_name
 
 from support.sandbox import PROJECT, Sandbox, write_files
-from support.wheels import SCRIPTS, uv
-from tt_wheels.host.python import target_python
+from support.wheels import SCRIPTS, python_312, uv
 from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent.environment import QUIET
@@ -50,7 +49,7 @@ def venv(real):
         SmokeRequest(
             wheels=wheels,
             lock=None,
-            python=target_python().executable,
+            python=python_312(),
             scratch=scratch,
             logs=scratch,
             options=SmokeOptions(),

@@ -2,12 +2,13 @@
 
 from tt_wheels.host import index
 from tt_wheels.host.process import Runner
+from tt_wheels.host.python import Target
 from tt_wheels.recipe.recipes import load
 
 
 def download(project, version, folder, *, binary, sha256=None):
     folder.mkdir(parents=True, exist_ok=True)
-    found = index.find_release(Runner(), project, version, binary=binary)
+    found = index.find_release(Runner(), Target("3.12"), project, version, binary=binary)
     index.download(Runner(), index.Download(found.url, sha256 or found.sha256), folder)
     return folder / found.filename
 

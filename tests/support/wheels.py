@@ -12,7 +12,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from tt_wheels.host.python import target_python
+from tt_wheels.host.python import Target, find_python
 
 ARCH = platform.machine()
 LINUX = f"py3-none-linux_{ARCH}"
@@ -76,8 +76,12 @@ def uv(*arguments, **options):
     return subprocess.run([find_uv_bin(), *arguments], check=True, text=True, stdout=subprocess.PIPE, **options).stdout
 
 
+def python_312():
+    return find_python(Target("3.12")).executable
+
+
 def venv_with(folder, *requirements):
-    uv("venv", "--quiet", "--clear", "--python", target_python().executable, folder)
+    uv("venv", "--quiet", "--clear", "--python", python_312(), folder)
     if requirements:
         uv("pip", "install", "--quiet", "--python", folder / "bin/python", *requirements)
     return folder / "bin/python"

@@ -20,7 +20,7 @@ _MODULES = {
     "pin": "recipes",
     "schema": "recipes",
     "verify": "release",
-    "diff": "release",
+    "diff": "diff",
     "index": "release",
     "publish": "release",
     "doctor": "host",
@@ -48,11 +48,17 @@ def _root() -> None:
     """Build, repair and prove the wheels that serve LLMs on Tenstorrent cards."""
 
 
+def _from_the_system(error: OSError) -> Error:
+    cause = error.strerror or str(error)
+    next_step = "Check the path and its permissions."
+    if error.filename:
+        return BadInput(f"{error.filename}: {cause}", next_step)
+    return Failed(cause, next_step)
+
+
 def _explained(error: Error | OSError) -> Error:
     if isinstance(error, OSError):
-        kind = BadInput if error.filename else Failed
-        where = f"{error.filename}: " if error.filename else ""
-        error = kind(f"{where}{error.strerror or error}", "Check the path and its permissions.")
+        error = _from_the_system(error)
     # It may be a child process that says so.
     if any(os.strerror(code) in f"{error}{error.excerpt}" for code in (errno.ENOSPC, errno.EDQUOT)):
         error.exit_code = MissingOnHost.exit_code

@@ -4,37 +4,26 @@ import itertools
 from pathlib import Path
 
 import click
-from packaging.utils import canonicalize_name
 
-from tt_wheels.cli.console import json_option, megabytes, say, say_json, say_table
+from tt_wheels.cli.console import json_option, say, say_json, say_table
+from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import FILE, exclude_option, recipes_option
-from tt_wheels.host.files import sha256_of
-from tt_wheels.recipe.recipes import Recipes, load
-from tt_wheels.recipe.model import Recipe
+from tt_wheels.cli.reporter import ConsoleReporter
+from tt_wheels.pipeline.audit import audit_file
 from tt_wheels.records import AuditReport
-from tt_wheels.release.manifest import MANIFEST, Manifest, read_record
-from tt_wheels.stages import audit as stage
-from tt_wheels.wheel.reader import open_wheel
+from tt_wheels.sizes import readable_size
 
 _SHOWN_OF_A_KIND = 4
-
-
-def _is_official(path: Path, book: Recipes) -> bool:
-    """Known by a pinned hash, or by the manifest beside it."""
-    sha256 = sha256_of(path)
-    pins = [*book.sources.values(), *(pin for named in book.sets.values() for pin in named.pins.values())]
-    beside = read_record(Manifest, path.parent / MANIFEST).wheels if (path.parent / MANIFEST).exists() else []
-    return any(pin.sha256 == sha256 for pin in pins) or any(w.sha256 == sha256 and w.route == "release" for w in beside)
 
 
 def _show(report: AuditReport, everything: bool) -> None:
     verdict = "NOT SOUND" if report.faults else "sound"
     say(f"{report.file}: {verdict}", colour="red" if report.faults else "green")
-    kinds = ", ".join(f"{kind} {megabytes(size)}" for kind, size in report.sizes.items())
+    kinds = ", ".join(f"{kind} {readable_size(size)}" for kind, size in report.sizes.items())
     rows = [
         ("  platform", report.platform + (f", since {report.platform_reason}" if report.platform_reason else "")),
         ("  from the host", ", ".join(report.host_libraries) or "nothing"),
-        ("  size", f"{megabytes(report.size)}: {kinds}"),
+        ("  size", f"{readable_size(report.size)}: {kinds}"),
         ("  licences", "; ".join(report.licences)),
     ]
     for (severity, code), group in itertools.groupby(report.findings, lambda f: (f.severity, f.code)):
@@ -55,13 +44,10 @@ def audit(
     wheels: tuple[Path, ...], exclude: tuple[str, ...], everything: bool, own_folders: tuple[Path, ...], as_json: bool
 ) -> int:
     """Say whether a wheel is sound, and why not. Changes nothing."""
-    book, reports = load(own_folders), []
+    recipes = load_recipes(ConsoleReporter(), own_folders)
+    reports = []
     for path in wheels:
-        with open_wheel(path) as wheel:
-            recipe = book.recipes.get(canonicalize_name(wheel.name), Recipe())
-            repair = recipe.repair.model_copy(update={"exclude": [*recipe.repair.exclude, *exclude]})
-            recipe = recipe.model_copy(update={"repair": repair})
-            reports.append(stage.audit(path, wheel, recipe, official=recipe.release and _is_official(path, book)))
+        reports.append(audit_file(path, recipes, exclude))
         if not as_json:
             _show(reports[-1], everything)
     if as_json:

@@ -1,7 +1,6 @@
 """Progress and errors go to stderr; results go to stdout. No text is ever read as markup."""
 
 import json
-import math
 import re
 import sys
 import textwrap
@@ -23,7 +22,9 @@ def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None
 
 def say_json(**fields: object) -> None:
     def plain(value: object) -> object:
-        return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
+        if hasattr(value, "model_dump"):
+            return value.model_dump(mode="json")
+        return str(value)
 
     click.echo(json.dumps({"format": 1, **fields}, indent=1, default=plain))
 
@@ -36,22 +37,18 @@ def say_table(rows: Iterable[Sequence[str]]) -> None:
         say("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def megabytes(size: float) -> str:
-    return (
-        f"{size / 1e9:.1f} GB"
-        if size >= 1e9
-        else f"{size / 1e6:.1f} MB"
-        if size >= 1e5
-        else f"{math.ceil(size / 1e3)} kB"
-    )
-
-
 def warn(text: str) -> None:
     say(f"warning: {text}", err=True, colour="yellow")
 
 
 def show_error(error: Error) -> None:
-    say(f"error: {error.step + ': ' if error.step else ''}{error}", err=True, colour="red")
-    for text in (textwrap.indent(error.excerpt, "  | "), error.log and f"log: {error.log}", error.next_step):
-        if text:
-            say(text, err=True)
+    message = str(error)
+    if error.step:
+        message = f"{error.step}: {message}"
+    say(f"error: {message}", err=True, colour="red")
+    if error.excerpt:
+        say(textwrap.indent(error.excerpt, "  | "), err=True)
+    if error.log:
+        say(f"log: {error.log}", err=True)
+    if error.next_step:
+        say(error.next_step, err=True)

@@ -2,7 +2,7 @@
 
 from tt_wheels.cli.console import say_table
 from tt_wheels.levels import ADVISORY
-from tt_wheels.records import BenchRow, LevelResult, in_ladder_order
+from tt_wheels.records import BenchRow, LevelResult, in_ladder_order, levels_to_show
 
 
 def smoke_summary(levels: list[LevelResult]) -> str:
@@ -34,7 +34,7 @@ def _details(result: LevelResult) -> list[str]:
 
 def show_levels(levels: list[LevelResult]) -> None:
     rows: list[tuple[str, str]] = []
-    for result in in_ladder_order(levels):
+    for result in levels_to_show(levels):
         if result.reason:
             rows.append((result.level, f"{result.status}: {result.reason}"))
         else:

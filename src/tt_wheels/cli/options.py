@@ -1,8 +1,9 @@
 """Options that several commands share."""
 
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -12,11 +13,18 @@ from tt_wheels.levels import LADDER, Level
 class UserPath(click.Path):
     """A path in which `~` works, also after `--option=`, where the shell leaves it alone."""
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+    def convert(self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None) -> Path:
         return Path(str(super().convert(Path(value).expanduser(), param, ctx)))
 
 
-FOLDER, EXISTING_FOLDER = UserPath(file_okay=False), UserPath(exists=True, file_okay=False, resolve_path=True)
+def _check_python(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(r"3\.\d+", value):
+        raise click.BadParameter("write a version such as 3.10; an interpreter's path goes in TT_WHEELS_PYTHON")
+    return value
+
+
+FOLDER = UserPath(file_okay=False)
+EXISTING_FOLDER = UserPath(exists=True, file_okay=False, resolve_path=True)
 FILE = UserPath(exists=True, dir_okay=False)
 LEVEL = click.Choice(LADDER)
 
@@ -28,6 +36,10 @@ recipes_option = click.option(
     multiple=True,
     envvar="TT_WHEELS_RECIPES",
     help="A folder of your own recipes and patches, on top of the shipped ones.",
+)
+shipped_option = click.option("--no-shipped-recipes", is_flag=True, help="Use only the folders of --recipes.")
+python_option = click.option(
+    "--python", metavar="X.Y", callback=_check_python, help="The version of CPython, if not the set's own."
 )
 require_option = click.option(
     "--require",

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import click
 
-from tt_wheels.cli.console import json_option, megabytes, say, say_json, warn
+from tt_wheels.cli.console import json_option, say, say_json, warn
 from tt_wheels.cli.options import FILE, FOLDER, UserPath, exclude_option
 from tt_wheels.host.process import Runner
+from tt_wheels.sizes import readable_size
 from tt_wheels.stages import repair as stage
 from tt_wheels.stages.repair import shrink
 from tt_wheels.wheel.reader import open_wheel
@@ -19,7 +20,7 @@ def _slim_globs(project: str) -> list[str]:
 
     from tt_wheels.recipe.recipes import load
 
-    recipe = load().recipes.get(canonicalize_name(project))
+    recipe = load().by_name.get(canonicalize_name(project))
     return recipe.repair.slim if recipe else []
 
 
@@ -60,7 +61,7 @@ def repair(
         for warning in repaired.warnings:
             warn(warning)
         if not as_json:
-            say(f"{file}  {megabytes(file.stat().st_size)}")
+            say(f"{file}  {readable_size(file.stat().st_size)}")
             for line in [
                 *(f"vendored {v.origin}" for v in repaired.vendored),
                 *(f"dropped {text}" for text in dropped),

@@ -7,44 +7,59 @@ from collections.abc import Iterator
 
 from tt_wheels.cli.console import say, warn
 from tt_wheels.host.cache import new_log_folder
-from tt_wheels.host.reporter import Reporter
 from tt_wheels.host.process import Progress
+from tt_wheels.host.reporter import Reporter
 
-_PLAIN_PROGRESS_SECONDS = 20
+_SECONDS_BETWEEN_LINES = 20
+_SECONDS_WORTH_TELLING = 5
 
 
 @contextlib.contextmanager
 def _live_progress(title: str) -> Iterator[Progress]:
     from rich import console, progress
 
-    columns = [
+    bar = progress.Progress(
         progress.SpinnerColumn(),
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(20),
-    ]
-    columns += [progress.TaskProgressColumn(), progress.TimeElapsedColumn(), progress.TimeRemainingColumn()]
-    with progress.Progress(
-        *columns, console=console.Console(stderr=True), transient=True, speed_estimate_period=600
-    ) as bar:
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        speed_estimate_period=600,
+    )
+    started = time.monotonic()
+    with bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total or None)
+    say(f"{title} ({time.monotonic() - started:.1f} s)", err=True)
+
+
+def _duration(seconds: float) -> str:
+    if seconds > 90:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds:.0f} s"
 
 
 @contextlib.contextmanager
 def _plain_progress(title: str) -> Iterator[Progress]:
-    started = shown = time.monotonic()
+    started = time.monotonic()
+    shown = started
 
     def report(done: float, total: float) -> None:
         nonlocal shown
         now = time.monotonic()
-        if done and total and now - shown > _PLAIN_PROGRESS_SECONDS:
-            shown, left = now, (now - started) * (total - done) / done
-            say(
-                f"  {done / total:.0%}, about {f'{left / 60:.0f} min' if left > 90 else f'{left:.0f} s'} left", err=True
-            )
+        if done and total and now - shown > _SECONDS_BETWEEN_LINES:
+            shown = now
+            left = (now - started) * (total - done) / done
+            say(f"  {done / total:.0%}, about {_duration(left)} left", err=True)
 
     say(title, err=True)
     yield report
+    seconds = time.monotonic() - started
+    if seconds > _SECONDS_WORTH_TELLING:
+        say(f"  done ({seconds:.1f} s)", err=True)
 
 
 class ConsoleReporter(Reporter):
@@ -58,11 +73,7 @@ class ConsoleReporter(Reporter):
         super().warn(text)
         warn(text)
 
-    @contextlib.contextmanager
-    def show(self, title: str) -> Iterator[Progress]:
-        started, is_live = time.monotonic(), sys.stderr.isatty()
-        with (_live_progress if is_live else _plain_progress)(title) as progress:
-            yield progress
-        seconds = time.monotonic() - started
-        if is_live or seconds > 5:
-            say(f"{title if is_live else '  done'} ({seconds:.1f} s)", err=True)
+    def show(self, title: str) -> contextlib.AbstractContextManager[Progress]:
+        if sys.stderr.isatty():
+            return _live_progress(title)
+        return _plain_progress(title)

@@ -1,30 +1,29 @@
 """`tt-wheels smoke`."""
 
-import contextlib
-import os
 from pathlib import Path
 
 import click
 
 from tt_wheels.cli.console import json_option, say, say_json
-from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.cli.levels import show_bench, show_levels
+from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import (
     FILE,
     FOLDER,
     check_levels,
+    python_option,
     recipes_option,
     require_option,
+    shipped_option,
     up_to_option,
     wheelhouse_argument,
 )
+from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import BadInput
 from tt_wheels.levels import Level
 from tt_wheels.pipeline import smoke as pipeline
-from tt_wheels.recipe.recipes import load
 from tt_wheels.records import Evidence
 from tt_wheels.release import evidence
-from tt_wheels.release.wheelhouse import Wheelhouse
 from tt_wheels.smoke.request import DEFAULT_TIMEOUT, SmokeOptions
 
 
@@ -57,6 +56,8 @@ def _show(result: Evidence, file: Path) -> None:
 )
 @click.option("--evidence", "evidence_folder", type=FOLDER, help="Where the evidence goes, if not DIR/evidence.")
 @recipes_option
+@shipped_option
+@python_option
 @json_option
 def smoke(
     folder: Path,
@@ -71,6 +72,8 @@ def smoke(
     timeout: float,
     evidence_folder: Path | None,
     own_folders: tuple[Path, ...],
+    no_shipped_recipes: bool,
+    python: str | None,
     as_json: bool,
 ) -> None:
     """Install a folder of wheels in a fresh venv, and test it as far as this host allows."""
@@ -89,15 +92,11 @@ def smoke(
             "shapes": str(shapes) if shapes else None,
         },
     )
-    reporter, book = ConsoleReporter(), load(own_folders)
-    uses_wheels = not url or bench
-    if not evidence_folder and folder.is_dir() and not os.access(folder, os.W_OK):
-        raise BadInput(f"{folder} is read-only, so the evidence cannot go there", "Name a place with --evidence.")
-    with Wheelhouse.opened(folder, reporter) if uses_wheels else contextlib.nullcontext() as house:
-        result = pipeline.smoke(
-            reporter, book, house.folder if house else None, house.manifest() if house else None, options
-        )
-        file = evidence.save(result, evidence_folder or folder / evidence.FOLDER)
+    reporter = ConsoleReporter()
+    recipes = load_recipes(reporter, own_folders, no_shipped_recipes)
+    result, file = pipeline.smoke(
+        reporter, recipes, folder, options, uses_wheels=bench or not url, python=python, evidence_folder=evidence_folder
+    )
     if as_json:
         say_json(**dict(result), file=file)
     else:

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from tt_wheels.errors import Failed, Unreachable
 from tt_wheels.host.process import Runner
-from tt_wheels.host.python import target_python
+from tt_wheels.host.python import Target, find_python
 from tt_wheels.host.redact import redact
 from tt_wheels.host.settings import indexes
 from tt_wheels.host.uv import resolve
@@ -37,8 +37,8 @@ class Download:
         return Path(unquote(urlsplit(self.url).path)).name
 
 
-def _package(runner: Runner, requirement: str, *options: str) -> dict[str, Any] | None:
-    process = resolve(runner, target_python().executable, [requirement], "--no-deps", *options)
+def _package(runner: Runner, target: Target, requirement: str, *options: str) -> dict[str, Any] | None:
+    process = resolve(runner, find_python(target).executable, [requirement], "--no-deps", *options)
     if process.ok:
         return dict(tomllib.loads(process.stdout)["packages"][0])
     if "No solution found" not in process.output:
@@ -46,20 +46,24 @@ def _package(runner: Runner, requirement: str, *options: str) -> dict[str, Any] 
     return None
 
 
-def newest_version(runner: Runner, project: str) -> str:
-    if package := _package(runner, project):
+def newest_version(runner: Runner, target: Target, project: str) -> str:
+    if package := _package(runner, target, project):
         return str(package["version"])
     raise Failed(f"the index has no project {project}", "Check the name, and uv's or pip's index settings.")
 
 
-def find_release(runner: Runner, project: str, version: str, *, binary: bool) -> Download:
+def find_release(runner: Runner, target: Target, project: str, version: str, *, binary: bool) -> Download:
     only = ["--only-binary=:all:"] if binary else []
-    package = _package(runner, f"{project}==={version}", *only) or _package(runner, f"{project}=={version}", *only)
+    package = _package(runner, target, f"{project}==={version}", *only) or _package(
+        runner, target, f"{project}=={version}", *only
+    )
     if package is None:
-        below = _package(runner, f"{project}<{version}", *only)
-        above = _package(runner, f"{project}>{version}", "--resolution=lowest", *only)
+        below = _package(runner, target, f"{project}<{version}", *only)
+        above = _package(runner, target, f"{project}>{version}", "--resolution=lowest", *only)
         nearest = ", ".join(found["version"] for found in (below, above) if found) or "none"
-        raise Failed(f"the index has no {project} {version} for this platform; nearest versions: {nearest}")
+        raise Failed(
+            f"the index has no {project} {version} for Python {target.python} on this platform; nearest versions: {nearest}"
+        )
     if not binary and "sdist" not in package:
         raise Failed(f"{project} {version} has no sdist on the index", "Name its repository with --source.")
     return Download.from_lock(package["wheels"][0] if binary else package["sdist"], Path.cwd())

@@ -1,7 +1,8 @@
-"""Find the interpreter that the wheels are built for."""
+"""What the wheels are built for, and the interpreter that does it."""
 
 import functools
 import os
+import platform
 import shutil
 import sys
 from collections.abc import Iterator
@@ -12,9 +13,22 @@ from tt_wheels.errors import MissingOnHost
 from tt_wheels.host.process import Runner
 from tt_wheels.host.uv import uv
 
-MINOR = "3.12"
-INSTALL = f"uv python install {MINOR}"
 _ASK = "import sys; print(sys.implementation.name, '.'.join(map(str, sys.version_info[:3])), sys._base_executable)"
+
+
+@dataclass(frozen=True)
+class Target:
+    python: str
+    """The version of CPython, such as 3.12."""
+    cpu: str = platform.machine()
+
+    @property
+    def tag(self) -> str:
+        return "cp" + self.python.replace(".", "")
+
+    @property
+    def install_command(self) -> str:
+        return f"uv python install {self.python}"
 
 
 @dataclass(frozen=True)
@@ -23,28 +37,34 @@ class Python:
     version: str
 
 
-def _candidates() -> Iterator[str | Path]:
-    if chosen := os.environ.get("TT_WHEELS_PYTHON"):
-        yield Path(chosen).expanduser()
+def _candidates(minor: str) -> Iterator[str | Path | None]:
+    chosen = os.environ.get("TT_WHEELS_PYTHON")
+    if chosen:
+        yield os.path.expanduser(chosen)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
         return
-    if sys.version.startswith(f"{MINOR}."):
+    if sys.version.startswith(f"{minor}."):
         yield sys.executable
     # pyenv's shim for a version that is installed but not selected exits 127, so look behind it.
     pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
-    yield from sorted(pyenv.glob(f"versions/{MINOR}*/bin/python{MINOR}"), reverse=True)
-    yield from filter(None, (shutil.which(f"python{MINOR}", path=folder) for folder in os.get_exec_path()))
-    yield uv(Runner(), "python", "find", "--system", "--no-project", MINOR, check=False).stdout.strip()
+    yield from sorted(pyenv.glob(f"versions/{minor}*/bin/python{minor}"), reverse=True)
+    for folder in os.get_exec_path():
+        yield shutil.which(f"python{minor}", path=folder)
+    yield uv(Runner(), "python", "find", "--system", "--no-project", minor, check=False).stdout.strip()
 
 
 @functools.cache
-def target_python() -> Python:
-    for candidate in filter(shutil.which, map(str, _candidates())):
+def find_python(target: Target) -> Python:
+    minor = target.python
+    for candidate in _candidates(minor):
+        if not candidate or not shutil.which(candidate):
+            continue
         answer = Runner().run([candidate, "-IS", "-c", _ASK], check=False, timeout=20).stdout
-        if answer.startswith(f"cpython {MINOR}."):
+        if answer.startswith(f"cpython {minor}."):
             _, version, executable = answer.strip().split(" ", 2)
             return Python(Path(executable), version)
-    chosen = os.environ.get("TT_WHEELS_PYTHON")
+    message = f"found no CPython {minor}"
+    if os.environ.get("TT_WHEELS_PYTHON"):
+        message = f"TT_WHEELS_PYTHON={os.environ['TT_WHEELS_PYTHON']} is not CPython {minor}"
     raise MissingOnHost(
-        f"TT_WHEELS_PYTHON={chosen} is not CPython {MINOR}" if chosen else f"found no CPython {MINOR}",
-        f"Run `{INSTALL}` or `pyenv install {MINOR}`, or name one in TT_WHEELS_PYTHON.",
+        message, f"Run `{target.install_command}` or `pyenv install {minor}`, or name one in TT_WHEELS_PYTHON."
     )

@@ -23,9 +23,8 @@ class Reporter:
     def warn(self, text: str) -> None:
         self.warnings.append(text)
 
-    @contextlib.contextmanager
-    def show(self, title: str) -> Iterator[Progress]:
-        yield lambda done, total: None
+    def show(self, title: str) -> contextlib.AbstractContextManager[Progress]:
+        return contextlib.nullcontext(lambda done, total: None)
 
     def runner(self, title: str) -> Runner:
         """A logged runner for work too quick to be shown as a step."""
@@ -43,5 +42,6 @@ class Reporter:
         except Error as error:
             if not error.step:
                 error.step = title
-                error.log = log if log and log.exists() else None
+                if log and log.exists():
+                    error.log = log
             raise

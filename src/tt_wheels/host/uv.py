@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -54,14 +54,24 @@ def resolve(
     requirements: Iterable[str],
     *options: str,
     cwd: Path | None = None,
+    constraints: Sequence[str] = (),
     folders_too: bool = True,
 ) -> Process:
     """Resolve to a PEP 751 lock on stdout, in which a relative path stays relative to `cwd`."""
-    with tempfile.NamedTemporaryFile("w", suffix=".in") as file:
-        file.write("\n".join(requirements))
-        file.flush()
-        compile_ = ["pip", "compile", "--no-header", "--format=pylock.toml", "--python"]
+    with tempfile.TemporaryDirectory() as scratch:
+        wanted = Path(scratch, "requirements.in")
+        wanted.write_text("\n".join(requirements))
+        bounds = Path(scratch, "constraints.in")
+        bounds.write_text("\n".join(constraints))
+        command: list[str | Path] = ["pip", "compile", "--no-header", "--format=pylock.toml", "--python", python]
+        if constraints:
+            # The flag hides the variable, so the user's own files are named again.
+            for file in [str(bounds), *os.environ.get("UV_CONSTRAINT", "").split()]:
+                command.append(f"--constraints={file}")
         # The lock is too long for a log.
-        process = uv(Runner(), *compile_, python, *options, file.name, cwd=cwd, check=False, folders_too=folders_too)
-    runner.write("uv resolved the requirements\n" if process.ok else process.output + "\n")
+        process = uv(Runner(), *command, *options, wanted, cwd=cwd, check=False, folders_too=folders_too)
+    if process.ok:
+        runner.write("uv resolved the requirements\n")
+    else:
+        runner.write(process.output + "\n")
     return process

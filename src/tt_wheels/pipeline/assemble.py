@@ -1,89 +1,87 @@
-"""Turn finished wheels into a wheelhouse: the stack wheel, the lock and what describes them."""
+"""Write what describes a set beside its wheels: the lock, the SBOM, the Containerfile and the manifest."""
 
+import importlib.metadata
 import shutil
-from collections.abc import Sequence
-from importlib.metadata import version
+from dataclasses import asdict
 from pathlib import Path
 
 from tt_wheels import hardware
-from tt_wheels.host.cache import StageCache, code_digest
+from tt_wheels.host.cache import StageCache
+from tt_wheels.host.code import code_digest
 from tt_wheels.host.files import files_under, link_or_copy, sha256_of
-from tt_wheels.host.python import MINOR
 from tt_wheels.host.settings import indexes
-from tt_wheels.recipe.holds import settle
-from tt_wheels.recipe.model import Recipe
+from tt_wheels.pipeline.plan import Plan
+from tt_wheels.pipeline.smoke import own_check_names
 from tt_wheels.records import WheelRecord
 from tt_wheels.release import lock
 from tt_wheels.release.bom import SBOM, set_sbom
 from tt_wheels.release.manifest import MANIFEST, SUMS, Manifest, Skipped
-from tt_wheels.stages import amend
-from tt_wheels.stages.audit import audit
-from tt_wheels.wheel.metadata import new_wheel
-from tt_wheels.wheel.reader import open_wheel
 
 CONTAINERFILE = "Containerfile"
 WRITTEN = (MANIFEST, SUMS, lock.PYLOCK, lock.REQUIREMENTS, SBOM, CONTAINERFILE)
 
 
-def make_stack(name: str, recipe: Recipe, wheels: Sequence[WheelRecord], out: Path) -> WheelRecord:
-    held = settle([(Recipe.model_validate(wheel.recipe).hold, wheel.holds) for wheel in wheels])
-    requires = {f"{wheel.name}=={wheel.version}" for wheel in wheels}.union(*held)
-    with new_wheel(name, "1", recipe.summary, sorted(requires)) as new:
-        amend.stamp(new, recipe.local_version, None)
-        file = new.save(out)
-    with open_wheel(file) as wheel:
-        return WheelRecord(
-            name=name,
-            version=str(wheel.version),
-            file=file.name,
-            sha256=sha256_of(file),
-            size=file.stat().st_size,
-            route="generated",
-            recipe=recipe.model_dump(exclude_defaults=True),
-            audit=audit(file, wheel, recipe),
-        )
-
-
-def describe(
-    shelf: StageCache,
-    staging: Path,
-    wheels: list[WheelRecord],
-    missing: list[Skipped],
-    *,
-    cpu_torch: bool,
-    with_dependencies: bool,
-) -> Manifest:
-    """Write the lock, the SBOM and the Containerfile beside the staged wheels."""
-    names = [wheel.file for wheel in wheels]
+def _write_lock(cache: StageCache, staging: Path, wheels: list[WheelRecord], options: lock.LockOptions) -> list[str]:
+    """Returns the private indexes that the lock names."""
+    title = "lock the environment"
+    if options.with_dependencies:
+        title += " and gather it"
 
     def make(out: Path) -> list[str]:
-        with shelf.reporter.step("lock the environment" + " and gather it" * with_dependencies) as runner:
-            return lock.write_lock(
-                runner, staging, names, out, cpu_torch=cpu_torch, with_dependencies=with_dependencies
-            )
+        with cache.reporter.step(title) as runner:
+            return lock.write_lock(runner, staging, [wheel.file for wheel in wheels], out, options)
 
     inputs = {
         "wheels": [wheel.sha256 for wheel in wheels],
         "indexes": indexes().locations,
-        "options": [cpu_torch, with_dependencies],
+        "options": asdict(options),
         "code": code_digest(),
     }
-    private, folder = shelf.stage("lock", inputs, list[str], make)
-    for name in (lock.PYLOCK, lock.REQUIREMENTS):
-        shutil.copyfile(folder / name, staging / name)
-    for file in folder.glob(f"{lock.DEPENDENCIES}/*"):
-        link_or_copy(file, staging / lock.DEPENDENCIES / file.name)
+    with cache.locked():
+        entry = cache.get_or_make("lock", inputs, list[str], make)
+        for name in (lock.PYLOCK, lock.REQUIREMENTS):
+            shutil.copyfile(entry.folder / name, staging / name)
+        for file in entry.folder.glob(f"{lock.DEPENDENCIES}/*"):
+            link_or_copy(file, staging / lock.DEPENDENCIES / file.name)
+    return entry.record
+
+
+def describe(
+    plan: Plan,
+    cache: StageCache,
+    staging: Path,
+    wheels: list[WheelRecord],
+    missing: list[Skipped],
+    lock_options: lock.LockOptions,
+) -> Manifest:
+    private_indexes = _write_lock(cache, staging, wheels, lock_options)
+    machine = hardware.load(plan.recipes.hardware)
+    paths = [staging / wheel.file for wheel in wheels]
     (staging / SBOM).write_text(set_sbom(wheels, (staging / lock.PYLOCK).read_text()))
-    paths = [staging / name for name in names]
-    if containerfile := hardware.load("tenstorrent").containerfile(paths):
+    containerfile = machine.containerfile(paths, plan.target)
+    if containerfile:
         (staging / CONTAINERFILE).write_text(containerfile)
+
+    files = {}
+    for name in files_under(staging):
+        if staging / name not in paths:
+            files[name] = sha256_of(staging / name)
+    accounted_for = {wheel.name for wheel in wheels} | {each.name for each in missing}
     return Manifest(
         complete=not missing,
-        python=MINOR,
+        python=plan.target.python,
+        hardware=plan.recipes.hardware,
         wheels=wheels,
         missing=missing,
-        files={name: sha256_of(staging / name) for name in files_under(staging) if name not in names},
-        tools={"tt-wheels": version("tt-wheels"), "tt-wheels code": code_digest(), "uv": version("uv")},
-        private_indexes=private,
-        host_needs=hardware.load("tenstorrent").needs(paths),
+        left_out=sorted(plan.recipes.by_name.keys() - accounted_for),
+        constraints=list(lock_options.constraints),
+        own_checks=own_check_names(plan.recipes),
+        files=files,
+        tools={
+            "tt-wheels": importlib.metadata.version("tt-wheels"),
+            "tt-wheels code": code_digest(),
+            "uv": importlib.metadata.version("uv"),
+        },
+        private_indexes=private_indexes,
+        host_needs=machine.needs(paths),
     )

@@ -1,7 +1,7 @@
 """`tt-wheels pin`: see what is newer upstream, and move a pin in its recipe file."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import tomlkit
@@ -13,14 +13,15 @@ from tt_wheels.errors import BadInput, Unreachable
 from tt_wheels.host import git, index
 from tt_wheels.host.cache import StageCache, cache_root
 from tt_wheels.host.files import write_whole
+from tt_wheels.host.python import Target
 from tt_wheels.host.reporter import Reporter
-from tt_wheels.pipeline.build import jobs_for, report_preparation
-from tt_wheels.pipeline.one_wheel import OneWheel
-from tt_wheels.recipe.recipes import Recipes
+from tt_wheels.pipeline.plan import Choices, PlannedWheel, asking_the_index, make_plan
+from tt_wheels.pipeline.prepare import report_facts
 from tt_wheels.recipe.model import Pin
-from tt_wheels.recipe.plan import Choices, assignments, index_project
-from tt_wheels.records import Record
-from tt_wheels.stages.build.workspace import Tuning
+from tt_wheels.recipe.origins import assignments
+from tt_wheels.recipe.recipes import Recipes
+from tt_wheels.records import Record, SourceFacts
+from tt_wheels.routes.workspace import BuildOptions
 
 
 class Upstream(Record):
@@ -31,81 +32,115 @@ class Upstream(Record):
     problem: str = ""
 
 
-def survey(book: Recipes, reporter: Reporter) -> Iterator[Upstream]:
-    for name, source in book.sources.items():
-        runner = reporter.runner(f"find the newest {name}")
+@dataclass(frozen=True)
+class Move:
+    source: str
+    pin: Pin
+    file: Path
+
+
+def _upstream(recipes: Recipes, name: str, reporter: Reporter) -> Upstream | None:
+    source = recipes.sources[name]
+    runner = reporter.runner(f"find the newest {name}")
+    project = recipes.index_project(name)
+    if source.version and project:
+        newest = index.newest_version(runner, Target(recipes.python), project)
+        is_newer = Version(newest) > Version(source.version)
+        return Upstream(source=name, pinned=source.version, newest=newest, is_newer=is_newer)
+    if source.git:
+        pinned = source.commit or source.version or ""
+        head, _ = git.look_up(runner, source.git, "HEAD")
+        return Upstream(source=name, pinned=pinned, newest=head, is_newer=not head.startswith(pinned))
+    return None
+
+
+def look_upstream(recipes: Recipes, reporter: Reporter) -> list[Upstream]:
+    found = []
+    for name, source in recipes.sources.items():
         try:
-            if source.version and (project := index_project(book, name)):
-                newest = index.newest_version(runner, project)
-                yield Upstream(
-                    source=name,
-                    pinned=source.version,
-                    newest=newest,
-                    is_newer=Version(newest) > Version(source.version),
-                )
-            elif source.git:
-                pinned, (head, _) = (source.commit or source.version or "", git.look_up(runner, source.git, "HEAD"))
-                yield Upstream(source=name, pinned=pinned, newest=head, is_newer=not head.startswith(pinned))
+            upstream = _upstream(recipes, name, reporter)
         except Unreachable as error:
-            yield Upstream(source=name, pinned=source.version or source.commit or "", newest=None, problem=str(error))
+            pinned = source.version or source.commit or ""
+            upstream = Upstream(source=name, pinned=pinned, newest=None, problem=str(error))
+        if upstream:
+            found.append(upstream)
+    return found
 
 
-def _try(book: Recipes, name: str, typed: str, reporter: Reporter) -> Pin:
+def _fetch_and_patch(planned: PlannedWheel, reporter: Reporter) -> SourceFacts:
+    job = planned.job
+    cache = StageCache(cache_root(), job.name, reporter)
+    with cache.locked():
+        space = planned.route.workspace(job, cache.folder, BuildOptions())
+        facts = planned.route.lay_out(cache, space, planned.route.locate(cache, job)).facts
+    report_facts(planned, facts, reporter)
+    for result in facts.patches:
+        if result.status == "applied":
+            reporter.note(f"{job.name}: {result.name} applies")
+    return facts
+
+
+def _try(recipes: Recipes, name: str, typed: str, reporter: Reporter) -> Pin:
     """Fetch and patch each recipe of the source at the new pin, and return the pin with all that was learned."""
-    source = book.sources[name]
-    recipes = [recipe for recipe in book.recipes if book.source_of(recipe) == name]
-    # Without the old hash, so that pinning the present version again mends it.
-    book = replace(book, sources={**book.sources, name: source.model_copy(update={"sha256": None, "commit": None})})
+    # Without the old hash, so that pinning the present version again corrects it.
+    source = recipes.sources[name].model_copy(update={"sha256": None, "commit": None})
+    recipes = replace(recipes, sources={**recipes.sources, name: source})
+    choices = Choices(names=recipes.made_from(name), pins=[f"{name}={typed}"], python=recipes.hashes_are_for)
     found: dict[str, str | None] = {}
-    for job in jobs_for(book, recipes, Choices(pins=[f"{name}={typed}"]), reporter):
-        shelf = StageCache(cache_root(), job.name, reporter)
-        found["version"] = job.origin.version
+    for planned in make_plan(recipes, choices, asking_the_index(reporter)).wheels:
+        origin = planned.job.origin
+        found["version"] = origin.version
         try:
-            with shelf.locked():
-                run = OneWheel(job, shelf, Tuning())
-                prepared = run.prepare()
+            facts = _fetch_and_patch(planned, reporter)
         except Unreachable as error:
-            if job.origin.kind == "index" or not (job.origin.version or git.is_full_commit(job.origin.ref or "")):
+            cannot_move = origin.version or git.is_full_commit(origin.ref or "")
+            if origin.kind == "index" or not cannot_move:
                 raise
-            reporter.warn(f"{job.name}: its patches were not tried, as {error}")
-            found.setdefault("commit", None if job.origin.version else job.origin.ref)
+            reporter.warn(f"{planned.job.name}: its patches were not tried, as {error}")
+            if not origin.version:
+                found["commit"] = origin.ref
             continue
-        report_preparation(run, reporter)
-        for result in prepared.patches:
-            if result.status == "applied":
-                reporter.note(f"{job.name}: {result.name} applies")
-        key = "sha256" if job.origin.kind == "index" else "commit"
-        found[key] = getattr(prepared.source, key)
+        if origin.kind == "index":
+            found["sha256"] = facts.source.sha256
+        else:
+            found["commit"] = facts.source.commit
     return Pin.model_validate(found)
 
 
-def _rewrite(file: Path, name: str, pin: Pin) -> None:
-    text = file.read_bytes().decode("utf-8-sig") if file.exists() else "format = 1\n"
+def _rewrite(move: Move) -> None:
+    text = "format = 1\n"
+    if move.file.exists():
+        text = move.file.read_bytes().decode("utf-8-sig")
     document = tomlkit.parse(text)
     sources = document.setdefault("source", tomlkit.table(is_super_table=True))
-    table = sources.setdefault(next((key for key in sources if canonicalize_name(key) == name), name), tomlkit.table())
-    for key, value in pin.model_dump().items():
+    spellings: dict[str, str] = {canonicalize_name(key): key for key in sources}
+    table = sources.setdefault(spellings.get(move.source, move.source), tomlkit.table())
+    for key, value in move.pin.model_dump().items():
         if value:
             table[key] = value
         else:
             table.pop(key, None)
-    write_whole(file, tomlkit.dumps(document))
+    write_whole(move.file, tomlkit.dumps(document))
 
 
-def move(
-    book: Recipes, typed: Sequence[str], own_folders: Sequence[Path], reporter: Reporter
-) -> list[tuple[str, Pin, Path]]:
+def _file_for(recipes: Recipes, name: str, own_folders: Sequence[Path]) -> Path:
+    file = recipes.files["source", name]
+    if recipes.sources[name].path:
+        raise BadInput(f"{name} is a local folder in {file}, so it has no pin", "Give it `git` instead of `path`.")
+    if own_folders and file.parent == shipped.RECIPES:
+        return own_folders[-1] / "pins.toml"
+    if shipped.IS_INSTALLED and not own_folders:
+        raise BadInput("the installed recipes are not rewritten", "Name a folder for your pins with --recipes.")
+    return file
+
+
+def move_pins(recipes: Recipes, typed: Sequence[str], own_folders: Sequence[Path], reporter: Reporter) -> list[Move]:
     moves = []
-    for given, value in assignments(book, typed, "pin").items():
-        name = given if given in book.sources else book.source_of(given)
-        file = book.files["source", name]
-        if book.sources[name].path:
-            raise BadInput(f"{name} is a local folder in {file}, so it has no pin", "Give it `git` instead of `path`.")
-        if own_folders and file.parent == shipped.RECIPES:
-            file = own_folders[-1] / "pins.toml"
-        elif shipped.IS_INSTALLED and not own_folders:
-            raise BadInput("the installed recipes are not rewritten", "Name a folder for your pins with --recipes.")
-        moves.append((name, _try(book, name, value, reporter), file))
-    for name, pin, file in moves:
-        _rewrite(file, name, pin)
+    for name, value in assignments(recipes, typed, "pin").items():
+        if name not in recipes.sources:
+            name = recipes.source_of(name)
+        file = _file_for(recipes, name, own_folders)
+        moves.append(Move(name, _try(recipes, name, value, reporter), file))
+    for move in moves:
+        _rewrite(move)
     return moves

@@ -1,79 +1,103 @@
 """`tt-wheels verify --rebuild`: build each wheel again from what the manifest says, in an empty cache."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host.cache import StageCache, scratch_folder
+from tt_wheels.host.python import Target
 from tt_wheels.host.reporter import Reporter
-from tt_wheels.pipeline.assemble import make_stack
-from tt_wheels.pipeline.one_wheel import OneWheel
+from tt_wheels.pipeline.make import FinalWheel, make_wheel
+from tt_wheels.pipeline.plan import PlannedWheel
+from tt_wheels.pipeline.prepare import prepare
+from tt_wheels.pipeline.stack import make_stack
+from tt_wheels.recipe.job import Job, Origin
+from tt_wheels.recipe.model import Pin, Recipe, Source
+from tt_wheels.recipe.patches import Patch
 from tt_wheels.recipe.recipes import Recipes
-from tt_wheels.recipe.model import Recipe, Source
-from tt_wheels.recipe.plan import Job, Origin
 from tt_wheels.records import SourceRecord, WheelRecord
 from tt_wheels.release.diff import compare
+from tt_wheels.release.manifest import Manifest
 from tt_wheels.release.wheelhouse import Wheelhouse
-from tt_wheels.stages.build.workspace import Tuning
+from tt_wheels.routes import route_for
+from tt_wheels.routes.workspace import BuildOptions
 
 
-def _job(book: Recipes, wheel: WheelRecord, was: SourceRecord) -> Job:
-    assert wheel.route != "generated"
-    recipe = Recipe.model_validate(wheel.recipe)
-    source_name = recipe.source or wheel.name
-    at_hand = {patch.sha256: patch for patch in book.patches(source_name)}
-    if lacking := [patch.name for patch in wheel.patches if patch.sha256 not in at_hand]:
+def _same_patches(recipes: Recipes, source_name: str, wheel: WheelRecord) -> tuple[Patch, ...]:
+    at_hand = {patch.sha256: patch for patch in recipes.read_patches(source_name)}
+    missing = [patch.name for patch in wheel.patches if patch.sha256 not in at_hand]
+    if missing:
         raise BadInput(
-            f"{wheel.file} was built with {', '.join(lacking)}, and no patch here has that hash",
+            f"{wheel.file} was built with {', '.join(missing)}, and no patch here has that hash",
             "Use the tt-wheels commit and the --recipes folder that built it.",
         )
+    return tuple(at_hand[patch.sha256] for patch in wheel.patches)
+
+
+def _same_origin(was: SourceRecord) -> Origin:
     origin = Origin(
-        was.kind,
-        was.location,
-        ref=was.commit if was.kind == "git" else None,
-        version=was.version,
-        sha256=was.sha256 if was.kind == "index" else None,
-        subdirectory=was.subdirectory,
-        is_past_version=not was.exact,
+        was.kind, was.location, version=was.version, subdirectory=was.subdirectory, is_past_version=not was.exact
     )
-    source = book.sources.get(source_name) or Source(path=was.location)
-    return Job(
-        wheel.name, recipe, source, origin, wheel.route, tuple(at_hand[p.sha256] for p in wheel.patches), wheel.slim
-    )
+    if was.kind == "git":
+        return replace(origin, ref=was.commit)
+    if was.kind == "index":
+        return replace(origin, sha256=was.sha256)
+    return origin
 
 
-def _differences(wheel: WheelRecord, old: Path, again: WheelRecord, new: Path) -> list[str]:
-    if again.sha256 == wheel.sha256:
+def _same_plan(recipes: Recipes, target: Target, wheel: WheelRecord, was: SourceRecord) -> PlannedWheel:
+    recipe = Recipe.model_validate(wheel.recipe)
+    source_name = recipe.source or wheel.name
+    official = None
+    if wheel.official:
+        official = Pin(version=was.version, sha256=was.sha256)
+    job = Job(
+        name=wheel.name,
+        recipe=recipe,
+        source=recipes.sources.get(source_name) or Source(path=was.location),
+        origin=_same_origin(was),
+        patches=_same_patches(recipes, source_name, wheel),
+        target=target,
+        official=official,
+        slim=wheel.slim,
+    )
+    return PlannedWheel(job, route_for(job, wheel.route))
+
+
+def _again(recipes: Recipes, manifest: Manifest, wheel: WheelRecord, scratch: Path, reporter: Reporter) -> FinalWheel:
+    if not wheel.source:
+        parts = [part for part in manifest.wheels if not part.is_stack]
+        record = make_stack(wheel.name, Recipe.model_validate(wheel.recipe), parts, scratch)
+        return FinalWheel(record, scratch / record.file)
+    planned = _same_plan(recipes, Target(manifest.python), wheel, wheel.source)
+    options = BuildOptions(image=wheel.tools.get("image"), build_requirements=wheel.build_requirements)
+    return make_wheel(prepare(planned, StageCache(scratch, wheel.name, reporter), options))
+
+
+def _differences(wheel: WheelRecord, old: Path, again: FinalWheel) -> list[str]:
+    if again.record.sha256 == wheel.sha256:
         return []
-    found = compare(wheel.name, old, new)
-    members = [
-        f"{wheel.file}: {name} {verb} in the rebuild"
-        for changes in (found.files, found.vendored)
-        for verb, names in [("differs", changes.changed), ("is only", changes.added), ("is not", changes.removed)]
-        for name in names
-    ]
-    tools = [
-        f"{tool} was {was}, and is {again.tools.get(tool)}"
-        for tool, was in wheel.tools.items()
-        if again.tools.get(tool) != was
-    ]
-    return (members or [f"{wheel.file}: the rebuild has the same members in other bytes"]) + tools
+    found = compare(wheel.name, old, again.path)
+    lines = []
+    for changes in (found.files, found.vendored):
+        lines += [f"{wheel.file}: {name} differs in the rebuild" for name in changes.changed]
+        lines += [f"{wheel.file}: {name} is only in the rebuild" for name in changes.added]
+        lines += [f"{wheel.file}: {name} is not in the rebuild" for name in changes.removed]
+    if not lines:
+        lines.append(f"{wheel.file}: the rebuild has the same members in other bytes")
+    for tool, was in wheel.tools.items():
+        now = again.record.tools.get(tool)
+        if now != was:
+            lines.append(f"{tool} was {was}, and is {now}")
+    return lines
 
 
-def rebuild(book: Recipes, house: Wheelhouse, reporter: Reporter) -> list[str]:
-    wheels = house.required_manifest().wheels
-    parts = [wheel for wheel in wheels if wheel.source]
+def rebuild(recipes: Recipes, house: Wheelhouse, reporter: Reporter) -> list[str]:
+    """What differs."""
+    manifest = house.required_manifest()
     problems = []
     with scratch_folder() as scratch:
-        for wheel in wheels:
-            if wheel.source:
-                tuning = Tuning(
-                    image=wheel.tools.get("image"), build_requirements={wheel.name: wheel.build_requirements}
-                )
-                again, file = OneWheel(
-                    _job(book, wheel, wheel.source), StageCache(scratch, wheel.name, reporter), tuning
-                ).make()
-            else:
-                again = make_stack(wheel.name, Recipe.model_validate(wheel.recipe), parts, scratch)
-                file = scratch / again.file
-            problems += _differences(wheel, house.folder / wheel.file, again, file)
+        for wheel in manifest.wheels:
+            again = _again(recipes, manifest, wheel, scratch, reporter)
+            problems += _differences(wheel, house.folder / wheel.file, again)
     return problems

@@ -13,15 +13,21 @@ Held = tuple[Sequence[Hold], Sequence[str]]
 def _replaced_by(wheel: Held, other_lines: Sequence[str]) -> set[str]:
     rules, lines = wheel
     differing = {Requirement(line).name for line in lines if line not in other_lines}
-    return {name for rule in rules if rule.name in differing for name in rule.replaces}
+    replaced = set()
+    for rule in rules:
+        if rule.name in differing:
+            replaced.update(rule.replaces)
+    return replaced
 
 
-def settle(wheels: Sequence[Held]) -> list[list[str]]:
-    """What each wheel still holds."""
-    settled = []
-    for number, (_, lines) in enumerate(wheels):
+def settle(wheels: Sequence[Held]) -> list[str]:
+    """All that the set holds."""
+    settled = set()
+    for _, lines in wheels:
         replaced: set[str] = set()
-        for other in [*wheels[:number], *wheels[number + 1 :]]:
+        for other in wheels:
             replaced |= _replaced_by(other, lines)
-        settled.append([line for line in lines if Requirement(line).name not in replaced])
-    return settled
+        for line in lines:
+            if Requirement(line).name not in replaced:
+                settled.add(line)
+    return sorted(settled)

@@ -3,13 +3,15 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+T = TypeVar("T")
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
@@ -41,6 +43,15 @@ SourcePath = Annotated[str, _checked_by(_inside)]
 Sha256 = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)]
 
 
+HardwareName = Literal["tenstorrent"]
+
+
+def added_later(default: T) -> T:
+    """For a key that format 1 began without. At its default it stays out of dumps, and so out of stored digests."""
+    field: T = Field(default=default, exclude_if=lambda value: value == default)
+    return field
+
+
 def in_range(version: str | None, versions: str) -> bool:
     return version is None or SpecifierSet(versions).contains(Version(version).base_version)
 
@@ -59,8 +70,10 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _name_the_nearest_key(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
         keys = [name.replace("_", "-") for name in cls.model_fields]
-        for key in data if isinstance(data, dict) else ():
+        for key in data:
             if key not in keys:
                 raise ValueError(f"unknown key `{key}`; {_advice(cls, key, keys)}")
         return data
@@ -116,7 +129,7 @@ class Hold(Table):
     """The source's requirements file that gives its range, or a script that names it as `NAME==VERSION`."""
     prefer: VersionText | None = None
     """A version known to work, pinned whenever the range allows it."""
-    replaces: list[Name] = []
+    replaces: list[Name] = added_later([])
     """Packages that another wheel stops holding, unless it has this same pin. With these, `file` may name none."""
 
 
@@ -230,6 +243,8 @@ class Recipe(Table):
 
     source: Name | None = None
     """The source, if its name is not the recipe's."""
+    enabled: bool = added_later(True)
+    """If false, the wheel is left out of the set, unless `--with` or its name asks for it."""
     summary: str = ""
     """One line, for a wheel that is made without a build backend."""
     subdirectory: SourcePath = ""
@@ -246,10 +261,16 @@ class Recipe(Table):
     """The first part of the wheel's local version."""
     requirements_file: SourcePath | None = None
     """Where the source lists its requirements, if not in pyproject.toml."""
+    requires: list[RequirementText] = added_later([])
+    """Requirements that are added to this wheel, a stack included."""
+    extras: list[Name] = added_later([])
+    """This wheel's extras that the stack asks for."""
+    constraints: list[RequirementText] = added_later([])
+    """Bounds for the lock, on packages that something else requires. They usually stand in the stack's recipe."""
     imports: list[str] = []
     """Modules that the smoke test imports; a glob must match one or more. By default, the wheel's top-level ones."""
     imports_need: list[Name] = []
-    """Wheels that those modules use without requiring them. In a set that lacks one, the modules are not tried."""
+    """Wheels that those modules use without requiring them. In a set without one, the modules are not tried."""
     edit: list[Edit] = []
     hold: list[Hold] = []
     expects: list[Expect] = []
@@ -274,6 +295,10 @@ class RecipeFile(Table):
 
     format: Literal[1] = 1
     """The format version."""
+    python: Annotated[str, StringConstraints(pattern=r"^3\.\d+$")] | None = None
+    """The version of CPython that the set is for, unless `--python` names another."""
+    hardware: HardwareName | None = None
+    """Whose checks, host diagnosis and Containerfile the set gets. Without the shipped recipes, nobody's."""
     source: dict[Name, Source] = {}
     recipe: dict[Name, Recipe] = {}
     set: dict[Name, NamedSet] = {}
@@ -282,5 +307,6 @@ class RecipeFile(Table):
 def _advice(table: type[Table], key: str, keys: list[str]) -> str:
     if table is Recipe and key in Source.model_fields:
         return "it belongs in [source.NAME]"
-    is_a_ref = key in ("branch", "ref", "rev") and "commit" in keys
-    return f"the nearest right key is `{'commit' if is_a_ref else nearest(key, keys)}`"
+    if key in ("branch", "ref", "rev") and "commit" in keys:
+        return "the nearest right key is `commit`"
+    return f"the nearest right key is `{nearest(key, keys)}`"

@@ -1,25 +1,23 @@
-"""Load the shipped recipes and patches, with the user's own on top."""
+"""The shipped recipes and patches, with the user's own on top."""
 
-import tomllib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from packaging.utils import canonicalize_name
-from pydantic import ValidationError
 
 from tt_wheels import shipped
 from tt_wheels.errors import BadInput
-from tt_wheels.recipe.model import NamedSet, Pin, Recipe, RecipeFile, Source, nearest
+from tt_wheels.recipe import folders
+from tt_wheels.recipe.model import HardwareName, NamedSet, Recipe, Source, nearest
+from tt_wheels.recipe.overlay import Overlay
 from tt_wheels.recipe.patches import Patch, read_patch
-
-_SECTIONS = ("source", "recipe", "set")
-_REFERENCE = "docs/recipe-reference.md lists every key."
 
 
 def known_name(typed: str, choices: Collection[str], kind: str) -> str:
     name = canonicalize_name(typed)
+    if not choices:
+        raise BadInput(f"there is no {kind} `{typed}`", f"These recipe files have no {kind} at all.")
     if name not in choices:
         raise BadInput(
             f"there is no {kind} `{typed}`; the nearest is `{nearest(name, choices)}`",
@@ -31,109 +29,103 @@ def known_name(typed: str, choices: Collection[str], kind: str) -> str:
 @dataclass(frozen=True)
 class Recipes:
     sources: dict[str, Source]
-    recipes: dict[str, Recipe]
+    by_name: dict[str, Recipe]
     sets: dict[str, NamedSet]
+    python: str
+    hashes_are_for: str
+    """The Python of the official wheels whose hashes are pinned."""
+    hardware: HardwareName | None
     patch_files: dict[str, list[Path]]
+    check_folders: list[Path]
     files: dict[tuple[str, str], Path]
     """The last file that spoke of each table."""
+    forks: frozenset[str]
+    """The sources whose `git` a later folder has replaced."""
+    warnings: list[str]
 
     def source_of(self, recipe: str) -> str:
-        return self.recipes[recipe].source or recipe
+        return self.by_name[recipe].source or recipe
+
+    def made_from(self, source: str) -> list[str]:
+        names = []
+        for name, recipe in self.by_name.items():
+            if not recipe.stack and self.source_of(name) == source:
+                names.append(name)
+        return names
+
+    def movable_names(self) -> list[str]:
+        """What --pin and --source can name."""
+        names = set(self.sources)
+        for source in self.sources:
+            names.update(self.made_from(source))
+        return sorted(names)
+
+    def index_project(self, source: str) -> str | None:
+        """The project on the index whose releases are this source's versions."""
+        for name in self.made_from(source):
+            if self.by_name[name].release:
+                return name
+        if self.sources[source].git or self.sources[source].path:
+            return None
+        return source
 
     def named_set(self, typed: str) -> NamedSet:
         return self.sets[known_name(typed, self.sets, "set")]
 
-    def patches(self, source: str) -> list[Patch]:
+    def read_patches(self, source: str) -> list[Patch]:
         return [read_patch(path) for path in self.patch_files.get(source, [])]
 
 
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        data = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except UnicodeError:
-        raise BadInput(f"{file} is not UTF-8", "Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{file} is not valid TOML: {error}", "Mend that line, and save the file as UTF-8.") from None
-    if isinstance(data.get("format"), int) and data["format"] > 1:
-        raise BadInput(f"{file} has format {data['format']!r}, and this tt-wheels reads 1", "Upgrade tt-wheels.")
-    return data
-
-
-def _merged(base: Any, top: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(top, dict)):
-        return top
-    return {**base, **{key: _merged(base.get(key), value) for key, value in top.items()}}
-
-
-def _validated(data: dict[str, Any], file_of: dict[tuple[str, str], Path], fallback: Path) -> RecipeFile:
-    try:
-        return RecipeFile.model_validate(data)
-    except ValidationError as invalid:
-        lines = []
-        for error in invalid.errors():
-            place = [str(part) for part in error["loc"]]
-            file = file_of.get((place[0], place[1]), fallback) if len(place) > 1 else fallback
-            message = error["msg"].removeprefix("Value error, ")
-            lines.append(": ".join(filter(None, [str(file), ".".join(place), message])))
-        raise BadInput("\n".join(lines), _REFERENCE) from None
-
-
-def _overlay(data: dict[str, Any], files: dict[tuple[str, str], Path], file: Path) -> None:
-    found = _read(file)
-    tables = {key: found.pop(key) for key in _SECTIONS if isinstance(found.get(key), dict)}
-    _validated(found, {}, file)
-    for section, named in tables.items():
-        for typed, table in named.items():
-            name = canonicalize_name(typed)
-            if not isinstance(table, dict):
-                raise BadInput(f"{file}: [{section}] needs a name", f"Write the table as [{section}.NAME].")
-            if (other := files.get((section, name))) and other.parent == file.parent:
-                raise BadInput(f"{file}: [{section}.{name}] is also in {other.name}", "Keep one of the two.")
-            base = data[section].get(name, {})
-            if section == "source":
-                for key in ("path", "git"):
-                    if isinstance(table.get(key), str) and (key == "path" or ":" not in table[key]):
-                        table[key] = str((file.parent / Path(table[key]).expanduser()).resolve())
-                # A new pin or place must not inherit parts of the old one.
-                for group in (set(Pin.model_fields), {"git", "path"}):
-                    base = {key: value for key, value in base.items() if not (key in group and group & set(table))}
-            data[section][name] = _merged(base, table)
-            files[section, name] = file
-
-
-def _patch_files(roots: Iterable[Path], sources: Collection[str]) -> dict[str, list[Path]]:
-    found: dict[str, dict[str, Path]] = {}
-    for path in (path for root in roots for path in sorted([*root.glob("*"), *root.glob("*/*")])):
-        if path.is_dir() or path.name.startswith(".") or path.name.endswith(("~", ".md")):
+def _check_sources(recipes: Recipes) -> None:
+    for name, recipe in recipes.by_name.items():
+        source = recipes.source_of(name)
+        if recipe.stack or source in recipes.sources:
             continue
-        source = canonicalize_name(path.parent.name)
-        if source not in sources:
-            raise BadInput(
-                f"{path} is in no source's folder; the nearest is patches/{nearest(source, sources)}/",
-                f"The sources are {', '.join(sorted(sources))}.",
-            )
-        found.setdefault(source, {})[path.name] = path
-    return {source: [paths[name] for name in sorted(paths)] for source, paths in found.items()}
+        next_step = "Add one."
+        if recipes.sources:
+            next_step = f"Add one, or name another with `source`; the nearest is `{nearest(source, recipes.sources)}`."
+        raise BadInput(f"{recipes.files['recipe', name]}: recipe.{name} has no [source.{source}]", next_step)
 
 
-def load(own_folders: Sequence[Path] = ()) -> Recipes:
-    data: dict[str, Any] = {section: {} for section in _SECTIONS}
-    files: dict[tuple[str, str], Path] = {}
-    for folder in [shipped.RECIPES, *own_folders]:
-        found = [file for file in sorted(folder.glob("[!.]*.toml")) if file.name != "pyproject.toml"]
-        if strays := [*folder.glob("*.patch"), *folder.glob("*.diff")]:
-            raise BadInput(f"{strays[0]} is in no source's folder", f"Move it to {folder}/patches/SOURCE/.")
-        if not found and not (folder / "patches").is_dir() and any(folder.iterdir()):
-            raise BadInput(f"{folder} holds no .toml file and no patches folder", "Check --recipes.")
-        for file in found:
-            _overlay(data, files, file)
-    parsed = _validated(data, files, shipped.RECIPES)
-    patch_roots = [shipped.PATCHES, *(folder / "patches" for folder in own_folders)]
-    book = Recipes(parsed.source, parsed.recipe, parsed.set, _patch_files(patch_roots, parsed.source), files)
-    for name, recipe in book.recipes.items():
-        if not recipe.stack and (source := book.source_of(name)) not in book.sources:
-            raise BadInput(
-                f"{files['recipe', name]}: recipe.{name} has no [source.{source}]",
-                f"Add one, or name another with `source`; the nearest is `{nearest(source, book.sources)}`.",
-            )
-    return book
+def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Recipes:
+    overlay = Overlay()
+    overlay.add(shipped.RECIPES / "target.toml")
+    default_python = overlay.settings["python"]
+    patch_roots = []
+    if with_shipped:
+        for file in folders.recipe_files(shipped.RECIPES):
+            overlay.add(file)
+        patch_roots.append(shipped.PATCHES)
+    else:
+        del overlay.settings["hardware"]
+
+    for folder in own_folders:
+        folders.refuse_if_misplaced(folder)
+        for file in folders.recipe_files(folder):
+            overlay.add(file)
+        patch_roots.append(folder / folders.PATCHES)
+    parsed = overlay.parse()
+
+    local_sources = [Path(source.path) for source in parsed.source.values() if source.path]
+    warnings = []
+    check_folders = []
+    for folder in own_folders:
+        warnings += folders.unread_files(folder, [*local_sources, *own_folders])
+        if folders.check_files(folder):
+            check_folders.append(folder / folders.CHECKS)
+
+    recipes = Recipes(
+        sources=parsed.source,
+        by_name=parsed.recipe,
+        sets=parsed.set,
+        python=parsed.python or default_python,
+        hashes_are_for=default_python,
+        hardware=parsed.hardware,
+        patch_files=folders.patch_files(patch_roots, parsed.source),
+        check_folders=check_folders,
+        files=overlay.files,
+        forks=frozenset(overlay.forks),
+        warnings=warnings,
+    )
+    _check_sources(recipes)
+    return recipes

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import tomllib
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,7 +14,7 @@ from tt_wheels.errors import Unreachable
 from tt_wheels.host import index
 from tt_wheels.host.files import emptied, sha256_of
 from tt_wheels.host.process import Runner
-from tt_wheels.host.python import MINOR, target_python
+from tt_wheels.host.python import Target, find_python
 from tt_wheels.host.redact import redact
 from tt_wheels.host.settings import indexes
 from tt_wheels.host.uv import resolve, uv
@@ -22,6 +23,14 @@ from tt_wheels.wheel.reader import write_shell
 PYLOCK = "pylock.toml"
 REQUIREMENTS = "requirements.txt"
 DEPENDENCIES = "dependencies"
+
+
+@dataclass(frozen=True)
+class LockOptions:
+    target: Target
+    constraints: Sequence[str] = ()
+    resolver_flags: Sequence[str] = ()
+    with_dependencies: bool = False
 
 
 def _files(package: dict[str, Any]) -> list[dict[str, Any]]:
@@ -43,20 +52,20 @@ def _pin(package: dict[str, Any]) -> str:
     return f"{package['name']}=={package['version']}"
 
 
-def _resolved(runner: Runner, folder: Path, wheels: Sequence[str], *options: str) -> dict[str, Any]:
+def _resolved(runner: Runner, folder: Path, wheels: Sequence[str], options: LockOptions) -> dict[str, Any]:
     # uv unpacks each local wheel into its cache to resolve it, so it is shown only their metadata.
     with tempfile.TemporaryDirectory() as scratch:
         shells = Path(scratch).resolve()
         for name in wheels:
             write_shell(folder / name, shells / name)
         requirements = [f"./{name}" for name in wheels]
-        python = target_python().executable
-        options = (f"--python-version={MINOR}", *options)
-        process = resolve(runner, python, requirements, *options, cwd=shells)
+        python = find_python(options.target).executable
+        flags = [f"--python-version={options.target.python}", *options.resolver_flags]
+        process = resolve(runner, python, requirements, *flags, cwd=shells, constraints=options.constraints)
     if not process.ok:
         raise process.failure("The wheels do not install together; an [[edit]] in a recipe can change a bound.")
     lock = tomllib.loads(process.stdout)
-    lock["requires-python"] = f"=={MINOR}.*"
+    lock["requires-python"] = f"=={options.target.python}.*"
     for file in _all_files(lock["packages"]):
         if "path" in file:  # only our own files move with the wheelhouse
             path = (shells / file["path"]).resolve()
@@ -72,13 +81,13 @@ def _is_elsewhere_on_disk(file: dict[str, Any]) -> bool:
     return str(file.get("url", file.get("path"))).startswith(("/", "file:"))
 
 
-def _use_index_urls(runner: Runner, packages: list[dict[str, Any]]) -> None:
+def _use_index_urls(runner: Runner, target: Target, packages: list[dict[str, Any]]) -> None:
     """Point each file at the index, if that has the same bytes."""
     pins = [_pin(package) for package in packages]
-    process = resolve(runner, target_python().executable, pins, "--no-deps", folders_too=False)
+    process = resolve(runner, find_python(target).executable, pins, "--no-deps", folders_too=False)
     if not process.ok and len(packages) > 1:  # some are only in the folder
-        _use_index_urls(runner, packages[::2])
-        _use_index_urls(runner, packages[1::2])
+        _use_index_urls(runner, target, packages[::2])
+        _use_index_urls(runner, target, packages[1::2])
     urls = {}
     for file in _all_files(tomllib.loads(process.stdout).get("packages", [])):
         if "url" in file and file.get("hashes"):
@@ -89,7 +98,7 @@ def _use_index_urls(runner: Runner, packages: list[dict[str, Any]]) -> None:
             file["url"] = url
 
 
-def _prefer_the_index(runner: Runner, lock: dict[str, Any]) -> None:
+def _prefer_the_index(runner: Runner, target: Target, lock: dict[str, Any]) -> None:
     """pip's settings often add a local folder as a cache, which another host does not have."""
     local = []
     for package in lock["packages"]:
@@ -97,7 +106,7 @@ def _prefer_the_index(runner: Runner, lock: dict[str, Any]) -> None:
             local.append(package)
     if local:
         with contextlib.suppress(Unreachable):
-            _use_index_urls(runner, local)
+            _use_index_urls(runner, target, local)
 
 
 def _requirements(lock: dict[str, Any], folders: Sequence[str]) -> str:
@@ -125,14 +134,14 @@ def _private_indexes(lock: dict[str, Any]) -> list[str]:
     return sorted(found)
 
 
-def _replace_with_wheel(runner: Runner, sdist: Path) -> None:
+def _replace_with_wheel(runner: Runner, target: Target, sdist: Path) -> None:
     options = ["--wheel", "--no-create-gitignore"]
-    python = target_python().executable
+    python = find_python(target).executable
     uv(runner, "build", *options, "--python", python, "--out-dir", sdist.parent, sdist)
     sdist.unlink()
 
 
-def _gather(runner: Runner, lock: dict[str, Any], staging: Path, ours: Sequence[str]) -> list[str]:
+def _gather(runner: Runner, target: Target, lock: dict[str, Any], staging: Path, ours: Sequence[str]) -> list[str]:
     """Download one wheel of each dependency, and build those that have only an sdist."""
     into = emptied(staging / DEPENDENCIES)
     packages = []
@@ -144,33 +153,23 @@ def _gather(runner: Runner, lock: dict[str, Any], staging: Path, ours: Sequence[
         file = index.Download.from_lock(_files(package)[0], staging)
         index.download(Runner(runner.log), file, into)
         if not file.filename.endswith(".whl"):
-            _replace_with_wheel(runner, into / file.filename)
+            _replace_with_wheel(runner, target, into / file.filename)
     return sorted(f"{DEPENDENCIES}/{path.name}" for path in into.glob("*.whl"))
 
 
-def write_lock(
-    runner: Runner,
-    staging: Path,
-    wheels: Sequence[str],
-    out: Path,
-    *,
-    cpu_torch: bool,
-    with_dependencies: bool,
-) -> list[str]:
+def write_lock(runner: Runner, staging: Path, wheels: Sequence[str], out: Path, options: LockOptions) -> list[str]:
     """Lock the wheels in `staging` into `out`, and return the private indexes that are named."""
     import tomlkit  # slow to import, and a warm build has its lock
 
-    options = []
-    if cpu_torch:
-        options.append("--torch-backend=cpu")
-    lock = _resolved(runner, staging, wheels, *options)
+    target = options.target
+    lock = _resolved(runner, staging, wheels, options)
     folders = ["."]
-    if with_dependencies:
+    if options.with_dependencies:
         folders.append(DEPENDENCIES)
-        gathered = _gather(runner, lock, staging, wheels)
-        lock = _resolved(runner, staging, [*wheels, *gathered], "--no-index")
+        gathered = _gather(runner, target, lock, staging, wheels)
+        lock = _resolved(runner, staging, [*wheels, *gathered], replace(options, resolver_flags=["--no-index"]))
         shutil.move(staging / DEPENDENCIES, out / DEPENDENCIES)
-    _prefer_the_index(runner, lock)
+    _prefer_the_index(runner, target, lock)
     (out / PYLOCK).write_text(redact(tomlkit.dumps(lock)))
     (out / REQUIREMENTS).write_text(_requirements(lock, folders))
     return _private_indexes(lock)

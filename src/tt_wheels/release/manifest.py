@@ -8,7 +8,9 @@ from pydantic import ValidationError, model_validator
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host.redact import redact
+from tt_wheels.recipe.model import HardwareName
 from tt_wheels.records import Record, WheelRecord
+from tt_wheels.release.upgrade import upgrade_manifest
 
 MANIFEST = "manifest.json"
 SUMS = "SHA256SUMS"
@@ -24,15 +26,26 @@ class Skipped(Record):
 class Manifest(Record):
     format: Literal[1] = 1
     complete: bool
-    """Every recipe has a current wheel."""
+    """Every recipe of the set has a current wheel."""
     python: str
+    hardware: HardwareName | None
     wheels: list[WheelRecord]
     missing: list[Skipped] = []
+    left_out: list[str] = []
+    """The recipes that the user chose to do without."""
+    constraints: list[str] = []
+    own_checks: list[str] = []
+    """The files of the user's own checks, which a later smoke test should have too."""
     files: dict[str, str] = {}
     """The hashes of the other files that were written with the wheels."""
     tools: dict[str, str] = {}
     private_indexes: list[str] = []
     host_needs: list[str] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, data: object) -> object:
+        return upgrade_manifest(data)
 
     @model_validator(mode="after")
     def _stays_inside(self) -> Self:
@@ -48,6 +61,12 @@ class Manifest(Record):
     @property
     def hashes(self) -> dict[str, str]:
         return {**self.wheel_hashes, **self.files}
+
+    def wheel(self, name: str) -> WheelRecord | None:
+        for wheel in self.wheels:
+            if wheel.name == name:
+                return wheel
+        return None
 
     def text(self) -> str:
         return redact(self.model_dump_json(indent=1)) + "\n"

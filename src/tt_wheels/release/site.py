@@ -11,13 +11,15 @@ import jinja2
 from packaging.metadata import parse_email
 from packaging.utils import canonicalize_name
 
+from tt_wheels import hardware
 from tt_wheels.errors import BadInput
 from tt_wheels.host.files import sha256_of, write_whole
 from tt_wheels.host.reporter import Reporter
-from tt_wheels.records import Evidence, LevelResult, in_ladder_order
+from tt_wheels.records import Evidence, LevelResult, levels_to_show
 from tt_wheels.release import evidence
 from tt_wheels.release.manifest import Manifest
 from tt_wheels.release.wheelhouse import Wheelhouse
+from tt_wheels.sizes import readable_size
 from tt_wheels.wheel.reader import read_metadata
 
 _templates = jinja2.Environment(
@@ -30,7 +32,7 @@ _templates = jinja2.Environment(
 )
 # For Markdown: as a character reference, no mark can start a link, a tag or a table cell.
 _templates.filters["text"] = lambda text: re.sub(r"[^\w .,+/-]", lambda mark: f"&#{ord(mark[0])};", text)
-_templates.filters["mb"] = lambda size: f"{size / 1e6:.1f} MB" if size >= 1e5 else f"{size / 1e3:.0f} kB"
+_templates.filters["mb"] = readable_size
 
 
 @dataclass(frozen=True)
@@ -38,19 +40,19 @@ class Release:
     folder: Path
     manifest: Manifest
     runs: dict[Path, Evidence]
+    caveat: str | None
+    """What whoever takes the wheels must be told first."""
 
     @classmethod
     def of(cls, house: Wheelhouse) -> "Release":
         manifest = house.required_manifest()
-        return cls(house.folder, manifest, evidence.current(house.folder, manifest.wheel_hashes))
+        runs = evidence.current(house.folder, manifest.wheel_hashes)
+        caveat = hardware.load(manifest.hardware).caveat(evidence.summary(runs))
+        return cls(house.folder, manifest, runs, caveat)
 
     @property
     def levels(self) -> list[LevelResult]:
-        return in_ladder_order(evidence.summary(self.runs))
-
-    @property
-    def ran_on_a_card(self) -> bool:
-        return any(result.level == "device" and result.status == "passed" for result in self.levels)
+        return levels_to_show(evidence.summary(self.runs))
 
     @property
     def evidence_files(self) -> list[Path]:

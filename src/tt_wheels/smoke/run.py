@@ -9,10 +9,9 @@ from pathlib import Path
 
 from tt_wheels.host.process import Runner
 from tt_wheels.levels import LADDER, LEVELS, Level
-from tt_wheels.records import NOT_ASKED_FOR, BenchRow, Check, LevelResult, Status
+from tt_wheels.records import NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult, Status
 from tt_wheels.smoke.request import REQUEST_VARIABLE, Outcome, SmokeRequest
 
-NO_CHECK = "no check fits these wheels"
 _FOR_ANY_WHEEL = Path(__file__).with_name("checks")
 _WEIGHTIEST_FIRST: list[Status] = ["failed", "passed", "not run"]
 _PYTEST_OPTIONS = "--verbose --capture=no --tb=short --import-mode=importlib -p no:cacheprovider"

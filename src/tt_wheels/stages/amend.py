@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from tt_wheels.errors import Failed
 from tt_wheels.host.files import digest_of
-from tt_wheels.recipe.model import Edit, in_range
+from tt_wheels.recipe.model import Edit, Recipe, in_range
 from tt_wheels.records import EditResult, SourceRecord
 from tt_wheels.wheel import metadata
 from tt_wheels.wheel.archive import Wheel
@@ -41,22 +41,25 @@ def _apply(edit: Edit, lines: list[str]) -> list[EditResult]:
     return results
 
 
-def edit_requirements(
-    lines: Sequence[str], edits: Sequence[Edit], version: str | None
-) -> tuple[list[str], list[EditResult]]:
+def edit_requirements(lines: Sequence[str], recipe: Recipe, version: str | None) -> tuple[list[str], list[EditResult]]:
+    """Apply the recipe's `edit` and `requires`."""
     edited = list(lines)
     results = []
-    for edit in edits:
+    for edit in recipe.edit:
         if in_range(version, edit.versions):
             results += _apply(edit, edited)
+    for line in recipe.requires:
+        if Requirement(line) not in map(Requirement, edited):
+            edited.append(line)
+            results.append(EditResult(before=None, after=line, why="The recipe requires it.", status="applied"))
     return edited, results
 
 
-def edit_wheel(wheel: Wheel, edits: Sequence[Edit]) -> list[EditResult]:
-    if not edits:
+def edit_wheel(wheel: Wheel, recipe: Recipe) -> list[EditResult]:
+    if not recipe.edit and not recipe.requires:
         return []
     lines = metadata.requirements(wheel.read(f"{wheel.dist_info}/METADATA"))
-    edited, results = edit_requirements(lines, edits, wheel.version.public)
+    edited, results = edit_requirements(lines, recipe, wheel.version.public)
     metadata.set_requirements(wheel, edited)
     return results
 

@@ -9,13 +9,15 @@ from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host.pyproject import project_table
+from tt_wheels.recipe.job import Job
 from tt_wheels.recipe.model import Hold
-from tt_wheels.recipe.plan import Job
-from tt_wheels.records import SourceRecord, PatchResult, SourceFacts
+from tt_wheels.records import PatchResult, SourceFacts, SourceRecord
 
 
 def _lines(file: Path) -> list[str]:
-    text = file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+    if not file.is_file():
+        return []
+    text = file.read_text(encoding="utf-8-sig", errors="replace")
     return [re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines()]
 
 
@@ -52,7 +54,7 @@ def _requirements(job: Job, project: Path) -> list[str]:
     try:
         return [str(Requirement(line)) for line in project_table(project).get("dependencies", [])]
     except InvalidRequirement as error:
-        raise BadInput(f"pyproject.toml of {job.origin}: {error}", "Mend that file.") from None
+        raise BadInput(f"pyproject.toml of {job.origin}: {error}", "Fix that file.") from None
 
 
 def _check_project(job: Job, project: Path) -> None:
@@ -64,35 +66,49 @@ def _check_project(job: Job, project: Path) -> None:
         raise BadInput(f"{job.origin} is the project {name}, not {job.name}", f"Check the recipe's name. {deeper}")
 
 
+def _holds(job: Job, project: Path, warnings: list[str]) -> list[str]:
+    holds = []
+    for hold in job.recipe.hold:
+        line = _held(hold, project)
+        if line:
+            holds.append(line)
+        elif not hold.replaces:
+            warnings.append(f"{hold.file} does not name {hold.name}, so the stack does not pin it")
+    return holds
+
+
+def _expects(job: Job, project: Path, version: str | None, warnings: list[str]) -> dict[str, str]:
+    expects = {}
+    for expect in job.recipe.expects:
+        if not expect.file:
+            expects[expect.recipe] = version or ""
+            continue
+        stated = _stated_version(project / expect.file, expect.recipe)
+        if stated:
+            expects[expect.recipe] = stated
+        else:
+            warnings.append(f"{expect.file} names no {expect.recipe}==VERSION, so that match is not checked")
+    return expects
+
+
 def survey(job: Job, source: SourceRecord, patches: list[PatchResult], tree: Path) -> SourceFacts:
     project = tree / source.subdirectory
     if not job.recipe.tree:
         _check_project(job, project)
-    warnings, holds, expects = [], [], {}
+    warnings = []
     if not source.version and (job.source.version or job.recipe.tree):
         source = source.model_copy(update={"version": job.source.version or "0"})
         warnings.append(
             f"{job.origin} has no version tag, so it is called {source.version}; "
             f"if it is another version, say so with --pin {job.name}=VERSION"
         )
-    if not source.version:
-        warnings += [
-            f"{patch.name} is for versions {patch.versions}, and is tried regardless: the source states no version"
-            for patch in job.patches
-            if patch.versions
-        ]
-    for hold in job.recipe.hold:
-        if line := _held(hold, project):
-            holds.append(line)
-        elif not hold.replaces:
-            warnings.append(f"{hold.file} does not name {hold.name}, so the stack does not pin it")
-    for expect in job.recipe.expects:
-        if not expect.file:
-            expects[expect.recipe] = source.version or ""
-        elif stated := _stated_version(project / expect.file, expect.recipe):
-            expects[expect.recipe] = stated
-        else:
-            warnings.append(f"{expect.file} names no {expect.recipe}==VERSION, so that match is not checked")
+    for patch in job.patches:
+        if patch.versions and not source.version:
+            warnings.append(
+                f"{patch.name} is for versions {patch.versions}, and is tried regardless: the source states no version"
+            )
+    holds = _holds(job, project, warnings)
+    expects = _expects(job, project, source.version, warnings)
     requirements = _requirements(job, project)
     return SourceFacts(
         source=source, patches=patches, requirements=requirements, holds=holds, expects=expects, warnings=warnings

@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tt_wheels.hardware import Hardware
-from tt_wheels.records import Diagnosis
+from tt_wheels.host.python import Target
+from tt_wheels.levels import Level
+from tt_wheels.records import Diagnosis, LevelResult
 from tt_wheels.tenstorrent import sfpi
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.environment import QUIET
 
 _HERE = Path(__file__).parent
+_UBUNTU_WITH_PYTHON = {"3.10": "22.04", "3.12": "24.04"}
 
 
 class Tenstorrent:
-    checks = _HERE / "checks"
+    check_folders = [_HERE / "checks"]
+    level_to_publish: Level = "device"
     probe_env = QUIET
 
     def describe(self, root: Path = Path("/")) -> dict[str, object]:
@@ -35,13 +39,24 @@ class Tenstorrent:
             return []
         return [f"A card also needs SFPI {needed.version}, the kernel compiler: {needed.url}"]
 
-    def containerfile(self, wheels: Sequence[Path]) -> str | None:
+    def caveat(self, levels: Sequence[LevelResult]) -> str | None:
+        for result in levels:
+            if result.level == "device" and result.status == "passed":
+                return None
+        return "No card has run these wheels. A mock is not a card."
+
+    def containerfile(self, wheels: Sequence[Path], target: Target) -> str | None:
         needed = sfpi.needed_by(wheels)
         has_vllm = any(wheel.name.startswith("vllm-") for wheel in wheels)
-        if not needed or not needed.sha256 or not has_vllm:
+        if not needed or not needed.sha256 or not has_vllm or target.python not in _UBUNTU_WITH_PYTHON:
             return None
         template = string.Template((_HERE / "Containerfile.in").read_text())
-        return template.safe_substitute(sfpi_url=needed.url, sfpi_sha256=needed.sha256)
+        return template.safe_substitute(
+            ubuntu=_UBUNTU_WITH_PYTHON[target.python],
+            python=target.python,
+            sfpi_url=needed.url,
+            sfpi_sha256=needed.sha256,
+        )
 
 
 HARDWARE: Hardware = Tenstorrent()

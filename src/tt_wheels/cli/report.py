@@ -1,0 +1,82 @@
+"""The closing report of `tt-wheels build`."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from tt_wheels.cli.console import say, say_table
+from tt_wheels.cli.levels import show_levels, smoke_summary
+from tt_wheels.pipeline.build import BuildRequest, Delivery
+from tt_wheels.records import WheelRecord
+from tt_wheels.release.lock import PYLOCK
+from tt_wheels.release.manifest import Manifest
+from tt_wheels.sizes import readable_size
+
+
+def _uv_to_type() -> str:
+    """Under nox our own uv is on PATH, but it will not be in the user's shell."""
+    ours = Path(find_uv_bin())
+    folders = [folder for folder in os.get_exec_path() if Path(folder) != ours.parent]
+    if shutil.which("uv", path=os.pathsep.join(folders)):
+        return "uv"
+    if ours.is_relative_to(Path.cwd()):
+        ours = ours.relative_to(Path.cwd())
+    return shlex.quote(str(ours))
+
+
+def _show_remarks(wheel: WheelRecord, folder: Path) -> None:
+    if wheel.slim:
+        for text in wheel.dropped:
+            say(f"{wheel.name}: --slim dropped {text}")
+    compiles = sum(wheel.ccache.values())
+    if compiles:
+        hits = wheel.ccache["hits"]
+        say(f"{wheel.name}: ccache hits: {hits} of {compiles} ({hits / compiles:.0%})")
+    if wheel.audit.findings:
+        file = shlex.quote(str(folder / wheel.file))
+        say(f"{wheel.name}: audit warnings: {len(wheel.audit.findings)}, listed by: tt-wheels audit --all {file}")
+
+
+def _show_gaps(manifest: Manifest) -> None:
+    if manifest.left_out:
+        say(f"\nLeft out by choice: {', '.join(manifest.left_out)}")
+    if manifest.missing:
+        say("\nThe set is INCOMPLETE. These are missing:", colour="yellow")
+    for each in manifest.missing:
+        say(f"  {each.name}: {each.reason}. Fix: {each.mend}", colour="yellow")
+
+
+def _show_how_to_install(delivery: Delivery, request: BuildRequest) -> None:
+    place = shlex.quote(str(request.wheelhouse))
+    uv = _uv_to_type()
+    say("\nTo install:")
+    say(f"  {uv} venv --python {shlex.quote(str(delivery.python.executable))}")
+    if request.with_dependencies:
+        say(f"  {uv} pip install --no-index -r {place}/{PYLOCK}")
+    elif request.resolver_flags or delivery.manifest.constraints:  # only the lock knows of them
+        say(f"  {uv} pip install -r {place}/{PYLOCK}")
+    else:
+        say(f"  {uv} pip install {place}/*.whl")
+        say(f"or, for exactly the locked dependencies: {uv} pip install -r {place}/{PYLOCK}")
+    for need in delivery.manifest.host_needs:
+        say(need)
+
+
+def show_delivery(delivery: Delivery, request: BuildRequest) -> None:
+    manifest = delivery.manifest
+    rows = [("wheel", "size", "route", "smoke")]
+    for wheel in manifest.wheels:
+        route = f"{wheel.route}: {wheel.how}"
+        rows.append((wheel.file, readable_size(wheel.size), route, smoke_summary(delivery.levels)))
+    say()
+    say_table(rows)
+    for wheel in manifest.wheels:
+        _show_remarks(wheel, request.wheelhouse)
+    if any(result.status != "not run" for result in delivery.levels):
+        say()
+        show_levels(delivery.levels)
+    _show_gaps(manifest)
+    _show_how_to_install(delivery, request)

@@ -1,0 +1,184 @@
+"""Catch a set whose wheels do not fit each other, before any is built."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from tt_wheels.errors import Failed
+from tt_wheels.host.cache import StageCache
+from tt_wheels.host.process import Runner
+from tt_wheels.host.python import Target, find_python
+from tt_wheels.host.reporter import Reporter
+from tt_wheels.host.settings import indexes
+from tt_wheels.host.uv import resolve
+from tt_wheels.pipeline.prepare import PreparedWheel
+from tt_wheels.recipe.holds import settle
+from tt_wheels.recipe.model import Edit, Recipe
+from tt_wheels.records import WheelRecord
+from tt_wheels.stages.amend import edit_requirements
+from tt_wheels.wheel import metadata
+from tt_wheels.wheel.reader import read_metadata
+
+_HOW_TO_EDIT = """\
+Move one side with --pin or, if a bound is needlessly tight, change it in a --recipes folder:
+  [[recipe.NAME.edit]]
+  require = "PACKAGE>=VERSION"
+  why = "..."\
+"""
+
+
+@dataclass(frozen=True)
+class Member:
+    """A wheel of the set, built or not."""
+
+    name: str
+    recipe: Recipe
+    version: str | None
+    exact: bool
+    requirements: list[str]
+    holds: list[str]
+    expects: dict[str, str]
+    is_kept: bool = False
+
+    @property
+    def source_name(self) -> str:
+        return self.recipe.source or self.name
+
+
+def member_to_build(prepared: PreparedWheel) -> Member:
+    job = prepared.planned.job
+    facts = prepared.facts
+    requirements, _ = edit_requirements(facts.requirements, job.recipe, facts.source.version)
+    return Member(
+        job.name, job.recipe, facts.source.version, facts.source.exact, requirements, facts.holds, facts.expects
+    )
+
+
+def kept_member(wheel: WheelRecord, folder: Path) -> Member:
+    return Member(
+        name=wheel.name,
+        recipe=Recipe.model_validate(wheel.recipe),
+        version=Version(wheel.version).public,
+        exact=bool(wheel.source and wheel.source.exact),
+        requirements=metadata.requirements(read_metadata(folder / wheel.file)),
+        holds=wheel.holds,
+        expects=wheel.expects,
+        is_kept=True,
+    )
+
+
+@dataclass(frozen=True)
+class _Mismatch:
+    message: str
+    is_certain: bool
+    """False when one side is a commit between two releases."""
+
+
+def _mismatch(member: Member, expected: str, other: Member) -> _Mismatch | None:
+    if not other.version or not expected or Version(other.version).public == Version(expected).public:
+        return None
+    text = f"{member.name} expects {other.name} {expected}, and the set has {other.name} {other.version}"
+    if other.source_name == member.source_name:
+        fix = f"move both with --pin {member.source_name}={other.version}"
+        return _Mismatch(f"{text}: {fix}", other.exact and member.exact)
+    fix = f"pass --pin {other.name}={expected}, or pin a {member.name} that is made for {other.version}"
+    return _Mismatch(f"{text}: {fix}", other.exact)
+
+
+def _refuse_broken_tie(member: Member, expected: str, other: Member) -> None:
+    """A wheel that is not built again keeps the version that it requires."""
+    if member.is_kept and f"{other.name}=={expected}" in member.requirements:
+        raise Failed(
+            f"the wheelhouse's {member.name} requires {other.name}=={expected}, and the set has {other.version}",
+            f"Name {member.name} too, so that it is built again without that bound.",
+        )
+
+
+def check_versions(members: Sequence[Member], reporter: Reporter, *, allow_mismatch: bool) -> None:
+    by_name = {member.name: member for member in members}
+    refused = []
+    for member in members:
+        for name, expected in member.expects.items():
+            other = by_name.get(name)
+            mismatch = other and _mismatch(member, expected, other)
+            if not other or not mismatch:
+                continue
+            if mismatch.is_certain and not allow_mismatch:
+                refused.append(mismatch.message)
+            else:
+                _refuse_broken_tie(member, expected, other)
+                reporter.warn(mismatch.message)
+    if refused:
+        raise Failed("\n".join(refused), "--allow-mismatch builds it regardless.")
+
+
+def ties(name: str, members: Sequence[Member]) -> list[Edit]:
+    """Make a release require its own release of a wheel that must equal it, unless the set has another."""
+    by_name = {member.name: member for member in members}
+    member = by_name[name]
+    if not member.exact or not member.version or Version(member.version).is_prerelease:
+        return []
+    required = {canonicalize_name(Requirement(line).name) for line in member.requirements}
+    edits = []
+    for expect in member.recipe.expects:
+        if expect.file or expect.recipe not in required:
+            continue
+        if by_name.get(expect.recipe, member).version == member.version:
+            why = f"Both come from one release of {member.source_name}."
+            edits.append(Edit(require=f"{expect.recipe}=={member.version}", why=why))
+    return edits
+
+
+def _resolve(
+    runner: Runner, target: Target, members: Sequence[Member], wanted: list[str], constraints: Sequence[str]
+) -> None:
+    """Resolve empty wheels that have the real names and requirements, so that uv names the real sides."""
+    unversioned = {member.name for member in members if not member.version}
+
+    def can_be_checked(line: str) -> bool:
+        return canonicalize_name(Requirement(line).name) not in unversioned
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        lines = list(filter(can_be_checked, wanted))
+        for member in members:
+            requirements = filter(can_be_checked, member.requirements)
+            with metadata.new_wheel(member.name, member.version or "0", "", requirements) as wheel:
+                lines.append(f"./{wheel.save(folder).name}")
+        python = find_python(target).executable
+        process = resolve(runner, python, lines, cwd=folder, constraints=list(filter(can_be_checked, constraints)))
+    if process.ok:
+        return
+    if "No solution found" not in process.output:
+        raise process.failure("Check uv's or pip's index settings.")
+    error = Failed("the requirements of the set conflict", _HOW_TO_EDIT)
+    error.excerpt = process.output
+    raise error
+
+
+def check_requirements(
+    cache: StageCache, target: Target, members: Sequence[Member], stacks: Sequence[Recipe], constraints: Sequence[str]
+) -> None:
+    wanted = settle([(member.recipe.hold, member.holds) for member in members])
+    for stack in stacks:
+        wanted, _ = edit_requirements(wanted, stack, None)
+
+    def check(_: Path) -> bool:
+        with cache.reporter.step("check that the requirements resolve") as runner:
+            _resolve(runner, target, members, wanted, constraints)
+        return True
+
+    inputs = {
+        "wheels": {member.name: [member.version, member.requirements] for member in members},
+        "wanted": wanted,
+        "constraints": constraints,
+        "python": target.python,
+        "indexes": indexes().locations,
+    }
+    with cache.locked():
+        cache.get_or_make("resolve", inputs, bool, check)

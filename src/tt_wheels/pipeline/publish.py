@@ -1,0 +1,84 @@
+"""`tt-wheels verify`, `index` and `publish`: what is done with a finished wheelhouse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels import hardware
+from tt_wheels.errors import Failed
+from tt_wheels.host.cache import scratch_folder
+from tt_wheels.host.reporter import Reporter
+from tt_wheels.levels import Level
+from tt_wheels.pipeline.rebuild import rebuild
+from tt_wheels.recipe.recipes import Recipes
+from tt_wheels.release import publish as publishing
+from tt_wheels.release import verify as verifying
+from tt_wheels.release.site import Release, write_site
+from tt_wheels.release.wheelhouse import Wheelhouse
+
+
+@dataclass(frozen=True)
+class PublishRequest:
+    folder: Path | None
+    hub_repository: str | None
+    github_repository: str | None
+    tag: str
+    required: Sequence[Level]
+    """If empty, the level that the set's hardware asks for."""
+    allow_private_index: bool
+    dry_run: bool
+
+
+def unverified(folder: Path, problems: list[str]) -> Failed:
+    return Failed("\n  - ".join([f"{folder} does not verify:", *problems]), "Build or copy it again.")
+
+
+def verify(folder: Path, rebuild_with: Recipes | None, reporter: Reporter) -> verifying.Verdict:
+    with Wheelhouse.opened(folder, reporter) as house:
+        verdict = verifying.verify(house)
+        if not rebuild_with or verdict.problems:
+            return verdict
+        return verdict.model_copy(update={"problems": rebuild(rebuild_with, house, reporter)})
+
+
+def index(folder: Path, output: Path, reporter: Reporter) -> None:
+    with Wheelhouse.opened(folder, reporter) as house:
+        problems = verifying.file_problems(house, house.required_manifest())
+        if problems:
+            raise unverified(folder, problems)
+        write_site(Release.of(house), output, reporter)
+
+
+def _to_hub(release: Release, repository: str, reporter: Reporter, *, dry_run: bool) -> str:
+    if dry_run:
+        return f"{repository} on Hugging Face"
+    with reporter.step(f"upload to {repository}"), scratch_folder() as scratch:
+        write_site(release, scratch / "site", reporter)
+        return publishing.to_hub(release, scratch / "site", repository)
+
+
+def _to_github(release: Release, repository: str, tag: str, reporter: Reporter, *, dry_run: bool) -> str:
+    if dry_run:
+        publishing.github_assets(release)  # it raises for a set that GitHub cannot hold
+        return f"{repository} {tag}"
+    with reporter.step(f"upload to {repository}") as runner:
+        return publishing.to_github(runner, release, repository, tag)
+
+
+def publish(folder: Path, request: PublishRequest, reporter: Reporter) -> tuple[Release, list[str]]:
+    """The release, and the places where it went."""
+    places = []
+    with Wheelhouse.opened(folder, reporter) as house:
+        required = request.required or [hardware.load(house.required_manifest().hardware).level_to_publish]
+        release = publishing.admit(house, required, allow_private_index=request.allow_private_index)
+        if request.folder:
+            if not request.dry_run:
+                write_site(release, request.folder, reporter)
+            places.append(str(request.folder))
+        if request.hub_repository:
+            places.append(_to_hub(release, request.hub_repository, reporter, dry_run=request.dry_run))
+        if request.github_repository:
+            places.append(
+                _to_github(release, request.github_repository, request.tag, reporter, dry_run=request.dry_run)
+            )
+    return release, places

@@ -1,0 +1,52 @@
+"""One wheel to make: its recipe, and where its source comes from."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tt_wheels.host.files import digest_of
+from tt_wheels.host.python import Target
+from tt_wheels.host.redact import redact
+from tt_wheels.recipe.model import Pin, Recipe, Source
+from tt_wheels.recipe.patches import Patch
+
+
+@dataclass(frozen=True)
+class Origin:
+    kind: Literal["index", "git", "path"]
+    location: str
+    ref: str | None = None
+    version: str | None = None
+    """Set when the pin states it; otherwise the tree's tags tell."""
+    sha256: str | None = None
+    subdirectory: str = ""
+    is_past_version: bool = False
+    """The tree is a later commit than the version that is stated."""
+
+    def __str__(self) -> str:
+        if self.kind == "index":
+            return f"{self.location} {self.version} on the index"
+        if self.ref:
+            return f"{redact(self.location)}@{self.ref}"
+        return redact(self.location)
+
+    @property
+    def is_remote(self) -> bool:
+        return self.kind == "git" and not self.location.startswith(("/", "file:"))
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    recipe: Recipe
+    source: Source
+    origin: Origin
+    patches: tuple[Patch, ...]
+    target: Target
+    official: Pin | None = None
+    """The release whose official wheel would do, if there is one."""
+    slim: bool = False
+
+
+def definition_of(recipe: Recipe, source: Source, patches: tuple[Patch, ...]) -> str:
+    """A digest of the recipe files' part in a wheel. Manifests store it, so its form must not change."""
+    return digest_of([recipe.model_dump(), source.model_dump(), [patch.sha256 for patch in patches]])

@@ -1,0 +1,110 @@
+"""Lay recipe files on top of one another, and remember which file said what."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+from pydantic import ValidationError
+
+from tt_wheels import shipped
+from tt_wheels.errors import BadInput
+from tt_wheels.recipe.model import Pin, RecipeFile
+
+RawTable = dict[str, Any]
+_SECTIONS = ("source", "recipe", "set")
+_GO_TOGETHER = (set(Pin.model_fields), {"git", "path"})
+
+
+def _read(file: Path) -> RawTable:
+    try:
+        data = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except UnicodeError:
+        raise BadInput(f"{file} is not UTF-8", "Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{file} is not valid TOML: {error}", "Fix that line, and save the file as UTF-8.") from None
+    if isinstance(data.get("format"), int) and data["format"] > 1:
+        raise BadInput(f"{file} has format {data['format']!r}, and this tt-wheels reads 1", "Upgrade tt-wheels.")
+    return data
+
+
+def _merged(base: RawTable, top: RawTable) -> RawTable:
+    merged = dict(base)
+    for key, value in top.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = _merged(base[key], value)
+        else:
+            merged[key] = value
+    return merged
+
+
+def _with_absolute_paths(source: RawTable, file: Path) -> RawTable:
+    source = dict(source)
+    for key in ("path", "git"):
+        place = source.get(key)
+        if not isinstance(place, str) or (key == "git" and ":" in place):
+            continue
+        source[key] = str((file.parent / Path(place).expanduser()).resolve())
+    return source
+
+
+def _inherited(base: RawTable, top: RawTable) -> RawTable:
+    """A new pin or place must not inherit parts of the old one."""
+    kept = dict(base)
+    for group in _GO_TOGETHER:
+        if group & top.keys():
+            for key in group:
+                kept.pop(key, None)
+    return kept
+
+
+class Overlay:
+    def __init__(self) -> None:
+        self.settings: RawTable = {}
+        self.tables: dict[str, dict[str, RawTable]] = {section: {} for section in _SECTIONS}
+        self.files: dict[tuple[str, str], Path] = {}
+        self.forks: set[str] = set()
+
+    def add(self, file: Path) -> None:
+        data = _read(file)
+        sections = {}
+        for section in _SECTIONS:
+            if isinstance(data.get(section), dict):
+                sections[section] = data.pop(section)
+        self._validated(data, file)
+        self.settings.update(data)
+        for section, tables in sections.items():
+            for name, table in tables.items():
+                self._add_table(file, section, canonicalize_name(name), table)
+
+    def _add_table(self, file: Path, section: str, name: str, table: object) -> None:
+        if not isinstance(table, dict):
+            raise BadInput(f"{file}: [{section}] needs a name", f"Write the table as [{section}.NAME].")
+        other = self.files.get((section, name))
+        if other and other.parent == file.parent:
+            raise BadInput(f"{file}: [{section}.{name}] is also in {other.name}", "Keep one of the two.")
+        base = self.tables[section].get(name, {})
+        if section == "source":
+            table = _with_absolute_paths(table, file)
+            if base and "git" in table and table["git"] != base.get("git"):
+                self.forks.add(name)
+            base = _inherited(base, table)
+        self.tables[section][name] = _merged(base, table)
+        self.files[section, name] = file
+
+    def parse(self) -> RecipeFile:
+        return self._validated({**self.settings, **self.tables}, shipped.RECIPES)
+
+    def _validated(self, data: RawTable, fallback: Path) -> RecipeFile:
+        try:
+            return RecipeFile.model_validate(data)
+        except ValidationError as invalid:
+            lines = []
+            for error in invalid.errors():
+                place = list(map(str, error["loc"]))
+                file = fallback
+                if len(place) > 1:
+                    file = self.files.get((place[0], place[1]), fallback)
+                parts = [str(file), ".".join(place), error["msg"].removeprefix("Value error, ")]
+                lines.append(": ".join(filter(None, parts)))
+            raise BadInput("\n".join(lines), "docs/recipe-reference.md lists every key.") from None

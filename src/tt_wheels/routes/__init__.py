@@ -1,0 +1,19 @@
+"""The ways from a source to a raw wheel."""
+
+from tt_wheels.recipe.job import Job
+from tt_wheels.routes import backend, compile, container, prebuilt, release, tree
+from tt_wheels.routes.base import Route
+
+ROUTES: list[Route] = [
+    prebuilt.Prebuilt(),
+    container.Container(),
+    release.Release(),
+    tree.Tree(),
+    compile.Compile(),
+    backend.Backend(),
+]
+"""The first that takes a job gets it."""
+
+
+def route_for(job: Job, asked: str | None) -> Route:
+    return next(route for route in ROUTES if route.takes(job, asked))

@@ -1,0 +1,98 @@
+"""Run a project's own CMake and Ninja script on this host, and package the result."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+from tt_wheels.host.reporter import Reporter
+from tt_wheels.host.tools import version_line
+from tt_wheels.recipe import model
+from tt_wheels.recipe.job import Job
+from tt_wheels.records import SourceFacts
+from tt_wheels.routes import compiling, preflight
+from tt_wheels.routes.backend import Backend, compiler_version
+from tt_wheels.routes.base import Problem
+from tt_wheels.routes.workspace import BuildOptions, Workspace
+from tt_wheels.stages.fetch import LocatedSource
+
+_CHANGE_THE_RESULT = {"command", "optional_flags", "ccache_flag", "env", "package_env"}
+
+
+def compile_table(space: Workspace) -> model.Compile:
+    assert space.job.recipe.compile
+    return space.job.recipe.compile
+
+
+def _command(space: Workspace, has_ccache: bool) -> list[str | Path]:
+    settings = compile_table(space)
+    wanted = list(settings.optional_flags)
+    if has_ccache and settings.ccache_flag:
+        wanted.append(settings.ccache_flag)
+    help_text = compiling.script_help(space, settings)
+    flags = [flag for flag in wanted if compiling.lists_flag(help_text, flag)]
+    return [space.project / settings.command[0], *settings.command[1:], *flags]
+
+
+class Compile(Backend):
+    compiles = True
+
+    def takes(self, job: Job, asked: str | None) -> bool:
+        return bool(job.recipe.compile)
+
+    def workspace(self, job: Job, folder: Path, options: BuildOptions) -> Workspace:
+        tree = folder / "work/compile"  # it is worth hours, so no other route may use it
+        return Workspace(job, folder, options, tree=tree, compiled=tree)
+
+    def clear_tree(self, space: Workspace, located: LocatedSource) -> None:
+        """The objects stay, so that Ninja resumes."""
+        space.tree.mkdir(parents=True, exist_ok=True)
+
+    def tools(self, space: Workspace) -> dict[str, str]:
+        tools = super().tools(space)
+        tools["c++"] = compiler_version("CXX", "c++")
+        tools["cmake"] = version_line("cmake")
+        tools["ninja"] = version_line("ninja")
+        return tools
+
+    def inputs(self, space: Workspace) -> dict[str, object]:
+        inputs = super().inputs(space)
+        inputs["`compile` in the recipe"] = compile_table(space).model_dump(include=_CHANGE_THE_RESULT)
+        return inputs
+
+    def check_host(self, space: Workspace) -> list[Problem]:
+        return [*preflight.compilers(space), *preflight.room(space)]
+
+    def check_tree(self, space: Workspace, facts: SourceFacts | None) -> list[Problem]:
+        return [*preflight.submodules(space), *preflight.script(space, compile_table(space))]
+
+    def steps(self, space: Workspace) -> list[str]:
+        settings = compile_table(space)
+        command = shlex.join(settings.command + settings.optional_flags)
+        jobs = compiling.job_count(space, settings)
+        return [*super().steps(space), f"compile in {space.tree} with {command}, {jobs} jobs ({settings.cost})"]
+
+    def packaging_variables(self, space: Workspace) -> dict[str, str]:
+        return space.filled(compile_table(space).package_env)
+
+    def before_packaging(self, reporter: Reporter, space: Workspace) -> dict[str, int]:
+        settings = compile_table(space)
+        has_ccache = bool(shutil.which("ccache"))
+        stats = space.scratch / "ccache.log"
+        env = {
+            **space.env(),
+            **compiling.launcher_env(space, str(space.folder), str(stats), has_ccache=has_ccache),
+            "CMAKE_BUILD_PARALLEL_LEVEL": str(compiling.job_count(space, settings)),
+            "NINJA_STATUS": compiling.NINJA_STATUS,
+            **space.filled(settings.env),
+        }
+        space.forget_build()
+        space.save_for_shell(env)
+        with reporter.step(f"{space.job.name}: compile") as runner:
+            on_line = compiling.ninja_progress(runner)
+            process = runner.run(_command(space, has_ccache), cwd=space.project, env=env, on_line=on_line, check=False)
+            if not process.ok:
+                raise compiling.compile_failure(
+                    process,
+                    f"Fix it and run again: the compile resumes. `tt-wheels shell {space.job.name}` enters its tree.",
+                )
+        return compiling.ccache_counts(stats)

@@ -1,0 +1,117 @@
+"""Package a checkout that the user has compiled, without changing it."""
+
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from tt_wheels.errors import BadInput
+from tt_wheels.globs import matches_any
+from tt_wheels.host.files import hashes_under, sha256_of
+from tt_wheels.host.reporter import Reporter
+from tt_wheels.recipe.job import Job
+from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
+from tt_wheels.routes.backend import Backend
+from tt_wheels.routes.base import Problem, SourceTree
+from tt_wheels.routes.compile import compile_table
+from tt_wheels.routes.workspace import BuildOptions, Workspace
+from tt_wheels.stages.patch import COMPILED
+from tt_wheels.wheel.elf import python_minor
+
+_CONFIGURED_PYTHON = re.compile(r"(?im)^_?Python3?_INCLUDE_DIRS?:.*python(3\.\d+)")
+
+
+def _python_of(extension: Path) -> str | None:
+    minor = python_minor(extension, extension.name)
+    if minor:
+        return minor
+    cmake_cache = extension.parent.parent / "CMakeCache.txt"
+    if not cmake_cache.exists():
+        return None
+    configured = _CONFIGURED_PYTHON.search(cmake_cache.read_text(errors="replace"))
+    return configured[1] if configured else None
+
+
+def _compiled_for(space: Workspace) -> list[str]:
+    """Packaging labels any extension with its own Python's tag, unchecked."""
+    pattern = compile_table(space).extension
+    if not pattern:
+        return []
+    return sorted(set(filter(None, map(_python_of, space.compiled.glob(pattern)))))
+
+
+def _compiled_files(space: Workspace) -> list[object]:
+    hashes: list[object] = []
+    for pattern in compile_table(space).outputs:
+        for path in sorted(space.compiled.glob(pattern)):
+            if path.is_file():
+                hashes.append(sha256_of(path))
+            else:
+                hashes.append(hashes_under(path))
+    return hashes
+
+
+class Prebuilt(Backend):
+    label = "prebuilt"
+    links_to_its_tree = False
+
+    def takes(self, job: Job, asked: str | None) -> bool:
+        return asked == self.label and bool(job.recipe.compile)
+
+    def adopt(self, job: Job) -> Job:
+        if job.origin.kind != "path":
+            source = job.recipe.source or job.name
+            raise BadInput("--prebuilt needs a compiled checkout", f"Add --source {source}=PATH.")
+        return job
+
+    def workspace(self, job: Job, folder: Path, options: BuildOptions) -> Workspace:
+        return replace(super().workspace(job, folder, options), compiled=Path(job.origin.location))
+
+    def inputs(self, space: Workspace) -> dict[str, object]:
+        inputs = super().inputs(space)
+        inputs["`compile` in the recipe"] = compile_table(space).package_env
+        inputs["the compiled files"] = [_compiled_files(space), _compiled_for(space)]
+        return inputs
+
+    def check_host(self, space: Workspace) -> list[Problem]:
+        settings = compile_table(space)
+        checkout = space.compiled
+        wanted = space.job.target.python
+        problems = []
+        for pattern in settings.outputs:
+            if not any(checkout.glob(pattern)):
+                fix = f"run `{shlex.join(settings.command)}` there, or leave out --prebuilt"
+                problems.append(Problem(f"{checkout} has no {pattern}, so it is not compiled", fix, of_host=False))
+        for minor in _compiled_for(space):
+            if minor != wanted:
+                fix = f"pass --python {minor}, or compile it again with Python {wanted} first on PATH"
+                problems.append(
+                    Problem(f"{checkout} was compiled for Python {minor}, not {wanted}", fix, of_host=False)
+                )
+        return problems
+
+    def check_tree(self, space: Workspace, facts: SourceFacts | None) -> list[Problem]:
+        if not facts:
+            return []
+        fix = "apply it with `tt-wheels patch` and compile the checkout again, or leave out --prebuilt"
+        problems = []
+        for result in facts.patches:
+            for name in result.changes:
+                if matches_any(name, COMPILED):
+                    what = f"{result.name} changes {name}, which would need a recompile"
+                    problems.append(Problem(what, fix, of_host=False))
+        return problems
+
+    def packaging_variables(self, space: Workspace) -> dict[str, str]:
+        return space.filled(compile_table(space).package_env)
+
+    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
+        space = tree.space
+        raw = super().build(reporter, tree, out)
+        if _compiled_for(space):
+            return raw
+        doubt = f"nothing tells which Python {space.compiled} was compiled for: it must be {space.job.target.python}"
+        return raw.model_copy(update={"warnings": [doubt]})
+
+    def described(self, source: SourceRecord) -> str:
+        return "packaged from a compiled checkout"

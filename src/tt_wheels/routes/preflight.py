@@ -1,0 +1,159 @@
+"""The checks from which a route that compiles makes its preflight. Each returns all that it finds."""
+
+import importlib.util
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from packaging.version import Version
+
+from tt_wheels.host import containers, git
+from tt_wheels.host.files import size_of
+from tt_wheels.host.process import Runner
+from tt_wheels.host.python import find_python
+from tt_wheels.host.tools import install_command, version_line
+from tt_wheels.recipe.model import Compile, Container
+from tt_wheels.routes import compiling
+from tt_wheels.routes.base import Problem
+from tt_wheels.routes.workspace import Workspace
+
+_HAS_HEADERS = "import os, sysconfig; print(os.path.exists(sysconfig.get_path('include') + '/Python.h'))"
+_CXX_COMPILER = r"set\(\s*CMAKE_CXX_COMPILER\s+\"?([\w+./-]+)"
+_LEAST_CMAKE = r"(?i)cmake_minimum_required\(\s*VERSION\s+(\d+\.\d+)"
+
+
+def _has_any_cxx() -> bool:
+    for folder in map(Path, os.get_exec_path()):
+        if any(folder.glob("clang++*")) or any(folder.glob("[cg]++*")):
+            return True
+    return False
+
+
+def compilers(space: Workspace) -> list[Problem]:
+    programs = ["cmake", "ninja"]
+    if space.options.ccache_remote:
+        programs.append("ccache")
+    if space.options.distcc:
+        programs.append("distcc")
+    chosen_cxx = shlex.split(os.environ.get("CXX", ""))
+    programs += chosen_cxx[:1]
+
+    problems = []
+    for program in programs:
+        if not shutil.which(program):
+            problems.append(Problem(f"{program} is not installed", install_command(Path(program).name)))
+    if not chosen_cxx and not _has_any_cxx():
+        problems.append(Problem("no C++ compiler is installed", install_command("c++")))
+    target = space.job.target
+    if "True" not in Runner().run([find_python(target).executable, "-c", _HAS_HEADERS]).stdout:
+        problems.append(
+            Problem(f"Python {target.python} has no headers", install_command(f"python{target.python}-dev"))
+        )
+    if re.search(r"\s", str(space.tree)):
+        fix = "set TT_WHEELS_CACHE to a path without one"
+        problems.append(Problem(f"the compile breaks on the space in {space.tree}", fix))
+    return problems
+
+
+def container(image: str, settings: Container) -> list[Problem]:
+    problems = []
+    if not importlib.util.find_spec("cibuildwheel"):
+        problems.append(Problem("cibuildwheel is not installed", "pip install 'cibuildwheel>=4.4,<5'"))
+    engine = containers.engine()
+    if not engine:
+        problems.append(Problem("neither docker nor podman answers", install_command("podman")))
+    elif not containers.image_id(image):
+        fix = shlex.join([engine, "pull", image])
+        if image == settings.image and settings.make_image:
+            fix = f"in a checkout, run `{settings.make_image}`; or name another with --image"
+        problems.append(Problem(f"{engine} has no image {image}", fix))
+    return problems
+
+
+def _disk(space: Workspace, settings: Compile) -> list[Problem]:
+    existing = next(filter(Path.exists, [space.folder, *space.folder.parents]))
+    free = shutil.disk_usage(existing).free / 1e9
+    if free >= max(settings.least_disk_gb, settings.advised_disk_gb):
+        return []
+    usable = free + size_of(space.tree) / 1e9  # a compile that resumes has already taken some
+    found = f"the disk of {space.folder} has {free:.1f} GB free"
+    fix = "run `tt-wheels clean --all`, or set TT_WHEELS_CACHE to a larger disk"
+    if usable < settings.least_disk_gb:
+        return [Problem(f"{found}, and the compile needs at least {settings.least_disk_gb:g} GB", fix)]
+    if usable < settings.advised_disk_gb:
+        return [Problem(f"{found}, and the compile may take {settings.advised_disk_gb:g} GB", fix, fatal=False)]
+    return []
+
+
+def _memory(space: Workspace, settings: Compile) -> list[Problem]:
+    jobs = compiling.job_count(space, settings)
+    fitting = compiling.jobs_that_fit_in_memory(settings)
+    if jobs <= fitting or space.options.distcc:
+        return []
+    fix = "use a machine with more memory"
+    if fitting:
+        fix = f"pass --jobs {fitting}"
+    memory = compiling.memory_gb()
+    return [
+        Problem(f"{memory:.0f} GB of memory is too little for {jobs} jobs of {settings.memory_gb_per_job:g} GB", fix)
+    ]
+
+
+def room(space: Workspace) -> list[Problem]:
+    settings = space.job.recipe.compile
+    if not settings:
+        return []
+    return [*_disk(space, settings), *_memory(space, settings)]
+
+
+def submodules(space: Workspace) -> list[Problem]:
+    listing = git.ask(space.tree, "config", "--file=.gitmodules", "--get-regexp", r"\.path$") or ""
+    fix = shlex.join(["git", "-C", space.job.origin.location, "submodule", "update", "--init", "--recursive"])
+    problems = []
+    for line in listing.splitlines():
+        path = line.partition(" ")[2]
+        is_listed = git.ask(space.tree, "ls-files", "--", path)
+        if is_listed and not any((space.tree / path).glob("*")):
+            problems.append(Problem(f"the submodule {path} is empty", fix))
+    return problems
+
+
+def _captured(pattern: str | None, file: Path) -> str:
+    if not pattern or not file.is_file():
+        return ""
+    found = re.search(pattern, file.read_text(errors="replace"))
+    return found[1] if found else ""
+
+
+def _toolchain(space: Workspace, settings: Compile) -> list[Problem]:
+    if "--toolchain-path" in settings.command:
+        return []
+    toolchain = space.project / _captured(settings.toolchain, space.project / settings.command[0])
+    compiler = _captured(_CXX_COMPILER, toolchain)
+    if not compiler or shutil.which(compiler):
+        return []
+    fix = settings.install_hint or install_command(compiler)
+    return [Problem(f"{compiler}, which {toolchain.name} names, is not installed", fix)]
+
+
+def _cmake_version(space: Workspace) -> list[Problem]:
+    least = _captured(_LEAST_CMAKE, space.project / "CMakeLists.txt")
+    found = re.search(r"\d+\.\d+", version_line("cmake"))
+    if least and found and Version(found[0]) < Version(least):
+        return [Problem(f"CMake is {found[0]}, and the source needs {least}", f"uv tool install 'cmake>={least}'")]
+    return []
+
+
+def script(space: Workspace, settings: Compile) -> list[Problem]:
+    name, *arguments = settings.command
+    if not os.access(space.project / name, os.X_OK):
+        return [Problem(f"{space.job.origin} has no executable {name}", "check the source", of_host=False)]
+    help_text = compiling.script_help(space, settings)
+    problems = []
+    for flag in arguments:
+        if flag.startswith("-") and not compiling.lists_flag(help_text, flag):
+            fix = f"set recipe.{space.job.name}.compile.command in a --recipes folder"
+            problems.append(Problem(f"`{name} --help` does not list {flag}", fix, of_host=False))
+    return [*problems, *_toolchain(space, settings), *_cmake_version(space)]

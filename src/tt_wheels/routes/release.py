@@ -1,0 +1,52 @@
+"""Take the official wheel from the index."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from tt_wheels.host.cache import StageCache
+from tt_wheels.host.files import link_or_copy
+from tt_wheels.host.reporter import Reporter
+from tt_wheels.recipe.job import Job, Origin
+from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
+from tt_wheels.routes.base import Route, SourceTree
+from tt_wheels.routes.workspace import Workspace
+from tt_wheels.stages import fetch
+from tt_wheels.wheel.metadata import requirements
+from tt_wheels.wheel.reader import read_metadata
+
+
+class Release(Route):
+    label = "release"
+    is_official = True
+    links_to_its_tree = False
+
+    def takes(self, job: Job, asked: str | None) -> bool:
+        return bool(job.official) and asked != "source"
+
+    def adopt(self, job: Job) -> Job:
+        assert job.official
+        origin = Origin("index", job.name, version=job.official.version, sha256=job.official.sha256)
+        return replace(job, origin=origin)
+
+    def locate(self, cache: StageCache, job: Job) -> fetch.LocatedSource:
+        return fetch.download_release(cache, job, binary=True)
+
+    def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceTree:
+        assert located.archive
+        facts = SourceFacts(source=located.record, requirements=requirements(read_metadata(located.archive)))
+        return SourceTree(space, located, facts)
+
+    def inputs(self, space: Workspace) -> dict[str, object]:
+        return {}
+
+    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
+        wheel = tree.located.archive
+        assert wheel
+        link_or_copy(wheel, out / wheel.name)
+        return RawWheel(file=wheel.name)
+
+    def steps(self, space: Workspace) -> list[str]:
+        return []
+
+    def described(self, source: SourceRecord) -> str:
+        return "official binary"

@@ -1,0 +1,64 @@
+"""Pack folders of a source as a pure wheel, with no build backend."""
+
+from pathlib import Path
+
+from tt_wheels.errors import Failed
+from tt_wheels.globs import matches_any
+from tt_wheels.host.files import files_under
+from tt_wheels.host.reporter import Reporter
+from tt_wheels.recipe import model
+from tt_wheels.recipe.job import Job
+from tt_wheels.recipe.licences import licence_files
+from tt_wheels.records import RawWheel
+from tt_wheels.routes.base import Route, SourceTree
+from tt_wheels.routes.workspace import Workspace
+from tt_wheels.wheel.archive import Wheel
+from tt_wheels.wheel.metadata import new_wheel
+
+
+def _add_folder(wheel: Wheel, space: Workspace, rules: model.Tree, folder: str) -> None:
+    origin = space.job.origin
+    count = 0
+    for file in files_under(space.tree / folder):
+        name = f"{folder}/{file}"
+        if not matches_any(name, rules.include) or matches_any(name, rules.exclude):
+            continue
+        if not (space.tree / name).resolve().is_relative_to(space.tree.resolve()):
+            raise Failed(f"{name} links to a file outside {origin}", "Add it to the recipe's `exclude`.")
+        wheel.put(name, space.tree / name)
+        count += 1
+    if not count:
+        raise Failed(f"{origin} has nothing to ship in {folder}/", "Check that it is the right source.")
+
+
+def _add_licences(wheel: Wheel, source: Path) -> None:
+    """As PEP 639 lays them out."""
+    metadata = f"{wheel.dist_info}/METADATA"
+    for name in licence_files(source):
+        wheel.put(f"{wheel.dist_info}/licenses/{name}", source / name)
+        wheel.put(metadata, wheel.read(metadata) + f"License-File: {name}\n".encode())
+
+
+class Tree(Route):
+    links_to_its_tree = False
+
+    def takes(self, job: Job, asked: str | None) -> bool:
+        return bool(job.recipe.tree)
+
+    def inputs(self, space: Workspace) -> dict[str, object]:
+        recipe = space.job.recipe.model_dump()
+        return {"`tree` in the recipe": recipe["tree"], "`summary` in the recipe": recipe["summary"]}
+
+    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
+        space = tree.space
+        job = space.job
+        rules = job.recipe.tree
+        assert rules
+        with (
+            reporter.step(f"{job.name}: pack {', '.join(rules.folders)}"),
+            new_wheel(job.name, space.version or "0", job.recipe.summary, rules.requires) as wheel,
+        ):
+            for folder in rules.folders:
+                _add_folder(wheel, space, rules, folder)
+            _add_licences(wheel, space.tree)
+            return RawWheel(file=wheel.save(out).name)

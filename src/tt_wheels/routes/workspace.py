@@ -1,0 +1,107 @@
+"""Where one recipe is built, and the environment of its commands."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels.host.environment import NETWORK, TOOLCHAIN, inherited
+from tt_wheels.recipe.job import Job
+
+FAILED_BUILD = "work/failed.json"
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """Settings that change how a build runs, not what a recipe means."""
+
+    jobs: int | None = None
+    ccache_remote: str | None = None
+    distcc: str | None = None
+    image: str | None = None
+    build_requirements: Sequence[str] = ()
+    """Exact versions, to repeat an earlier build."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Its paths are the same on every run: ccache and Ninja depend on that."""
+
+    job: Job
+    folder: Path
+    """The recipe's part of the cache."""
+    options: BuildOptions
+    tree: Path
+    """Our patched copy of the source."""
+    compiled: Path
+    """The tree in which the compiled libraries lie."""
+    version: str | None = None
+    """Known once the source is laid out."""
+
+    @property
+    def project(self) -> Path:
+        return self.tree / self.job.origin.subdirectory
+
+    @property
+    def venv(self) -> Path:
+        return self.folder / "work/venv"
+
+    @property
+    def scratch(self) -> Path:
+        return self.folder / "work/scratch"
+
+    @property
+    def kept(self) -> Path:
+        """For what a build downloads or caches, and a later one can use."""
+        return self.folder / "kept"
+
+    def filled(self, variables: Mapping[str, str]) -> dict[str, str]:
+        filled = {}
+        for name, text in variables.items():
+            text = text.replace("{version}", self.version or "")
+            text = text.replace("{tree}", str(self.compiled))
+            filled[name] = text.replace("{cache}", str(self.kept))
+        return filled
+
+    def recipe_env(self) -> dict[str, str]:
+        env = {"SOURCE_DATE_EPOCH": "315532800", "TZ": "UTC", "PYTHONHASHSEED": "0"}
+        if self.version:
+            # Scoped to this project: the plain variable would also set the version of all that the build installs.
+            project = self.job.name.upper().replace("-", "_")
+            env[f"SETUPTOOLS_SCM_PRETEND_VERSION_FOR_{project}"] = self.version
+        env.update(self.filled(self.job.recipe.env))
+        return env
+
+    def env(self) -> dict[str, str]:
+        return {
+            **inherited("HOME", "USER", "TMPDIR", "XDG_*", "CCACHE_*", "DISTCC_*", *NETWORK, *TOOLCHAIN),
+            "PATH": os.pathsep.join([str(self.venv / "bin"), *os.get_exec_path()]),
+            "VIRTUAL_ENV": str(self.venv),
+            "LC_ALL": "C.UTF-8",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "GIT_CEILING_DIRECTORIES": str(self.tree.parent),
+            **self.recipe_env(),
+        }
+
+    def save_for_shell(self, env: Mapping[str, str]) -> None:
+        """Leave what `tt-wheels shell` needs, should the next command fail."""
+        file = self.folder / FAILED_BUILD
+        file.touch(mode=0o600)
+        file.write_text(json.dumps({"cwd": str(self.project), "env": dict(env)}))
+
+    @property
+    def _last_build(self) -> Path:
+        return self.tree.with_suffix(".built")
+
+    def remember_build(self, key: str) -> None:
+        """Note which build the tree's libraries belong to."""
+        (self.folder / FAILED_BUILD).unlink(missing_ok=True)
+        if self.tree.is_dir():
+            self._last_build.write_text(key)
+
+    def forget_build(self) -> None:
+        self._last_build.unlink(missing_ok=True)
+
+    def holds_build(self, key: str) -> bool:
+        return self.tree.is_dir() and self._last_build.is_file() and self._last_build.read_text() == key

@@ -1,0 +1,32 @@
+"""Where the pin does not state a source's version, its tree does."""
+
+from pathlib import Path
+
+from packaging.metadata import parse_email
+from packaging.version import InvalidVersion, Version
+
+from tt_wheels.host import git
+from tt_wheels.host.pyproject import project_table
+from tt_wheels.recipe.job import Job
+from tt_wheels.records import SourceRecord
+
+
+def _stating(record: SourceRecord, version: object) -> SourceRecord:
+    try:
+        return record.model_copy(update={"version": Version(str(version)).public, "exact": True})
+    except InvalidVersion:
+        return record
+
+
+def with_version(job: Job, record: SourceRecord, folder: Path) -> SourceRecord:
+    if record.version:
+        return record
+    if not job.source.version and not job.recipe.tree:  # nothing ties this source's versions to its tags
+        return _stating(record, project_table(folder / record.subdirectory).get("version"))
+    if (folder / "PKG-INFO").is_file():
+        fields, _ = parse_email((folder / "PKG-INFO").read_bytes())
+        return _stating(record, fields.get("version"))
+    if not record.commit:
+        return record
+    version, exact = git.nearest_version(folder, job.source.tag)
+    return record.model_copy(update={"version": version, "exact": exact})
