@@ -44,7 +44,7 @@ def test_each_layout_gives_a_sound_patched_wheel(toys, folders):
     for folder in folders:
         assert b'"P150": (1, 1)' in files[f"models/{folder}/conftest.py"]
     modules = [name.removesuffix(".py").replace("/", ".") for name in files]
-    imports = load().recipes["tt-metal-models"].imports
+    imports = load().by_name["tt-metal-models"].imports
     tried = [module for module in modules if matches_any(module, imports)]
     assert sorted(tried) == [f"models.{folder}.tt.generator_vllm" for folder in folders]
     (report,) = toys.json("audit", toys.wheel("tt-metal-models"))["wheels"]

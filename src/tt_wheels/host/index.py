@@ -61,9 +61,8 @@ def find_release(runner: Runner, target: Target, project: str, version: str, *, 
         below = _package(runner, target, f"{project}<{version}", *only)
         above = _package(runner, target, f"{project}>{version}", "--resolution=lowest", *only)
         nearest = ", ".join(found["version"] for found in (below, above) if found) or "none"
-        raise Failed(
-            f"the index has no {project} {version} for Python {target.python} on this platform; nearest versions: {nearest}"
-        )
+        wanted = f"{project} {version} for Python {target.python} on this platform"
+        raise Failed(f"the index has no {wanted}; nearest versions: {nearest}")
     if not binary and "sdist" not in package:
         raise Failed(f"{project} {version} has no sdist on the index", "Name its repository with --source.")
     return Download.from_lock(package["wheels"][0] if binary else package["sdist"], Path.cwd())

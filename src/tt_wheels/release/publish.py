@@ -56,11 +56,11 @@ def _hub_uploads(release: Release, site: Path, present: set[str]) -> dict[str, P
     for name in files_under(site):
         if not name.startswith("."):
             uploads[f"{HUB_FOLDER}/{name}"] = site / name
-    card = release.render("card.md")
-    uploads[f"{HUB_FOLDER}/README.md"] = card.encode()
+    page = release.render("release.md")
+    uploads[f"{HUB_FOLDER}/README.md"] = page.encode()
     if "README.md" not in present:
         head = f"---\ntags:\n- wheels\n---\n\nThe files are in `{HUB_FOLDER}/`.\n\n"
-        uploads["README.md"] = (head + card).encode()
+        uploads["README.md"] = (head + page).encode()
     return uploads
 
 
@@ -98,7 +98,7 @@ def _hub_operations(api: HfApi, release: Release, site: Path, repository: str) -
 
 
 def to_hub(release: Release, site: Path, repository: str) -> str:
-    """One commit, which leaves alone all that we did not write, the model's own card included."""
+    """One commit, which leaves alone all that we did not write, the model's own README included."""
     try:
         import huggingface_hub
     except ImportError:
@@ -168,7 +168,7 @@ def to_github(runner: Runner, release: Release, repository: str, tag: str) -> st
     with tempfile.TemporaryDirectory() as scratch:
         notes = Path(scratch, "notes.md")
         page = Path(scratch, "release.html")
-        notes.write_text(release.render("card.md"))
+        notes.write_text(release.render("release.md"))
         page.write_text(release.render("release.html"))
         if not state.ok:
             options = ["--draft", "--verify-tag", f"--title={tag}", f"--notes-file={notes}"]

@@ -90,6 +90,7 @@ def _place(item: pytest.Item) -> tuple[int, bool]:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    sys.dont_write_bytecode = True  # or pytest writes into the user's folder of checks
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
 

@@ -84,7 +84,7 @@ def run_checks(
             on_level(started[1])
 
     root = _pytest_root([_FOR_ANY_WHEEL, *folders], request.scratch)
-    command: list[str | Path] = [sys.executable, "-B", "-P", "-m", "pytest", "-p", "tt_wheels.smoke.plugin", root]
+    command: list[str | Path] = [sys.executable, "-P", "-m", "pytest", "-p", "tt_wheels.smoke.plugin", root]
     process = runner.run(command, env=env, on_line=on_line, check=False)
     if process.handle.returncode not in (0, 1):  # 1 is a failed check; any other leaves checks unaccounted for
         raise process.failure("The checks themselves did not finish.")

@@ -85,6 +85,8 @@ class Venv:
         found = {}
         for top, _, names in os.walk(self.site_packages):
             for name in names:
+                if name.endswith(".pyc"):  # a user's own check may start Python in its ordinary way
+                    continue
                 state = os.lstat(f"{top}/{name}")
                 found[f"{top}/{name}"] = (state.st_size, state.st_mtime_ns)
         return found
