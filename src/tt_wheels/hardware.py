@@ -1,7 +1,7 @@
 """The one way from the engine to the code that knows a kind of hardware. The recipes choose it by name."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -20,6 +20,10 @@ class Hardware(Protocol):
 
     def describe(self) -> dict[str, object]:
         """This host, for the evidence."""
+        return {}
+
+    def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
+        """What its checks run with under these settings, for the evidence."""
         return {}
 
     def diagnose(self, wheels: Sequence[Path], root: Path) -> list[Diagnosis]:

@@ -11,6 +11,8 @@ Status = Literal["passed", "failed", "not run"]
 BenchRow = dict[str, Any]
 NO_CHECK = "no check fits these wheels"
 NOT_ASKED_FOR = "not asked for"
+HOST_FAULT = "the fault is this host's"
+"""Starts the reason of a check that the host kept from running, though it should have run."""
 
 
 class Record(BaseModel):
@@ -169,6 +171,12 @@ class Evidence(Record):
     wheels: dict[str, str]
     """The tested files and their hashes; empty for a server that was only reached by `url`."""
     url: str | None = None
+    lock: str | None = None
+    """The hash of the pylock.toml that was installed, if one was."""
+    machine: str | None = None
+    """Tells one machine from another, and nothing else about it."""
+    tested: dict[str, str] = {}
+    """What the hardware's checks ran with, such as the mesh and the model."""
     host: dict[str, Any]
     levels: list[LevelResult]
     bench: list[BenchRow] = []

@@ -1,5 +1,6 @@
 """Small file operations that must be right everywhere."""
 
+import errno
 import hashlib
 import json
 import os
@@ -51,6 +52,12 @@ def write_whole(path: Path, content: str | bytes) -> None:
         content = content.encode()
     partial.write_bytes(content)
     partial.replace(path)
+
+
+def tells_of_full_disk(output: str) -> bool:
+    """It is often a child process that meets the error, and uv wraps its lines."""
+    text = " ".join(output.split())
+    return os.strerror(errno.ENOSPC) in text or os.strerror(errno.EDQUOT) in text
 
 
 def link_or_copy(source: Path, target: Path) -> None:

@@ -14,7 +14,7 @@ from typing import IO
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.host import reaper
-from tt_wheels.host.redact import redact
+from tt_wheels.host.redact import conceal
 
 Command = Sequence[str | Path]
 Progress = Callable[[float, float], None]
@@ -40,7 +40,7 @@ class Process:
 
     @property
     def output(self) -> str:
-        return redact("".join(self.lines)).strip()
+        return conceal("".join(self.lines)).strip()
 
     @property
     def tail(self) -> str:
@@ -74,7 +74,8 @@ def _watchdog() -> subprocess.Popen[bytes]:
 
 
 def _tell_watchdog(session: int) -> None:
-    if pipe := _watchdog().stdin:
+    pipe = _watchdog().stdin
+    if pipe:
         pipe.write(b"%d\n" % session)
 
 
@@ -89,7 +90,7 @@ class Runner:
         if self.log:
             # A full disk must not stall a child on its pipe; the child reports it soon enough.
             with contextlib.suppress(OSError), self.log.open("a", errors="replace") as log:
-                log.write(redact(text))
+                log.write(conceal(text))
 
     def _read(self, process: Process, pipe: IO[bytes], on_line: Callable[[str], None]) -> None:
         with pipe:

@@ -163,6 +163,6 @@ def build(plan: Plan, request: BuildRequest, reporter: Reporter) -> Delivery:
         if request.smoke:
             levels = _smoke_test(plan, staging, manifest, request.smoke, reporter).levels
         else:
-            levels = evidence.summary(evidence.current(house.folder, manifest.wheel_hashes))
+            levels = evidence.summary(evidence.current(house.folder, manifest))
         house.commit(staging, manifest)
     return Delivery(manifest, python, levels)

@@ -8,7 +8,8 @@ from pathlib import Path
 from tt_wheels import hardware
 from tt_wheels.errors import BadInput
 from tt_wheels.host.cache import scratch_folder
-from tt_wheels.host.files import sha256_of
+from tt_wheels.host.environment import pasted_key
+from tt_wheels.host.files import digest_of, sha256_of
 from tt_wheels.host.python import Python, Target, find_python
 from tt_wheels.host.redact import redact
 from tt_wheels.host.reporter import Reporter
@@ -20,7 +21,7 @@ from tt_wheels.release import evidence
 from tt_wheels.release.lock import PYLOCK
 from tt_wheels.release.manifest import Manifest
 from tt_wheels.release.wheelhouse import Wheelhouse, wheels_by_name
-from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeOptions, SmokeRequest, WheelUnderTest
 from tt_wheels.smoke.run import run_checks
 
 
@@ -45,6 +46,17 @@ def _under_test(name: str, path: Path, recipes: Recipes, manifest: Manifest | No
         exclude=recipe.repair.exclude,
         patches_not_applied=not_applied,
     )
+
+
+def _this_machine() -> str | None:
+    """A digest, since the ID itself is meant to stay private. Most containers have none."""
+    try:
+        machine_id = Path("/etc/machine-id").read_text().strip()
+    except OSError:
+        return None
+    if not machine_id:
+        return None
+    return digest_of(["tt-wheels", machine_id])[:16]
 
 
 def _run(
@@ -75,6 +87,9 @@ def _run(
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds"),
         wheels=hashes or {},
         url=options.url and redact(options.url),
+        lock=sha256_of(lock) if lock else None,
+        machine=_this_machine(),
+        tested=machine.tested(options.settings, own_server=not options.url),
         host={"system": platform.platform(), "python": python and python.version, **machine.describe()},
         levels=levels,
         bench=bench,
@@ -129,6 +144,8 @@ def smoke(
     """The evidence, and its file."""
     if not evidence_folder and folder.is_dir() and not os.access(folder, os.W_OK):
         raise BadInput(f"{folder} is read-only, so the evidence cannot go there", "Name a place with --evidence.")
+    if options.url:
+        pasted_key(API_KEY_VARIABLE)  # a key that cannot be sent is no failure of the server
     evidence_folder = evidence_folder or folder / evidence.FOLDER
     if not uses_wheels:
         result = _run(reporter, recipes, recipes.hardware, options)

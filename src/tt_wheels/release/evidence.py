@@ -3,74 +3,98 @@
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from xml.etree import ElementTree
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.host.files import digest_of, write_whole
 from tt_wheels.levels import ADVISORY, LEVELS, Level
-from tt_wheels.records import NOT_ASKED_FOR, Check, Evidence, LevelResult
-from tt_wheels.release.manifest import read_record
+from tt_wheels.records import HOST_FAULT, NOT_ASKED_FOR, Evidence, LevelResult
+from tt_wheels.release.junit import as_junit
+from tt_wheels.release.manifest import Manifest, read_record
 
 FOLDER = "evidence"
-_NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-
-
-def _junit(evidence: Evidence) -> str:
-    root = ElementTree.Element("testsuites", name="tt-wheels smoke")
-    facts = {**{f"sha256 {file}": sha256 for file, sha256 in evidence.wheels.items()}, **evidence.host}
-    facts |= {"url": evidence.url} if evidence.url else {}
-    for level in evidence.levels:
-        checks = level.checks or [Check(name=level.level, status=level.status, reason=level.reason)]
-        statuses = [check.status for check in checks]
-        counts = {"tests": len(checks), "failures": statuses.count("failed"), "skipped": statuses.count("not run")}
-        attributes = {"name": level.level, "timestamp": evidence.created, "time": level.seconds, **counts}
-        suite = ElementTree.SubElement(root, "testsuite", {key: str(value) for key, value in attributes.items()})
-        properties = ElementTree.SubElement(suite, "properties")
-        for name, value in facts.items():
-            ElementTree.SubElement(properties, "property", name=name, value=str(value))
-        for check in checks:
-            case = ElementTree.SubElement(suite, "testcase", classname=level.level, name=check.name)
-            if check.status != "passed":
-                kind = "failure" if check.status == "failed" else "skipped"
-                ElementTree.SubElement(case, kind, message=check.reason.partition("\n")[0]).text = check.reason
-    ElementTree.indent(root)
-    return _NOT_IN_XML.sub("?", ElementTree.tostring(root, encoding="unicode"))
+NOT_TIED = "this evidence is not tied to the lock: the dependencies may have been others"
+_LOCK = "pylock.toml"
+_UPGRADED_IN_PLACE = ("driver", "firmware", "sfpi")
+_Run = tuple[Evidence, LevelResult]
 
 
 def save(evidence: Evidence, folder: Path) -> Path:
     kind = "url" if evidence.url else "smoke"
-    stem = f"{kind}-{re.sub(r'[^0-9T]', '', evidence.created)[:15]}-{digest_of(evidence.model_dump())[:6]}"
-    write_whole(folder / f"{stem}.xml", _junit(evidence))
-    write_whole(folder / f"{stem}.json", evidence.model_dump_json(indent=1) + "\n")
-    return folder / f"{stem}.json"
+    time = re.sub(r"[^0-9T]", "", evidence.created)[:15]
+    file = folder / f"{kind}-{time}-{digest_of(evidence.model_dump())[:6]}.json"
+    write_whole(file.with_suffix(".xml"), as_junit(evidence))
+    write_whole(file, evidence.model_dump_json(indent=1) + "\n")
+    return file
 
 
 def stored(wheelhouse: Path) -> dict[Path, Evidence]:
+    """Oldest first."""
+    runs = {}
     # A GitHub release has no folders, so there the files lie beside the wheels.
-    files = [
-        file
-        for place in (FOLDER, ".")
-        for kind in ("smoke", "url")
-        for file in wheelhouse.glob(f"{place}/{kind}-*T*-*.json")
-    ]
-    return dict(sorted(((file, read_record(Evidence, file)) for file in files), key=lambda pair: pair[1].created))
+    for place in (FOLDER, "."):
+        for kind in ("smoke", "url"):
+            for file in wheelhouse.glob(f"{place}/{kind}-*T*-*.json"):
+                runs[file] = read_record(Evidence, file)
+    return dict(sorted(runs.items(), key=lambda pair: pair[1].created))
 
 
-def current(wheelhouse: Path, wheels: Mapping[str, str]) -> dict[Path, Evidence]:
-    """Evidence for other hashes, or from a server that we did not start, does not count."""
-    return {file: e for file, e in stored(wheelhouse).items() if e.wheels == wheels and not e.url}
+def current(wheelhouse: Path, manifest: Manifest) -> dict[Path, Evidence]:
+    """Evidence for other wheels, for another lock, or from a server that we did not start, does not count."""
+    runs = {}
+    for file, run in stored(wheelhouse).items():
+        fits_lock = run.lock is None or run.lock == manifest.files.get(_LOCK)
+        if run.wheels == manifest.wheel_hashes and fits_lock and not run.url:
+            runs[file] = run
+    return runs
+
+
+def _lasting_facts(run: Evidence) -> dict[str, object]:
+    return {name: value for name, value in run.host.items() if name not in _UPGRADED_IN_PLACE}
+
+
+def _same_host(earlier: Evidence, later: Evidence) -> bool:
+    if earlier.host == later.host:
+        return True
+    if earlier.machine and later.machine:
+        return earlier.machine == later.machine and earlier.host.get("cards") == later.host.get("cards")
+    return _lasting_facts(earlier) == _lasting_facts(later)
+
+
+def _with_remarks(run: Evidence, result: LevelResult) -> LevelResult:
+    notes = list(result.notes)
+    if run.lock is None and result.status == "passed":
+        notes.append(NOT_TIED)
+    if result.level in ("device", "serve") and "mesh" in run.tested:
+        notes.append(f"mesh: {run.tested['mesh']}")
+    if result.level == "serve" and "model" in run.tested:
+        notes.append(f"model: {run.tested['model']}")
+    return result.model_copy(update={"notes": notes})
+
+
+def _sum_up(level: Level, runs: Collection[Evidence]) -> LevelResult:
+    last_on_each_host: list[_Run] = []
+    not_run = None
+    for run in runs:
+        for result in run.levels:
+            if result.level != level:
+                continue
+            if result.status != "not run":
+                last_on_each_host = [each for each in last_on_each_host if not _same_host(each[0], run)]
+                last_on_each_host.append((run, result))
+            elif result.reason != NOT_ASKED_FOR or not not_run:
+                not_run = result
+
+    for run, result in last_on_each_host:
+        if result.status == "failed":
+            return _with_remarks(run, result)
+    if last_on_each_host:
+        return _with_remarks(*last_on_each_host[-1])
+    return not_run or LevelResult(level=level, status="not run", reason="no evidence")
 
 
 def summary(runs: Mapping[Path, Evidence]) -> list[LevelResult]:
-    """On each kind of host the last run of a level counts, and a failure on any outweighs a pass."""
-    results = []
-    for level in LEVELS:
-        found = [(run.host, result) for run in runs.values() for result in run.levels if result.level == level]
-        last = {digest_of(host): result for host, result in found if result.status != "not run"}
-        unrun = [result for _, result in found if result.reason != NOT_ASKED_FOR] or [result for _, result in found]
-        fallback = unrun[-1] if unrun else LevelResult(level=level, status="not run", reason="no evidence")
-        results.append(min(last.values(), key=lambda result: result.status != "failed", default=fallback))
-    return results
+    """On each host the last run of a level counts, and a failure on any outweighs a pass."""
+    return [_sum_up(level, runs.values()) for level in LEVELS]
 
 
 def failures(levels: list[LevelResult], required: Collection[Level] = ()) -> list[LevelResult]:
@@ -98,6 +122,11 @@ def demand(levels: list[LevelResult], required: Collection[Level], logs: Path) -
         error.log = logs
         raise error
     for result in levels:
+        if result.reason.startswith(HOST_FAULT):
+            raise MissingOnHost(
+                f"{result.level} was not run: {result.reason}",
+                "Fix that, and run it again. `tt-wheels clean` shows what fills the cache.",
+            )
         if result.level in required and result.status != "passed":
             raise MissingOnHost(
                 f"{result.level} was required, and was not run: {result.reason}",

@@ -46,7 +46,7 @@ class Release:
     @classmethod
     def of(cls, house: Wheelhouse) -> "Release":
         manifest = house.required_manifest()
-        runs = evidence.current(house.folder, manifest.wheel_hashes)
+        runs = evidence.current(house.folder, manifest)
         caveat = hardware.load(manifest.hardware).caveat(evidence.summary(runs))
         return cls(house.folder, manifest, runs, caveat)
 

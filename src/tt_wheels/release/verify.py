@@ -36,7 +36,7 @@ def file_problems(house: Wheelhouse, manifest: Manifest) -> list[str]:
 
 def verify(house: Wheelhouse) -> Verdict:
     manifest = house.required_manifest()
-    runs = evidence.current(house.folder, manifest.wheel_hashes)
+    runs = evidence.current(house.folder, manifest)
     levels = evidence.summary(runs)
     problems = file_problems(house, manifest)
     for wheel in manifest.wheels:

@@ -8,15 +8,15 @@ import os
 import sys
 from collections.abc import Generator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import cast
 
 import pytest
 
 from tt_wheels.errors import Error, MissingOnHost
-from tt_wheels.host.redact import redact
-from tt_wheels.levels import LADDER, Level
-from tt_wheels.records import BenchRow, Check, Status
+from tt_wheels.host.files import tells_of_full_disk
+from tt_wheels.host.redact import conceal, note_secrets_of_environment
+from tt_wheels.levels import ADVISORY, LADDER, Level
+from tt_wheels.records import HOST_FAULT, BenchRow, Check, Status
 from tt_wheels.smoke.request import REQUEST_VARIABLE, Outcome, SmokeRequest
 from tt_wheels.smoke.venv import Venv
 
@@ -45,7 +45,7 @@ _FINDINGS = pytest.StashKey[Findings]()
 
 @functools.cache
 def _request() -> SmokeRequest:
-    return SmokeRequest.model_validate_json(Path(os.environ[REQUEST_VARIABLE]).read_bytes())
+    return SmokeRequest.model_validate_json(os.environ[REQUEST_VARIABLE])
 
 
 @pytest.fixture(scope="session")
@@ -91,6 +91,7 @@ def _place(item: pytest.Item) -> tuple[int, bool]:
 
 def pytest_configure(config: pytest.Config) -> None:
     sys.dont_write_bytecode = True  # or pytest writes into the user's folder of checks
+    note_secrets_of_environment()
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
 
@@ -110,7 +111,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 def _clean(text: str) -> str:
-    return redact(text).encode(errors="replace").decode()
+    return conceal(text).encode(errors="replace").decode()
 
 
 def _verdict(error: BaseException) -> tuple[Status, str]:
@@ -128,6 +129,9 @@ def _check(item: pytest.Item, call: pytest.CallInfo[None]) -> Check | None:
     name = item.name.removeprefix("test_").replace("_", " ")
     if call.excinfo:
         status, reason = _verdict(call.excinfo.value)
+        if status == "failed" and tells_of_full_disk(reason) and _level(item) not in ADVISORY:
+            status = "not run"
+            reason = f"{HOST_FAULT}: a disk is full\n{reason}"
         return Check(name=name, status=status, reason=_clean(reason))
     if call.when == "call":
         return Check(name=name, status="passed")

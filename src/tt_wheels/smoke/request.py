@@ -8,7 +8,9 @@ from tt_wheels.levels import Level
 from tt_wheels.records import BenchRow, Check, Record
 
 DEFAULT_TIMEOUT = 300.0
+API_KEY_VARIABLE = "TT_WHEELS_API_KEY"
 REQUEST_VARIABLE = "TT_WHEELS_SMOKE_REQUEST"
+"""Holds the request as JSON. A file would keep the password of a URL on disk."""
 
 
 class SmokeOptions(Record):

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from tt_wheels.host.process import Runner
 from tt_wheels.levels import LADDER, LEVELS, Level
-from tt_wheels.records import NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult, Status
+from tt_wheels.records import HOST_FAULT, NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult
 from tt_wheels.smoke.request import REQUEST_VARIABLE, Outcome, SmokeRequest
 
 _FOR_ANY_WHEEL = Path(__file__).with_name("checks")
-_WEIGHTIEST_FIRST: list[Status] = ["failed", "passed", "not run"]
 _PYTEST_OPTIONS = "--verbose --capture=no --tb=short --import-mode=importlib -p no:cacheprovider"
 
 
@@ -23,6 +22,17 @@ def _why_not_run(level: Level, request: SmokeRequest) -> str:
     if request.options.url:
         return "--url tests only a server"
     return NO_CHECK
+
+
+def _weight(check: Check) -> int:
+    """The heaviest check decides its level. One that the host cut short leaves the level unproven."""
+    if check.status == "failed":
+        return 3
+    if check.reason.startswith(HOST_FAULT):
+        return 2
+    if check.status == "passed":
+        return 1
+    return 0
 
 
 def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest) -> LevelResult:
@@ -40,7 +50,7 @@ def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest) 
             checks.append(outcome.check)
     if not checks:
         return LevelResult(level=level, status="not run", reason=_why_not_run(level, request))
-    decisive = min(checks, key=lambda check: _WEIGHTIEST_FIRST.index(check.status))
+    decisive = max(checks, key=_weight)
     return LevelResult(
         level=level,
         status=decisive.status,
@@ -71,10 +81,8 @@ def run_checks(
     runner: Runner, folders: Sequence[Path], request: SmokeRequest, on_level: Callable[[str], None]
 ) -> tuple[list[LevelResult], list[BenchRow]]:
     """Run the checks for any wheel and those in `folders`. Returns each level, and the benchmark's rows."""
-    request_file = request.scratch / "request.json"
-    request_file.write_text(request.model_dump_json())
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    env[REQUEST_VARIABLE] = str(request_file)
+    env[REQUEST_VARIABLE] = request.model_dump_json()
     env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     env["COLUMNS"] = "120"
 

@@ -14,9 +14,11 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tt_wheels.errors import Failed
+from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.host.process import Process, Runner
 from tt_wheels.host.uv import make_venv, uv, uv_from_cache
+from tt_wheels.records import HOST_FAULT
+from tt_wheels.smoke.interpreter import link_own_libraries
 from tt_wheels.smoke.request import SmokeRequest
 
 PROBES = Path(__file__).with_name("probes")
@@ -46,6 +48,7 @@ class Venv:
         self.request = request
         self.folder = request.scratch / "venv"
         self.python = self.folder / "bin/python"
+        self._python_needs: dict[str, str] = {}
         self._installed: dict[str, tuple[int, int]] = {}
 
     def runner(self, name: str) -> Runner:
@@ -55,8 +58,21 @@ class Venv:
         runner = self.runner("install")
         make_venv(runner, self.request.python, self.folder)
         self.site_packages = next(self.folder.glob("lib/python*/site-packages"))
+        self._make_python_start(runner)
         _demand(self._uv_install(runner), "uv cannot install the wheels together")
         self._installed = self._snapshot()
+
+    def _make_python_start(self, runner: Runner) -> None:
+        """This comes before any wheel is installed, so a failure cannot be theirs."""
+        libraries = self.request.scratch / "python-libraries"
+        if link_own_libraries(self.python, libraries):
+            self._python_needs["LD_LIBRARY_PATH"] = str(libraries)
+        process = runner.run([self.python, "-c", "pass"], env=self.env(self.request.scratch), check=False)
+        if not process.ok:
+            raise MissingOnHost(
+                f"{HOST_FAULT}: {self.request.python} does not start without your environment's variables; "
+                f"name another Python in TT_WHEELS_PYTHON\n{process.tail}"
+            )
 
     def _uv_install(self, runner: Runner) -> Process:
         request = self.request
@@ -109,6 +125,7 @@ class Venv:
             "HOME": str(home),
             "LC_ALL": "C.UTF-8",
             "PYTHONPYCACHEPREFIX": str(self.request.scratch / "bytecode"),
+            **self._python_needs,
             **self.request.env,
             **(extra or {}),
         }

@@ -1,7 +1,7 @@
 """What the engine asks about Tenstorrent hosts."""
 
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tt_wheels.hardware import Hardware
@@ -10,6 +10,7 @@ from tt_wheels.levels import Level
 from tt_wheels.records import Diagnosis, LevelResult
 from tt_wheels.tenstorrent import sfpi
 from tt_wheels.tenstorrent.cards import Host
+from tt_wheels.tenstorrent.client import DEFAULT_MODEL
 from tt_wheels.tenstorrent.environment import QUIET
 
 _HERE = Path(__file__).parent
@@ -29,6 +30,15 @@ class Tenstorrent:
             "firmware": host.each_card("tt_fw_bundle_ver"),
             "sfpi": sfpi.installed_version(root),
         }
+
+    def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
+        tested = {}
+        if own_server and settings.get("serve"):
+            tested["model"] = DEFAULT_MODEL
+        for name in ("mesh", "model"):
+            if settings.get(name):
+                tested[name] = str(settings[name])
+        return tested
 
     def diagnose(self, wheels: Sequence[Path], root: Path) -> list[Diagnosis]:
         return [*Host(root).diagnose(), sfpi.diagnose(wheels, root)]

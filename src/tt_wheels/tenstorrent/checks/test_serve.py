@@ -1,12 +1,12 @@
 """A server gives a real answer: one that we start from the wheels, or any at --url."""
 
-import os
 from collections.abc import Iterator
 
 import pytest
 
+from tt_wheels.host.environment import pasted_key
 from tt_wheels.smoke.plugin import Findings
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeRequest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import bench, device
 from tt_wheels.tenstorrent.cards import Host
@@ -24,7 +24,7 @@ def server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[Clie
     options = smoke.options
     if options.url:
         url = options.url.rstrip("/").removesuffix("/v1")
-        yield Client(url, options.timeout, os.environ.get("TT_WHEELS_API_KEY"))
+        yield Client(url, options.timeout, pasted_key(API_KEY_VARIABLE))
         return
     device.require_card(smoke, Host())
     settings = settings_of(smoke)
