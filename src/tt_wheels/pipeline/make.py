@@ -24,6 +24,7 @@ from tt_wheels.wheel.reader import open_wheel
 from tt_wheels.wheel.sbom import vendored_in
 
 _SOURCE_FILES = "files.txt"
+_UNTOUCHED = "untouched"
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def _check_official(prepared: PreparedWheel, raw: Entry[RawWheel], out: Path) ->
     with prepared.cache.reporter.step(f"{prepared.cache.name}: check the official wheel"), open_wheel(file) as wheel:
         dropped = _shrink(prepared, wheel)
         if dropped:
+            link_or_copy(file, out / _UNTOUCHED / file.name)  # the audit asks which faults were there before
             return RepairedWheel(file=wheel.save(out).name, raw=raw.record, dropped=dropped)
     link_or_copy(file, out / file.name)
     return RepairedWheel(file=file.name, raw=raw.record, changed=False)
@@ -94,12 +96,16 @@ def _repair(prepared: PreparedWheel, out: Path) -> RepairedWheel:
             raise Failed(
                 f"{job.origin} built {raw.record.file}, not {job.name}", "Check the source, or rename the recipe."
             )
-        patch.check_reached(wheel, job.patches, prepared.facts.patches, was_built=not job.recipe.tree)
+        unshipped = patch.check_reached(wheel, job.patches, prepared.facts.patches, was_built=not job.recipe.tree)
         dropped = _shrink(prepared, wheel)
         result = repair.repair(runner, wheel, options)
         file = wheel.save(out)
     return RepairedWheel(
-        file=file.name, raw=raw.record, dropped=dropped, vendored=result.vendored, warnings=result.warnings
+        file=file.name,
+        raw=raw.record,
+        dropped=dropped,
+        vendored=result.vendored,
+        warnings=[*unshipped, *result.warnings],
     )
 
 
@@ -119,6 +125,26 @@ def _source_files(folder: Path) -> list[str] | None:
     if not (folder / _SOURCE_FILES).exists():
         return None
     return (folder / _SOURCE_FILES).read_text(errors="surrogateescape").splitlines()
+
+
+def _audit_official(file: Path, wheel: Wheel, recipe: Recipe, entry: Entry[RepairedWheel]) -> AuditReport:
+    """Only what the untouched wheel has too is excused."""
+    if not entry.record.changed:
+        return audit(file, wheel, recipe, official=True)
+    original = entry.folder / _UNTOUCHED / entry.record.raw.file
+    with open_wheel(original) as untouched:
+        theirs = audit(original, untouched, recipe).findings
+    excused = {(finding.code, finding.subject) for finding in theirs}
+    report = audit(file, wheel, recipe)
+    findings = []
+    for finding in report.findings:
+        if (finding.code, finding.subject) in excused:
+            finding = finding.model_copy(update={"severity": "warning"})
+        elif finding.severity == "fault":
+            note = "; the official wheel has no such fault, so check the recipe's `slim` and `drop-duplicates`"
+            finding = finding.model_copy(update={"message": finding.message + note})
+        findings.append(finding)
+    return report.model_copy(update={"findings": findings})
 
 
 def _refuse_faults(report: AuditReport) -> None:
@@ -155,7 +181,10 @@ def _finish(prepared: PreparedWheel, recipe: Recipe, entry: Entry[RepairedWheel]
             file = wheel.save(out)
         else:
             file = Path(shutil.copy(entry.folder / repaired.file, out))
-        report = audit(file, wheel, recipe, official=route.is_official, checkout=_source_files(entry.folder))
+        if route.is_official:
+            report = _audit_official(file, wheel, recipe, entry)
+        else:
+            report = audit(file, wheel, recipe, checkout=_source_files(entry.folder))
         _refuse_faults(report)
         return WheelRecord(
             name=job.name,

@@ -1,6 +1,7 @@
 """What the dynamic loader reads from an ELF file."""
 
 import contextlib
+import errno
 import functools
 import mmap
 import re
@@ -103,8 +104,18 @@ def well_formed(label: str) -> Iterator[None]:
         LookupError,
         OverflowError,
         StopIteration,
+        ZeroDivisionError,
+        AssertionError,  # pyelftools checks some fields with `assert`
     ) as error:
-        raise BadInput(f"{label} is a damaged ELF file: {error}", "Build it again.") from None
+        raise _damaged(label, str(error)) from None
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # what a seek past the largest possible file gives
+            raise
+        raise _damaged(label, "an offset points outside it") from None
+
+
+def _damaged(label: str, cause: str) -> BadInput:
+    return BadInput(f"{label} is a damaged ELF file: {cause}", "Build it again.")
 
 
 def parse_headers(stream: IO[bytes]) -> Any:
@@ -135,7 +146,10 @@ class _DynamicTables:
         self._strings = self._offset("DT_STRTAB")
 
     def _offset(self, tag: str) -> int:
-        return int(next(self._elf.address_offsets(self.values[tag])))
+        offset = next(self._elf.address_offsets(self.values[tag]), None)
+        if offset is None:
+            raise ValueError(f"{tag} points outside every segment")
+        return int(offset)
 
     def _unpack(self, fields: str, offset: int) -> tuple[int, ...]:
         return struct.unpack_from(self._order + fields, self._data, offset)
@@ -171,6 +185,8 @@ class _DynamicTables:
                 _, _, index, name, to_next_item = self._unpack("IHHII", item)
                 yield self._string(library), index, self._string(name)
                 item += to_next_item
+            if not to_next_entry:  # the loader stops here, whatever the count says
+                return
             entry += to_next_entry
 
     def imports(self, version_names: dict[int, str]) -> dict[str, str | None]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from tt_wheels.wheel.elf import parse_headers
 
+_LARGEST_ALIGNMENT = 1 << 24
 _SHF_ALLOC = 2
 
 
@@ -54,6 +55,8 @@ def _end_of_loaded_bytes(elf: Any) -> int:
 
 
 def _pad(out: bytearray, alignment: int) -> None:
+    if alignment > _LARGEST_ALIGNMENT:
+        raise ValueError(f"a section asks for an alignment of {alignment} bytes")
     out.extend(bytes(-len(out) % max(alignment, 1)))
 
 
