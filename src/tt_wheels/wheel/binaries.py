@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tt_wheels.wheel.archive import Wheel
-from tt_wheels.wheel.elf import Elf, is_extension, is_host_elf, is_loadable, read_elf
+from tt_wheels.wheel.elf import Elf, is_extension, is_for_cpu, is_host_elf, is_loadable, read_elf
+from tt_wheels.wheel.policy import host_arch
 
 ORIGIN = re.compile(r"^\$(ORIGIN\b|\{ORIGIN\})")
 _DATA = re.compile(r"[^/]+\.data/([^/]+)/(.*)")
@@ -59,16 +60,17 @@ def foreign_extensions(wheel: Wheel) -> list[str]:
 
 
 class Binaries(dict[str, Elf]):
-    """The host's ELF files in a wheel, by member name."""
+    """A wheel's ELF files for one CPU, the host's unless another is named, by member name."""
 
-    def __init__(self, wheel: Wheel) -> None:
+    def __init__(self, wheel: Wheel, cpu: str | None = None) -> None:
         super().__init__()
         self.wheel = wheel
         self._installed: dict[str, str] = {}
         self._called: dict[str, list[str]] = defaultdict(list)
         self._folders: set[str] = set()
         for name in sorted(wheel.members):
-            if is_host_elf(wheel.members[name].head):
+            head = wheel.members[name].head
+            if is_loadable(head) and is_for_cpu(head, cpu or host_arch()):
                 self._add(name)
 
     def _add(self, name: str) -> None:

@@ -25,6 +25,18 @@ _ET_DYN = 3
 _VERSION_INDEX_MASK = 0x7FFF
 _SYMBOL_FIELDS = {32: "I8xBxH", 64: "IBxH16x"}
 """A symbol's name, binding and section, by ELF class."""
+CPUS = {
+    "x86_64": (64, "little", 62),
+    "i686": (32, "little", 3),
+    "aarch64": (64, "little", 183),
+    "armv7l": (32, "little", 40),
+    "ppc64le": (64, "little", 21),
+    "ppc64": (64, "big", 21),
+    "s390x": (64, "big", 22),
+    "riscv64": (64, "little", 243),
+    "loongarch64": (64, "little", 258),
+}
+"""The CPUs of platform tags, each with the class, byte order and machine of its ELF files."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +81,13 @@ def is_loadable(head: bytes) -> bool:
 
 def is_for_this_machine(head: bytes) -> bool:
     return _machine(head) == _host_machine()
+
+
+def is_for_cpu(head: bytes, cpu: str) -> bool:
+    bits, order, machine = CPUS[cpu]
+    if order == "little":
+        return _machine(head) == struct.pack("<BBH", bits // 32, 1, machine)
+    return _machine(head) == struct.pack(">BBH", bits // 32, 2, machine)
 
 
 def is_host_elf(head: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""What manylinux allows. The only module that imports auditwheel, which has no public API.
+"""What manylinux and musllinux allow. The only module that imports auditwheel, which has no public API.
 
 It is imported at first use, since a warm build never asks.
 """
@@ -8,63 +8,141 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tt_wheels.errors import BadInput
-from tt_wheels.wheel.elf import Elf
+from tt_wheels.wheel.elf import CPUS, Elf
 
 if TYPE_CHECKING:
     from auditwheel.policy import Policy as Policy
 
 
+_LEGACY_NAMES = {
+    "manylinux1": "manylinux_2_5",
+    "manylinux2010": "manylinux_2_12",
+    "manylinux2014": "manylinux_2_17",
+}
+_LAST_GLIBC_MINOR = 999
+"""Bounds the work for an absurd tag."""
+_LINUX_TAG = re.compile(r"(?:(?P<family>manylinux|musllinux)_(?P<major>\d+)_(?P<minor>\d+)|linux)_(?P<cpu>.+)")
+
+
+@dataclass(frozen=True)
+class System:
+    """A kind of Linux machine. Each has its own series of policies."""
+
+    family: str
+    """manylinux or musllinux."""
+    cpu: str
+
+    @property
+    def is_musl(self) -> bool:
+        return self.family == "musllinux"
+
+
 @functools.cache
-def _policies() -> list[Policy]:
+def host() -> System:
+    from auditwheel.architecture import Architecture
+    from auditwheel.libc import Libc
+
+    return System(Libc.detect().tag_prefix, Architecture.detect().value)
+
+
+def host_arch() -> str:
+    return host().cpu
+
+
+def _parse(platform: str) -> re.Match[str] | None:
+    prefix, _, rest = platform.partition("_")
+    return _LINUX_TAG.fullmatch(f"{_LEGACY_NAMES.get(prefix, prefix)}_{rest}")
+
+
+def system_of(platform: str) -> System | None:
+    """None if the tag is not for Linux. Plain `linux` names no libc, so the host's is assumed."""
+    found = _parse(platform)
+    if not found:
+        return None
+    return System(found["family"] or host().family, found["cpu"])
+
+
+def is_for_this_host(platform: str) -> bool:
+    return platform == "any" or system_of(platform) == host()
+
+
+def oldest_libc(platform: str) -> tuple[int, int] | None:
+    """The libc that a platform tag promises to run on; None if it promises nothing."""
+    found = _parse(platform)
+    if not found or not found["family"]:
+        return None
+    return int(found["major"]), int(found["minor"])
+
+
+@functools.cache
+def _policies(system: System) -> list[Policy]:
     """From the most portable down to plain `linux`."""
     from auditwheel.architecture import Architecture
     from auditwheel.libc import Libc
     from auditwheel.policy import WheelPolicies
 
-    return list(WheelPolicies(libc=Libc.detect(), arch=Architecture.detect()))[::-1]
+    arch = Architecture(system.cpu)
+    if not system.is_musl:
+        return list(WheelPolicies(libc=Libc.GLIBC, arch=arch))[::-1]
+    # musl's symbols have no versions, so only the host that built a file can name an older musl.
+    release = None if system == host() else "musllinux_1_2"
+    return list(WheelPolicies(libc=Libc.MUSL, arch=arch, musl_policy=release))[::-1]
 
 
-def host_arch() -> str:
-    return str(linux().name).removeprefix("linux_")
+def has_policies(system: System) -> bool:
+    return system.cpu in CPUS and system != System("musllinux", "ppc64")
 
 
-def linux() -> Policy:
-    return _policies()[-1]
+def linux(system: System | None = None) -> Policy:
+    return _policies(system or host())[-1]
 
 
-def most_lenient() -> Policy:
-    return _policies()[-2]
+def most_lenient(system: System | None = None) -> Policy:
+    return _policies(system or host())[-2]
 
 
 def by_name(name: str) -> Policy:
-    for policy in _policies():
+    for policy in _policies(host()):
         if name == policy.name or name in policy.aliases:
             return policy
-    known = ", ".join(policy.name for policy in _policies())
+    known = ", ".join(policy.name for policy in _policies(host()))
     raise BadInput(f"{name} is no platform for this machine", f"Choose auto, or one of {known}.")
 
 
-def is_for_this_host(platform: str) -> bool:
-    family = most_lenient().name.partition("_")[0]  # manylinux or musllinux
-    if platform == "any":
-        return True
-    return platform.startswith(("linux_", family)) and platform.endswith(host_arch())
+def promised_by(platform: str) -> Policy | None:
+    """The rules that a tag must meet to be true; None if it promises nothing that can be checked.
 
-
-def oldest_glibc(platform: str) -> tuple[int, int] | None:
-    """The libc that a platform tag promises to run on; None if it promises nothing."""
-    name = platform
-    for policy in _policies():
-        if platform in policy.aliases:
-            name = policy.name
-    found = re.match(r"(?:many|musl)linux_(\d+)_(\d+)_", name)
-    if not found:
+    PEP 600 lets a tag name any glibc. One between two policies may use its own glibc's symbols,
+    and otherwise what the older policy allows.
+    """
+    system = system_of(platform)
+    libc = oldest_libc(platform)
+    if not system or not libc or not has_policies(system):
         return None
-    return int(found[1]), int(found[2])
+    if system.is_musl:
+        return replace(most_lenient(system), name=platform, aliases=())
+    base, *newer = _policies(system)[:-1]
+    for policy in newer:
+        if (oldest_libc(policy.name) or libc) <= libc:
+            base = policy
+    versions = {**base.symbol_versions, "GLIBC": _glibc_versions(base, libc)}
+    return replace(base, name=platform, aliases=(), symbol_versions=versions)
+
+
+def _glibc_versions(base: Policy, glibc: tuple[int, int]) -> frozenset[str]:
+    """The symbol versions of one release of glibc."""
+    major, minor = glibc
+    versions = {f"{major}.{earlier}" for earlier in range(min(minor, _LAST_GLIBC_MINOR) + 1)}
+    for version in base.symbol_versions["GLIBC"]:
+        numbers = tuple(map(int, re.findall(r"\d+", version)))
+        if numbers[:2] <= glibc:  # a name, such as ABI_DT_RELR, has no numbers and stays
+            versions.add(version)
+    return frozenset(versions)
 
 
 def is_libpython(library: str) -> bool:
@@ -73,12 +151,15 @@ def is_libpython(library: str) -> bool:
     return bool(LIBPYTHON_RE.match(library))
 
 
-def _is_loader(library: str) -> bool:
+def _is_loader(library: str, policy: Policy) -> bool:
+    if policy.name.startswith("musllinux"):  # musl's loader is its libc, and answers to these too
+        return library == "libc.so" or library.startswith("ld-musl-")
     return "ld-linux" in library or library.startswith("ld64.so.")
 
 
 def host_supplies(library: str, policy: Policy | None = None) -> bool:
-    return _is_loader(library) or library in (policy or most_lenient()).whitelist
+    policy = policy or most_lenient()
+    return _is_loader(library, policy) or library in policy.whitelist
 
 
 def banned_symbols(elf: Elf, library: str, policy: Policy) -> list[str]:
@@ -107,7 +188,7 @@ def _violations(name: str, elf: Elf, policy: Policy, provided: Callable[[str], b
     if "PyFPE_jbuf" in elf.imports:
         yield f"{name} needs PyFPE_jbuf"
     for library in elf.needed:
-        if provided(library) or _is_loader(library):
+        if provided(library) or _is_loader(library, policy):
             continue
         if library not in policy.whitelist:
             yield f"{name} needs {library}"
@@ -130,7 +211,7 @@ def _severity(violation: str) -> tuple[bool, bool, list[int]]:
 
 def violation(binaries: Mapping[str, Elf], policy: Policy, provided: Callable[[str], bool]) -> str | None:
     """Why the binaries miss a policy. `provided` tells the libraries not asked of the host."""
-    if policy is linux():
+    if policy.name.startswith("linux_"):
         return None
     found: list[str] = []
     for name, elf in binaries.items():
@@ -138,12 +219,20 @@ def violation(binaries: Mapping[str, Elf], policy: Policy, provided: Callable[[s
     return max(found, key=_severity, default=None)
 
 
-def best_policy(binaries: Mapping[str, Elf], provided: Callable[[str], bool]) -> tuple[Policy, str | None]:
+def best_policy(
+    binaries: Mapping[str, Elf], provided: Callable[[str], bool], system: System | None = None
+) -> tuple[Policy, str | None]:
     """The most portable policy that is met, and what rules out the next better one."""
     reason = None
-    for policy in _policies():
+    for policy in _policies(system or host()):
         found = violation(binaries, policy, provided)
         if found is None:
             break
         reason = found
     return policy, reason
+
+
+def is_true(platform: str, binaries: Mapping[str, Elf], provided: Callable[[str], bool]) -> bool:
+    """Whether a tag promises something, and the binaries keep the promise."""
+    promised = promised_by(platform)
+    return promised is not None and violation(binaries, promised, provided) is None

@@ -51,7 +51,7 @@ def _identity(wheel: Wheel, fields: RawMetadata) -> Iterator[Finding]:
 
 def _platform(wheel: Wheel, earned: str, reason: str | None) -> Iterator[Finding]:
     for platform in sorted({tag.platform for tag in wheel.tags}):
-        promised, needed = policy.oldest_glibc(platform), policy.oldest_glibc(earned)
+        promised, needed = policy.oldest_libc(platform), policy.oldest_libc(earned)
         if platform == "any":
             message = "it is tagged for any platform, and holds ELF files for this one"
         elif not promised:
