@@ -5,11 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 import click
+from packaging.utils import canonicalize_name
 
 from tt_wheels.cli.console import json_option, say, say_json, say_table
 from tt_wheels.cli.options import EXISTING_FOLDER, wheelhouse_argument
-from tt_wheels.errors import MissingOnHost
-from tt_wheels.host.cache import cache_root
+from tt_wheels.errors import BadInput, MissingOnHost
+from tt_wheels.host.cache import RECIPES, cache_root, parts_of
 from tt_wheels.host.environment import inherited
 from tt_wheels.host.prune import Usage, prune
 from tt_wheels.pipeline import doctor as pipeline
@@ -55,10 +56,23 @@ def shell(recipe: str) -> None:
     """Open a shell in a failed build, with its environment."""
     build = failed_build(recipe)
     say(f"You are in {build.cwd}. The next build undoes your edits: keep them as a patch.", err=True)
+    secrets = inherited(*build.withheld)
+    unset = sorted(set(build.withheld) - set(secrets))
+    if unset:
+        say(f"Secrets are not kept. Set these yourself: {', '.join(unset)}", err=True)
+    click.get_current_context().find_root().close()  # nothing can tidy up after the exec
     os.chdir(build.cwd)
     program = os.environ.get("SHELL", "/bin/sh")
     command = [program, *_NO_START_UP_FILES.get(Path(program).name, [])]
-    os.execvpe(program, command, {**inherited("TERM"), **build.env, "PS1": f"({recipe} build) $ "})
+    os.execvpe(program, command, {**inherited("TERM"), **secrets, **build.env, "PS1": f"({recipe} build) $ "})
+
+
+def _cached_recipe(typed: str) -> str:
+    names = [part.name for part in parts_of(cache_root()) if part.area == RECIPES]
+    for name in names:
+        if canonicalize_name(name) == canonicalize_name(typed):
+            return name
+    raise BadInput(f"{cache_root()} holds nothing of `{typed}`", f"It holds: {', '.join(names) or 'no recipe'}.")
 
 
 def _show_usage(usage: list[Usage]) -> None:
@@ -76,14 +90,17 @@ def _show_usage(usage: list[Usage]) -> None:
 
 
 @click.command()
+@click.argument("recipe", required=False)
 @click.option("--older-than", type=click.FloatRange(0), metavar="DAYS", help="Remove what was last used before then.")
 @click.option("--all", "everything", is_flag=True, help="Remove everything, compiled trees too.")
 @json_option
-def clean(older_than: float | None, everything: bool, as_json: bool) -> None:
-    """Show the cache's sizes, and prune it."""
-    if everything:
+def clean(recipe: str | None, older_than: float | None, everything: bool, as_json: bool) -> None:
+    """Show the cache's sizes, and prune it. With RECIPE, remove that recipe's part."""
+    if recipe is not None:
+        recipe = _cached_recipe(recipe)
+    if everything or (recipe and older_than is None):
         older_than = 0
-    usage = prune(cache_root(), older_than)
+    usage = prune(cache_root(), older_than, recipe)
     if as_json:
         say_json(cache=cache_root(), parts=[asdict(part) for part in usage])
         return

@@ -1,10 +1,13 @@
-"""Results of stages, keyed by every input. Each recipe has a folder of its own, with a lock."""
+"""Results of stages, keyed by every input.
+
+The cache is made of parts, AREA/NAME, each tagged as ours and with a lock. Each recipe has one.
+"""
 
 import contextlib
 import json
 import os
+import re
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,19 +18,27 @@ import filelock
 import platformdirs
 from pydantic import TypeAdapter
 
-from tt_wheels.host.files import digest_of, emptied, hashes_under, sha256_of, write_whole
+from tt_wheels import owned
+from tt_wheels.errors import BadInput
+from tt_wheels.host.files import digest_of, emptied, files_under, hashes_under, sha256_of, write_whole
 from tt_wheels.host.reporter import Reporter
 
 T = TypeVar("T")
 Inputs = Mapping[str, object]
 """What a result depends on, under the names by which a change is explained to the user."""
 
+# The areas. `clean` finds parts by their tag, so a new area needs only its name, and `CachePart.locked`.
 RECIPES = "shelves"
 LOGS = "logs"
 SCRATCH = "scratch"
+
 LOCKS = "locks"
 _RECORD = "record.json"
 _HASHES = "hashes.json"
+_UNTAGGED_ENTRY = re.compile(
+    r"^((ref|download|prepare|build|finish|mix|lock)/(last\.json|partial)|clones/[0-9a-f]{16})$", re.MULTILINE
+)
+_UNTAGGED_LOG = re.compile(r"(\d\d+|smoke)-.*\.log")
 
 
 def cache_root() -> Path:
@@ -60,11 +71,76 @@ def scratch_folder() -> Iterator[Path]:
     """Room for gigabytes, which /tmp may not have. On the disk of uv's cache, venvs are hard links."""
     parent = cache_root() / SCRATCH
     parent.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder,
-        filelock.FileLock(Path(folder, "lock")),
-    ):
-        yield Path(folder)
+    with owned.temporary_folder(parent) as folder:
+        yield folder
+
+
+@dataclass(frozen=True)
+class CachePart:
+    root: Path
+    area: str
+    name: str
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.area / self.name
+
+    @property
+    def lock_file(self) -> Path:
+        if self.area == RECIPES:
+            return self.root / LOCKS / self.name
+        return self.root / LOCKS / f"{self.area}_{self.name}"
+
+    def is_ours(self) -> bool:
+        return owned.is_tagged(self.folder) or self._is_ours_without_tag()
+
+    def _is_ours_without_tag(self) -> bool:
+        """The first release tagged nothing, so its parts are known by what only we would put there."""
+        if self.area == RECIPES:
+            entries = "\n".join(path.relative_to(self.folder).as_posix() for path in self.folder.glob("*/*"))
+            return bool(_UNTAGGED_ENTRY.search(entries))
+        if self.area == LOGS and re.fullmatch(r"\d{8}-\d{6}-\d+", self.name):
+            names = [path.name for path in self.folder.glob("*")]
+            return bool(names) and all(map(_UNTAGGED_LOG.fullmatch, names))
+        if self.area == SCRATCH and re.fullmatch(r"tmp\w{8}", self.name):
+            has_our_work = (self.folder / "request.json").exists() or (self.folder / RECIPES).exists()
+            return has_our_work and (self.folder / "lock").exists()
+        return False
+
+    @contextlib.contextmanager
+    def locked(self, reporter: Reporter) -> Iterator[None]:
+        """Make the folder if need be, and keep other runs and `clean` out of it."""
+        with held(self.lock_file, f"the cache of {self.name}", reporter):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if not owned.is_tagged(self.folder):
+                self._take()
+            os.utime(self.folder)
+            yield
+
+    def _take(self) -> None:
+        if not self.is_ours() and set(files_under(self.folder)) - {owned.TAG}:
+            raise BadInput(
+                f"{self.folder} holds files that tt-wheels did not write",
+                "Move them away, or name another folder in TT_WHEELS_CACHE.",
+            )
+        owned.tag(self.folder)
+
+
+def parts_of(root: Path) -> list[CachePart]:
+    """Those that are ours, the recipes' first."""
+    found = [CachePart(root, path.parent.name, path.name) for path in sorted(root.glob("*/*"))]
+    ours = [part for part in found if part.is_ours()]
+    return sorted(ours, key=lambda part: part.area != RECIPES)
+
+
+def is_another_users(root: Path) -> bool:
+    """Whether someone else has made an area or a part of this cache."""
+    with contextlib.suppress(OSError):
+        for area in (RECIPES, LOGS, SCRATCH, LOCKS):
+            for path in [*root.glob(area), *root.glob(f"{area}/*")]:
+                if path.lstat().st_uid != os.geteuid():
+                    return True
+    return False
 
 
 def _read_json(path: Path) -> dict[str, str] | None:
@@ -104,8 +180,7 @@ class StageCache:
         return self.root / RECIPES / self.name
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        return held(self.root / LOCKS / self.name, f"the cache of {self.name}", self.reporter)
+        return CachePart(self.root, RECIPES, self.name).locked(self.reporter)
 
     def _entry_folder(self, stage: str, inputs: Inputs) -> Path:
         return self.folder / stage / digest_of(inputs)[:24]

@@ -7,6 +7,8 @@ import os
 import shutil
 from pathlib import Path
 
+from tt_wheels.owned import whole_file
+
 
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
@@ -46,12 +48,10 @@ def emptied(folder: Path) -> Path:
 
 def write_whole(path: Path, content: str | bytes) -> None:
     """Leave the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.part")
     if isinstance(content, str):
         content = content.encode()
-    partial.write_bytes(content)
-    partial.replace(path)
+    with whole_file(path) as file:
+        file.write(content)
 
 
 def tells_of_full_disk(output: str) -> bool:

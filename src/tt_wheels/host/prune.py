@@ -1,4 +1,4 @@
-"""Measure the cache, and remove what is old."""
+"""Measure the cache, and remove what is old. The folder may hold the user's own files too: they are passed over."""
 
 import shutil
 import time
@@ -7,8 +7,11 @@ from pathlib import Path
 
 import filelock
 
-from tt_wheels.host.cache import LOCKS, LOGS, RECIPES, SCRATCH
+from tt_wheels import owned
+from tt_wheels.host.cache import LOGS, RECIPES, SCRATCH, CachePart, parts_of
 from tt_wheels.host.files import size_of
+
+_SECONDS_A_DAY = 86400
 
 
 @dataclass(frozen=True)
@@ -19,41 +22,58 @@ class Usage:
     in_use: bool
 
 
-@dataclass(frozen=True)
-class _Part:
-    folder: Path
-    lock_file: Path
-    entries: str
-    """A glob, from the folder's parent, for the folders that go whole."""
+def _is_old(folder: Path, cutoff: float) -> bool:
+    return folder.is_dir() and not folder.is_symlink() and folder.stat().st_mtime < cutoff
 
 
-def _parts(root: Path) -> list[_Part]:
-    parts = []
-    for folder in sorted(root.glob(f"{RECIPES}/*")):
-        parts.append(_Part(folder, root / LOCKS / folder.name, f"{folder.name}/*/*"))
-    for folder in root.glob(LOGS):
-        parts.append(_Part(folder, root / LOCKS / LOGS, f"{LOGS}/*"))
-    for folder in root.glob(f"{SCRATCH}/*"):
-        parts.append(_Part(folder, folder / "lock", folder.name))
-    return parts
+def _remove_old(part: CachePart, cutoff: float) -> None:
+    if part.area == RECIPES:  # each entry of each stage has an age of its own
+        for entry in list(part.folder.glob("*/*")):
+            if _is_old(entry, cutoff) and not entry.parent.is_symlink():
+                shutil.rmtree(entry)
+    elif _is_old(part.folder, cutoff):
+        owned.remove_tagged(part.folder)
 
 
-def _prune_part(part: _Part, cutoff: float) -> Usage:
-    name = part.folder.name
-    size = size_of(part.folder)
+def _prune_part(part: CachePart, cutoff: float) -> bool:
+    """False if a run is using it."""
+    if part.area in (LOGS, SCRATCH):
+        if owned.is_locked(part.folder / owned.TAG) or owned.is_locked(part.folder / "lock"):
+            return False
+        _remove_old(part, cutoff)
+        return True
     try:
         with filelock.FileLock(part.lock_file, blocking=False):
-            for entry in list(part.folder.parent.glob(part.entries)):
-                if entry.is_dir() and entry.stat().st_mtime < cutoff:
-                    shutil.rmtree(entry)
+            _remove_old(part, cutoff)
     except filelock.Timeout:
-        return Usage(name, size, freed=0, in_use=True)
-    return Usage(name, size, freed=size - size_of(part.folder), in_use=False)
+        return False
+    return True
 
 
-def prune(root: Path, older_than_days: float | None) -> list[Usage]:
-    """Remove what was last used before the given age, unless a run holds it. With no age, only measure."""
+def _name_shown(part: CachePart) -> str:
+    if part.area == RECIPES:
+        return part.name
+    return part.area
+
+
+def prune(root: Path, older_than_days: float | None, recipe: str | None = None) -> list[Usage]:
+    """Remove what was last used before the given age, unless a run holds it. With no age, only measure.
+
+    There is a row for each recipe, and one for each other area.
+    """
     cutoff = 0.0
     if older_than_days is not None:
-        cutoff = time.time() - older_than_days * 86400
-    return [_prune_part(part, cutoff) for part in _parts(root)]
+        cutoff = time.time() - older_than_days * _SECONDS_A_DAY
+    rows: dict[str, Usage] = {}
+    for part in parts_of(root):
+        if recipe and (part.area, part.name) != (RECIPES, recipe):
+            continue
+        size = size_of(part.folder)
+        in_use = not _prune_part(part, cutoff)
+        freed = 0
+        if older_than_days is not None and not in_use:
+            freed = size - size_of(part.folder)
+        name = _name_shown(part)
+        so_far = rows.get(name, Usage(name, size=0, freed=0, in_use=False))
+        rows[name] = Usage(name, so_far.size + size, so_far.freed + freed, so_far.in_use or in_use)
+    return list(rows.values())

@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from tt_wheels import owned
 from tt_wheels.errors import Error
 from tt_wheels.host.process import Progress, Runner
+from tt_wheels.host.redact import conceal
 
 
 class Reporter:
@@ -29,15 +31,17 @@ class Reporter:
     def runner(self, title: str) -> Runner:
         """A logged runner for work too quick to be shown as a step."""
         self._steps += 1
-        self.logs.mkdir(parents=True, exist_ok=True)
-        slug = re.sub(r"[^\w.]+", "-", title)[:60]
+        if not self.logs.exists():
+            self.logs.mkdir(parents=True, exist_ok=True)
+            owned.tag(self.logs)
+        slug = re.sub(r"[^\w.]+", "-", conceal(title))[:60]
         return Runner(self.logs / f"{self._steps:02}-{slug}.log")
 
     @contextlib.contextmanager
     def step(self, title: str) -> Iterator[Runner]:
         log = self.runner(title).log
         try:
-            with self.show(title) as progress:
+            with self.show(conceal(title)) as progress:
                 yield Runner(log, progress)
         except Error as error:
             if not error.step:

@@ -13,6 +13,8 @@ from tt_wheels.routes.workspace import FAILED_BUILD
 class FailedBuild(Record):
     cwd: Path
     env: dict[str, str]
+    withheld: list[str] = []
+    """The variables that hold secrets, whose values were not saved."""
 
 
 def failed_build(recipe: str) -> FailedBuild:

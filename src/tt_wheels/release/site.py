@@ -22,6 +22,12 @@ from tt_wheels.release.wheelhouse import Wheelhouse
 from tt_wheels.sizes import readable_size
 from tt_wheels.wheel.reader import read_metadata
 
+
+def _as_markdown_text(text: str) -> str:
+    """As a character reference, no mark can start a link, a tag or a table cell."""
+    return re.sub(r"[^\w .,+/-]", lambda mark: f"&#{ord(mark[0])};", text)
+
+
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=jinja2.select_autoescape(),
@@ -30,8 +36,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-# For Markdown: as a character reference, no mark can start a link, a tag or a table cell.
-_templates.filters["text"] = lambda text: re.sub(r"[^\w .,+/-]", lambda mark: f"&#{ord(mark[0])};", text)
+_templates.filters["text"] = _as_markdown_text
 _templates.filters["mb"] = readable_size
 
 
@@ -56,7 +61,10 @@ class Release:
 
     @property
     def evidence_files(self) -> list[Path]:
-        return [file for run in self.runs for file in (run, run.with_suffix(".xml")) if file.exists()]
+        files = []
+        for run in self.runs:
+            files += [run, run.with_suffix(".xml")]
+        return [file for file in files if file.exists()]
 
     def render(self, template: str, **extra: object) -> str:
         return _templates.get_template(template).render(release=self, manifest=self.manifest, **extra)
@@ -87,11 +95,13 @@ def write_site(release: Release, folder: Path, reporter: Reporter) -> None:
     manifest = release.manifest
     with Wheelhouse.opened(folder, reporter, create=True) as site, site.staging() as staging:
         sources = {name: release.folder / name for name in manifest.hashes}
-        for name, file in (sources | {f"{evidence.FOLDER}/{f.name}": f for f in release.evidence_files}).items():
+        for file in release.evidence_files:
+            sources[f"{evidence.FOLDER}/{file.name}"] = file
+        for name, file in sources.items():
             (staging / name).parent.mkdir(exist_ok=True, parents=True)
             shutil.copyfile(file, staging / name)
-        added = {}
+        files = dict(manifest.files)
         for name, content in _index_files(release):
             write_whole(staging / name, content)
-            added[name] = sha256_of(staging / name)
-        site.commit(staging, manifest.model_copy(update={"files": {**manifest.files, **added}}))
+            files[name] = sha256_of(staging / name)
+        site.commit(staging, manifest.model_copy(update={"files": files}))

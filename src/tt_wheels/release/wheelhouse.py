@@ -1,8 +1,4 @@
-"""A folder of wheels that is replaced whole or not at all.
-
-The folder may be a mount point, so a new set is staged inside it. One rename, of .staging to .incoming, is the
-point of no return: whoever opens the folder next moves the rest into place, the manifest last.
-"""
+"""A folder of wheels that is replaced whole or not at all."""
 
 import contextlib
 import os
@@ -15,15 +11,26 @@ from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host.cache import held
-from tt_wheels.host.files import emptied, files_under, sha256_of
+from tt_wheels.host.files import files_under, link_or_copy, sha256_of, write_whole
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.records import WheelRecord
 from tt_wheels.release.manifest import MANIFEST, SUMS, Manifest, read_record
+from tt_wheels.release.swap import WORK, Swap, SwapUndone
+
+_FIRST_RELEASES_SWAP = ".incoming"
+
+
+def _wheels_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*.whl"))
 
 
 def wheels_by_name(path: Path) -> dict[str, Path]:
+    """The wheels of a folder, or the one wheel that is named."""
+    wheels = [path]
+    if path.is_dir():
+        wheels = _wheels_in(path)
     found: dict[str, Path] = {}
-    for wheel in sorted(path.glob("[!.]*.whl")) if path.is_dir() else [path]:
+    for wheel in wheels:
         name = canonicalize_name(wheel.name.partition("-")[0])
         if name in found:
             raise BadInput(f"{path} holds both {found[name].name} and {wheel.name}", "Keep one version of each.")
@@ -31,14 +38,6 @@ def wheels_by_name(path: Path) -> dict[str, Path]:
     if not found:
         raise BadInput(f"{path} holds no wheel", "Name a folder of wheels, or make one with `tt-wheels build`.")
     return found
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @dataclass(frozen=True)
@@ -53,24 +52,27 @@ class Wheelhouse:
         elif not folder.is_dir():
             raise BadInput(f"{folder} is not a folder", "Name a wheelhouse, or make one with `tt-wheels build`.")
         house = cls(folder.resolve())
-        is_ours = any((folder / name).exists() for name in (MANIFEST, ".incoming"))
+        is_ours = any((folder / name).exists() for name in (MANIFEST, WORK, f"{_FIRST_RELEASES_SWAP}/{MANIFEST}"))
         with contextlib.ExitStack() as stack:
             if create or (is_ours and os.access(folder, os.W_OK)):
                 stack.enter_context(held(folder / ".lock", str(folder), reporter))
-                house._finish_swap()
+                house._recover(reporter)
             yield house
 
     def manifest(self) -> Manifest | None:
         file = self.folder / MANIFEST
-        return read_record(Manifest, file) if file.exists() else None
+        if not file.exists():
+            return None
+        return read_record(Manifest, file)
 
     def required_manifest(self) -> Manifest:
-        if manifest := self.manifest():
-            return manifest
-        raise BadInput(f"{self.folder} has no {MANIFEST}", "Name a folder that `tt-wheels build` wrote.")
+        manifest = self.manifest()
+        if not manifest:
+            raise BadInput(f"{self.folder} has no {MANIFEST}", "Name a folder that `tt-wheels build` wrote.")
+        return manifest
 
     def wheels(self) -> list[Path]:
-        return sorted(self.folder.glob("[!.]*.whl"))
+        return _wheels_in(self.folder)
 
     def holds(self, wheel: WheelRecord) -> bool:
         file = self.folder / wheel.file
@@ -78,48 +80,46 @@ class Wheelhouse:
 
     def _owned(self) -> set[str]:
         manifest = self.manifest()
-        return {*manifest.hashes, MANIFEST, SUMS} if manifest else set()
+        if not manifest:
+            return set()
+        return {*manifest.hashes, MANIFEST, SUMS}
 
     def refuse_foreign(self, to_write: Iterable[str]) -> None:
         """Another's wheel would break the install glob, and another's file must not be overwritten."""
-        present = {name for name in to_write if (self.folder / name).exists()} | {p.name for p in self.wheels()}
-        if foreign := sorted(present - self._owned()):
+        present = {name for name in to_write if (self.folder / name).exists()}
+        present.update(wheel.name for wheel in self.wheels())
+        foreign = sorted(present - self._owned())
+        if foreign:
             raise BadInput(
                 f"{self.folder} holds files that tt-wheels did not write: {', '.join(foreign)}",
                 "Move them away, or choose another folder.",
             )
 
-    @contextlib.contextmanager
-    def staging(self) -> Iterator[Path]:
-        folder = emptied(self.folder / ".staging")
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    def staging(self) -> contextlib.AbstractContextManager[Path]:
+        return Swap(self.folder).staging()
 
     def commit(self, staging: Path, manifest: Manifest) -> None:
-        text = manifest.text().encode()
-        (staging / MANIFEST).write_bytes(text)
-        (staging / SUMS).write_text(manifest.sums(text))
-        names = files_under(staging)
         self.refuse_foreign([*manifest.hashes, MANIFEST, SUMS])
-        for name in names:
-            _sync(staging / name)
-        staging.rename(self.folder / ".incoming")
-        _sync(self.folder)
-        self._finish_swap()
+        (staging / MANIFEST).write_bytes(manifest.text().encode())
+        self._swap_in(staging, manifest)
 
-    def _finish_swap(self) -> None:
-        incoming = self.folder / ".incoming"
+    def _swap_in(self, staging: Path, manifest: Manifest) -> None:
+        write_whole(staging / SUMS, manifest.sums((staging / MANIFEST).read_bytes()))
+        obsolete = self._owned() - {*manifest.hashes, MANIFEST, SUMS}
+        Swap(self.folder).start(staging, obsolete)
+
+    def _recover(self, reporter: Reporter) -> None:
+        """Finish what a killed run began."""
+        try:
+            Swap(self.folder).finish()
+        except SwapUndone as error:
+            reporter.warn(f"an interrupted run is undone, and the set before it is back: {error}")
+
+        incoming = self.folder / _FIRST_RELEASES_SWAP
         if (incoming / MANIFEST).exists():
-            new = read_record(Manifest, incoming / MANIFEST)
-            for name in self._owned() - {*new.hashes, MANIFEST, SUMS}:
-                (self.folder / name).unlink(missing_ok=True)
-                for parent in list(Path(name).parents)[:-1]:
-                    with contextlib.suppress(OSError):  # it still holds something
-                        (self.folder / parent).rmdir()
-            for name in sorted(files_under(incoming), key=lambda name: name == MANIFEST):
-                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (incoming / name).replace(self.folder / name)
-        for leftover in (incoming, self.folder / ".staging"):
-            shutil.rmtree(leftover, ignore_errors=True)
+            manifest = read_record(Manifest, incoming / MANIFEST)
+            with self.staging() as staging:
+                for name in files_under(incoming):
+                    link_or_copy(incoming / name, staging / name)
+                self._swap_in(staging, manifest)
+            shutil.rmtree(incoming)

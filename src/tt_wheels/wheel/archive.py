@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import itertools
-import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from typing import IO
 from packaging.tags import Tag
 from packaging.version import Version
 
+from tt_wheels.owned import whole_file
 from tt_wheels.wheel import record
 from tt_wheels.wheel.zipio import EARLIEST, WHOLE, Deflated, write_zip
 
@@ -35,8 +35,7 @@ class Member:
 
 
 def read_chunks(file: IO[bytes], size: int) -> Iterator[bytes]:
-    while chunk := file.read(size):
-        yield chunk
+    return iter(lambda: file.read(size), b"")
 
 
 def measure(chunks: Iterable[bytes], copy: IO[bytes] | None = None) -> tuple[str, int, bytes]:
@@ -138,11 +137,6 @@ class Wheel(contextlib.ExitStack["bool | None"]):
 
     def save(self, folder: Path, epoch: int = EARLIEST) -> Path:
         """Write the whole wheel under its name, or nothing."""
-        folder.mkdir(parents=True, exist_ok=True)
-        partial = folder / f".{self.filename}.{os.getpid()}.part"
-        try:
-            with partial.open("wb") as out:
-                write_zip(out, self._entries(), epoch)
-            return partial.replace(folder / self.filename)
-        finally:
-            partial.unlink(missing_ok=True)
+        with whole_file(folder / self.filename) as out:
+            write_zip(out, self._entries(), epoch)
+        return folder / self.filename

@@ -1,0 +1,109 @@
+"""We delete only what we can show that we wrote. This is how we show it.
+
+A folder of ours holds a tag that names tt-wheels, and a file that is being written has our name in its own.
+A run locks what it is using. The kernel drops the lock however the run ends, so what a SIGKILL left can be swept up.
+"""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+TAG = "CACHEDIR.TAG"  # backup programs know this name and signature, and skip the folder
+_TAG_TEXT = b"Signature: 8a477f597d28d172789f06886806bc55\n# tt-wheels made this folder, and may delete it.\n"
+_PREFIX = "tt-wheels-"
+
+
+def tag(folder: Path) -> None:
+    (folder / TAG).write_bytes(_TAG_TEXT)
+
+
+def is_tagged(folder: Path) -> bool:
+    try:
+        return (folder / TAG).read_bytes() == _TAG_TEXT
+    except OSError:
+        return False
+
+
+def _lock(file: IO[bytes]) -> None:
+    with contextlib.suppress(OSError):  # on a disk without locks, `is_locked` says yes
+        fcntl.flock(file, fcntl.LOCK_EX)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except OSError:
+        return True
+    return False
+
+
+def remove_tagged(folder: Path) -> None:
+    """The tag goes last, so that a removal that is cut short can be taken up again."""
+    for path in folder.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        elif path.name != TAG:
+            path.unlink()
+    shutil.rmtree(folder)
+
+
+def _sweep_folders(parent: Path) -> None:
+    for folder in parent.glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError):  # another run may be sweeping too
+            is_mine = folder.lstat().st_uid == os.geteuid() and not folder.is_symlink()
+            if is_mine and is_tagged(folder) and not is_locked(folder / TAG):
+                remove_tagged(folder)
+
+
+@contextlib.contextmanager
+def temporary_folder(parent: Path) -> Iterator[Path]:
+    """An empty, private folder for the block. Those that killed runs left in `parent` go first."""
+    _sweep_folders(parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent, ignore_cleanup_errors=True) as name,
+        Path(name, TAG).open("wb", buffering=0) as tag_file,
+    ):
+        _lock(tag_file)  # before the text, without which no sweep takes the folder
+        tag_file.write(_TAG_TEXT)
+        folder = Path(name, "files")
+        folder.mkdir()
+        yield folder
+
+
+def sweep_parts(folder: Path) -> None:
+    """Remove the files that a killed run was writing."""
+    for part in folder.glob(f".{_PREFIX}*.part"):
+        with contextlib.suppress(OSError):
+            # An empty one may be about to be locked.
+            if part.stat().st_size and not is_locked(part):
+                part.unlink()
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` at the end of the block, or else leaves no trace."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sweep_parts(path.parent)
+    part = path.with_name(f".{_PREFIX}{secrets.token_hex(6)}.part")
+    try:
+        with part.open("xb") as file:
+            _lock(file)
+            yield file
+            file.flush()
+            part.replace(path)
+    except OSError as error:
+        if error.filename == str(part):  # a name that would mean nothing to the user
+            error.filename = str(path)
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            part.unlink()
