@@ -9,14 +9,14 @@ from collections.abc import Iterable, Sequence
 import click
 
 from tt_wheels.errors import Error
-from tt_wheels.host.redact import redact
+from tt_wheels.host.redact import conceal, redact
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
 def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None:
-    text = _CONTROL.sub("", redact(click.unstyle(text)))
+    text = _CONTROL.sub("", conceal(click.unstyle(text)))
     click.secho(text, file=sys.stderr if err else sys.stdout, fg=colour)
 
 
@@ -26,7 +26,7 @@ def say_json(**fields: object) -> None:
             return value.model_dump(mode="json")
         return str(value)
 
-    click.echo(json.dumps({"format": 1, **fields}, indent=1, default=plain))
+    click.echo(redact(json.dumps({"format": 1, **fields}, indent=1, default=plain)))
 
 
 def say_table(rows: Iterable[Sequence[str]]) -> None:

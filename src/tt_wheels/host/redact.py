@@ -17,6 +17,7 @@ _SECRET_NAME = re.compile(
     r"|_KEY|_PASS|_PAT|_AUTH)(_\d+)?$",
     re.IGNORECASE,
 )
+_SAFE_IN_PASSWORD = "%!$&'()*+,;=:"
 _SHORTEST_SECRET = 8  # masking a value such as "1" or "true" would garble every log
 _noted: set[str] = set()
 
@@ -63,7 +64,7 @@ def quote_password(url: str) -> str:
     user, _, password = login.partition(":")
     if not password:
         return url
-    return f"{scheme}{separator}{user}:{quote(password, safe='%')}{address.removeprefix(login)}"
+    return f"{scheme}{separator}{user}:{quote(password, safe=_SAFE_IN_PASSWORD)}{address.removeprefix(login)}"
 
 
 def is_secret_name(variable: str) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from tt_wheels.errors import BadInput
 from tt_wheels.host.cache import StageCache, scratch_folder
 from tt_wheels.host.python import Target
+from tt_wheels.host.redact import quote_password, redact
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.pipeline.make import FinalWheel, make_wheel
 from tt_wheels.pipeline.plan import PlannedWheel
@@ -15,6 +16,7 @@ from tt_wheels.recipe.job import Job, Origin
 from tt_wheels.recipe.model import Pin, Recipe, Source
 from tt_wheels.recipe.patches import Patch
 from tt_wheels.recipe.recipes import Recipes
+from tt_wheels.recipe.secrets import with_secrets
 from tt_wheels.records import SourceRecord, WheelRecord
 from tt_wheels.release.diff import compare
 from tt_wheels.release.manifest import Manifest
@@ -34,11 +36,13 @@ def _same_patches(recipes: Recipes, source_name: str, wheel: WheelRecord) -> tup
     return tuple(at_hand[patch.sha256] for patch in wheel.patches)
 
 
-def _same_origin(was: SourceRecord) -> Origin:
+def _same_origin(was: SourceRecord, source: Source) -> Origin:
     origin = Origin(
         was.kind, was.location, version=was.version, subdirectory=was.subdirectory, is_past_version=not was.exact
     )
     if was.kind == "git":
+        if source.git and redact(source.git) == was.location:  # the manifest has it without its login
+            origin = replace(origin, location=quote_password(source.git))
         return replace(origin, ref=was.commit)
     if was.kind == "index":
         return replace(origin, sha256=was.sha256)
@@ -46,16 +50,18 @@ def _same_origin(was: SourceRecord) -> Origin:
 
 
 def _same_plan(recipes: Recipes, target: Target, wheel: WheelRecord, was: SourceRecord) -> PlannedWheel:
-    recipe = Recipe.model_validate(wheel.recipe)
+    at_hand = recipes.by_name.get(wheel.name, Recipe())
+    recipe = Recipe.model_validate(with_secrets(wheel.recipe, at_hand.model_dump()))
     source_name = recipe.source or wheel.name
+    source = recipes.sources.get(source_name) or Source(path=was.location)
     official = None
     if wheel.official:
         official = Pin(version=was.version, sha256=was.sha256)
     job = Job(
         name=wheel.name,
         recipe=recipe,
-        source=recipes.sources.get(source_name) or Source(path=was.location),
-        origin=_same_origin(was),
+        source=source,
+        origin=_same_origin(was, source),
         patches=_same_patches(recipes, source_name, wheel),
         target=target,
         official=official,

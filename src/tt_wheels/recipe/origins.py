@@ -8,7 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host.git import COMMIT
-from tt_wheels.host.redact import redact
+from tt_wheels.host.redact import quote_password, redact
 from tt_wheels.recipe.job import Origin
 from tt_wheels.recipe.model import Pin, Source
 from tt_wheels.recipe.recipes import Recipes, known_name
@@ -47,7 +47,7 @@ def pinned_origin(name: str, source: Source, pin: Pin) -> Origin:
         return Origin("path", source.path, version=pin.version)
     if source.git:
         ref = pin.commit or source.tag.replace("{version}", pin.version or "")
-        return Origin("git", source.git, ref, pin.version)
+        return Origin("git", quote_password(source.git), ref, pin.version)
     return Origin("index", name, version=pin.version, sha256=pin.sha256)
 
 
@@ -59,7 +59,7 @@ def parse_source(text: str) -> Origin:
     path = Path(text).expanduser()
     if path.exists():
         return Origin("path", str(path.resolve()), subdirectory=subdirectory)
-    found = _GIT_URL.fullmatch(text)
+    found = _GIT_URL.fullmatch(quote_password(text))
     if found and not text.startswith("-"):
         ref = found["ref"] or "HEAD"
         repository = Path(found["url"]).expanduser()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.host.environment import NETWORK, TOOLCHAIN, inherited
+from tt_wheels.host.redact import conceal, is_secret_name, note_secret
 from tt_wheels.recipe.job import Job
 
 FAILED_BUILD = "work/failed.json"
@@ -59,6 +60,8 @@ class Workspace:
     def filled(self, variables: Mapping[str, str]) -> dict[str, str]:
         filled = {}
         for name, text in variables.items():
+            if is_secret_name(name):
+                note_secret(text)
             text = text.replace("{version}", self.version or "")
             text = text.replace("{tree}", str(self.compiled))
             filled[name] = text.replace("{cache}", str(self.kept))
@@ -88,7 +91,9 @@ class Workspace:
         """Leave what `tt-wheels shell` needs, should the next command fail."""
         file = self.folder / FAILED_BUILD
         file.touch(mode=0o600)
-        file.write_text(json.dumps({"cwd": str(self.project), "env": dict(env)}))
+        withheld = [name for name, value in env.items() if is_secret_name(name) or conceal(value) != value]
+        saved = {name: value for name, value in env.items() if name not in withheld}
+        file.write_text(json.dumps({"cwd": str(self.project), "env": saved, "withheld": withheld}))
 
     @property
     def _last_build(self) -> Path:
