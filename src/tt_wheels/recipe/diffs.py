@@ -1,0 +1,220 @@
+"""What a unified diff says, file by file, and what in it `git apply` would pass over in silence."""
+
+import codecs
+import os
+import re
+from dataclasses import dataclass, field
+
+_GIT_HEADER = b"diff --git "
+_HUNK_HEADER = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@ ?(.*)")
+_SUBMODULE_MODE = b"160000"
+_SEPARATOR = re.compile(rb"-{2,} ?\r?\n")
+_NOT_A_CHANGE = {
+    rb"Only in .+: ": "names a file without its content; pass -N to `diff`",
+    rb"(Binary files|Files) .+ and .+ differ$": "holds no content; use `git diff --binary`",
+    rb"Symbolic links .+ differ$|File .+ is a .+ while file ": "holds no content; use `git diff`",
+    rb"Submodule \S+ (\w+\.\.|contains )": "is about a submodule; patch its files by their paths",
+    rb"diff --(cc|combined) |\*{15}$": "starts a diff that is not unified; use `git diff`",
+}
+
+
+@dataclass
+class Hunk:
+    position: int
+    """Of its first line in the diff, after the @@."""
+    old_start: int
+    new_start: int
+    """Both are indexes into the file's lines."""
+    heading: bytes
+    """The function that it lies in, where the diff tells."""
+    lines: list[bytes] = field(default_factory=list)
+
+    def side(self, marks: bytes) -> list[bytes]:
+        """The lines with one of these marks, without mark and line end."""
+        return [line[1:].rstrip(b"\r\n") for line in self.lines if line[:1] in marks]
+
+    @property
+    def old(self) -> list[bytes]:
+        return self.side(b" -")
+
+    @property
+    def new(self) -> list[bytes]:
+        return self.side(b" +")
+
+
+@dataclass
+class FileDiff:
+    name: str = ""
+    """The path in the tree. Git tells it, once the whole diff is parsed."""
+    git_names: bytes = b""
+    """What follows `diff --git`; empty in a plain diff."""
+    headers: dict[bytes, bytes] = field(default_factory=dict)
+    hunks: list[Hunk] = field(default_factory=list)
+
+    def _header(self, *keys: bytes) -> bytes:
+        for key in keys:
+            if key in self.headers:
+                return self.headers[key]
+        return b""
+
+    @property
+    def old_name(self) -> str:
+        return _unquoted(self._header(b"rename from", b"copy from")) or self.name
+
+    @property
+    def new_mode(self) -> bytes:
+        """Only where the diff sets one."""
+        return self._header(b"new mode", b"new file mode")
+
+    @property
+    def new_blob(self) -> str:
+        """The start of git's name for the content afterwards, if the diff has it."""
+        found = re.match(rb"[0-9a-f]+\.\.([0-9a-f]+)", self._header(b"index"))
+        if not found:
+            return ""
+        return found[1].decode()
+
+    @property
+    def creates(self) -> bool:
+        if self.git_names:
+            return b"new file mode" in self.headers
+        return [(hunk.old_start, hunk.old) for hunk in self.hunks] == [(0, [])]
+
+    @property
+    def is_submodule(self) -> bool:
+        modes = [self.new_mode, self._header(b"deleted file mode"), self._header(b"index").partition(b" ")[2]]
+        return _SUBMODULE_MODE in modes
+
+    @property
+    def has_no_prefix(self) -> bool:
+        """As `git diff --no-prefix` writes it."""
+        old = self._header(b"rename from", b"copy from")
+        new = self._header(b"rename to", b"copy to")
+        if not old:
+            old = new = self.git_names[: len(self.git_names) // 2]
+        return self.git_names == old + b" " + new
+
+    @property
+    def doubtful_prefix(self) -> str:
+        """The first folder of a plain diff's new file, where nothing shows that it is a prefix."""
+        old_top = _unquoted(self._header(b"---")).partition("/")[0]
+        new_top, slash, _ = _unquoted(self._header(b"+++")).partition("/")
+        if self.creates and slash and not self.git_names and new_top != "b" and old_top in ("", new_top):
+            return new_top
+        return ""
+
+
+@dataclass
+class Diff:
+    lines: list[bytes]
+    files: list[FileDiff] = field(default_factory=list)
+    lost_parts: list[str] = field(default_factory=list)
+    """What it says, and git would not do."""
+
+    @property
+    def git_options(self) -> list[str]:
+        if self.files and all(file.has_no_prefix for file in self.files):
+            return ["-p0"]
+        return []
+
+
+def split_lines(data: bytes) -> list[bytes]:
+    """As git does: a lone CR ends no line."""
+    return re.findall(rb"[^\n]*\n|[^\n]+", data)
+
+
+def _unquoted(name: bytes) -> str:
+    name = name.partition(b"\t")[0]
+    if name.startswith(b'"'):
+        name = codecs.decode(name.strip(b'"'), "unicode_escape", "replace").encode("latin-1", "replace")
+    return os.fsdecode(name)
+
+
+def _first_index(start: bytes, count: int) -> int:
+    """A side with no lines is numbered by the line before it."""
+    if count == 0:
+        return int(start)
+    return int(start) - 1
+
+
+class _Parser:
+    _KEYS = re.compile(
+        rb"(index|(?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)"
+        rb"|(?:dis)?similarity index|Binary files|---|\+\+\+) (.*)"
+    )
+
+    def __init__(self, content: bytes) -> None:
+        self.diff = Diff(split_lines(content))
+        self.position = 0
+
+    def _line(self, ahead: int = 0) -> bytes:
+        """Empty past the end."""
+        position = self.position + ahead
+        return b"".join(self.diff.lines[position : position + 1])
+
+    def _at_plain_file(self) -> bool:
+        return self._line().startswith(b"--- ") and self._line(1).startswith(b"+++ ") and self._line(2)[:2] == b"@@"
+
+    def _lose(self, cause: str) -> None:
+        text = self._line().decode(errors="replace").strip()
+        self.diff.lost_parts.append(f"line {self.position + 1}, `{text}`, {cause}")
+
+    def parse(self) -> Diff:
+        while self._line():
+            if self._line().startswith(_GIT_HEADER) or self._at_plain_file():
+                self._read_file()
+                self._read_overhang()
+                continue
+            for pattern, cause in _NOT_A_CHANGE.items():
+                if re.match(pattern, self._line().rstrip()):
+                    self._lose(cause)
+            self.position += 1
+        return self.diff
+
+    def _read_file(self) -> None:
+        file = FileDiff()
+        if self._line().startswith(_GIT_HEADER):
+            file.git_names = self._line().removeprefix(_GIT_HEADER).rstrip()
+            self.position += 1
+        while found := self._KEYS.match(self._line().rstrip()):
+            file.headers[found[1]] = found[2]
+            self.position += 1
+        while found := _HUNK_HEADER.match(self._line()):
+            self.position += 1
+            file.hunks.append(self._read_hunk(found))
+        self.diff.files.append(file)
+
+    def _read_hunk(self, header: re.Match[bytes]) -> Hunk:
+        """If it is shorter than it says, git refuses the diff."""
+        old_left = int(header[2] or 1)
+        new_left = int(header[4] or 1)
+        hunk = Hunk(
+            position=self.position,
+            old_start=_first_index(header[1], old_left),
+            new_start=_first_index(header[3], new_left),
+            heading=header[5].rstrip(),
+        )
+        while self._line() and (old_left > 0 or new_left > 0 or self._line().startswith(b"\\ ")):
+            line = self._line()
+            if line in (b"\n", b"\r\n"):  # an editor has trimmed the mark of an empty line
+                line = b" " + line
+            if line[:1] in b" -":
+                old_left -= 1
+            if line[:1] in b" +":
+                new_left -= 1
+            hunk.lines.append(line)
+            self.position += 1
+        return hunk
+
+    def _read_overhang(self) -> None:
+        """Lines that were added to a hunk by hand, and not to its count."""
+        while self._line().startswith((b"+", b"-", b" ", b"\n", b"\r\n")):
+            if self._at_plain_file() or _SEPARATOR.fullmatch(self._line()):
+                return
+            if self._line().startswith((b"+", b"-")):
+                self._lose("lies past the count of lines in its hunk's @@; make the diff again")
+            self.position += 1
+
+
+def parse_diff(content: bytes) -> Diff:
+    return _Parser(content).parse()
