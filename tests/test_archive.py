@@ -159,7 +159,7 @@ def test_a_truncated_wheel_is_named(box, command):
 def test_the_limits_hold_before_anything_is_inflated(tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(reader, limit, value)
     monkeypatch.delattr(zipio.Deflated, "inflated")
-    with pytest.raises(BadInput, match="the limits are"):
+    with pytest.raises(BadInput, match="the limit is"):
         resaved(write_wheel(tmp_path, FILES), tmp_path / "out")
 
 

@@ -13,7 +13,7 @@ from typing import NoReturn
 import click
 
 from tt_wheels import owned
-from tt_wheels.cli.console import show_error
+from tt_wheels.cli.console import replace_closed_stderr, show_error
 from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
 from tt_wheels.host import signals
 from tt_wheels.host.files import tells_of_full_disk
@@ -108,6 +108,7 @@ def _exit_with(error: Error, code: int) -> NoReturn:
 
 
 def main() -> None:
+    replace_closed_stderr()
     signals.stop_as_on_ctrl_c()
     note_secrets_of_environment()
     try:

@@ -1,10 +1,12 @@
 """Progress and errors go to stderr; results go to stdout. No text is ever read as markup."""
 
 import json
+import os
 import re
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import click
 
@@ -17,7 +19,20 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 
 def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None:
     text = _CONTROL.sub("", conceal(click.unstyle(text)))
-    click.secho(text, file=sys.stderr if err else sys.stdout, fg=colour)
+    if not err:
+        click.secho(text, file=sys.stdout, fg=colour)
+        return
+    try:
+        click.secho(text, file=sys.stderr, fg=colour)
+    except OSError:  # nobody reads the progress any more, which is no reason to lose a build
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
+
+
+def replace_closed_stderr() -> None:
+    """After `2>&-`, Python has no stream there, and the next file that is opened would take its place."""
+    if sys.stderr is None:
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115 (it lasts as long as the process)
 
 
 def say_json(**fields: object) -> None:

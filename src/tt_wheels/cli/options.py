@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from tt_wheels.host.paths import user_path
 from tt_wheels.levels import LADDER, Level
 
 
@@ -14,7 +15,7 @@ class UserPath(click.Path):
     """A path in which `~` works, also after `--option=`, where the shell leaves it alone."""
 
     def convert(self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None) -> Path:
-        return Path(str(super().convert(Path(value).expanduser(), param, ctx)))
+        return Path(str(super().convert(user_path(value), param, ctx)))
 
 
 def _check_python(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:

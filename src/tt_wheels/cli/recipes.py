@@ -34,8 +34,9 @@ def _outcome(result: PatchResult, check: bool) -> str:
 @json_option
 def patch(checkout: Path, check: bool, source: str | None, own_folders: tuple[Path, ...], as_json: bool) -> int:
     """Apply the patches to your own checkout, and show the diff."""
-    recipes = load_recipes(ConsoleReporter(), own_folders)
-    results, diff = patch_checkout(recipes, checkout, source, write=not check)
+    reporter = ConsoleReporter()
+    recipes = load_recipes(reporter, own_folders)
+    results, diff = patch_checkout(recipes, checkout, source, reporter, write=not check)
     if as_json:
         say_json(written=bool(diff) and not check, patches=results, diff=diff)
     else:

@@ -21,6 +21,7 @@ from pydantic import TypeAdapter
 from tt_wheels import owned
 from tt_wheels.errors import BadInput
 from tt_wheels.host.files import digest_of, emptied, files_under, hashes_under, sha256_of, write_whole
+from tt_wheels.host.paths import user_path
 from tt_wheels.host.reporter import Reporter
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ _UNTAGGED_LOG = re.compile(r"(\d\d+|smoke)-.*\.log")
 def cache_root() -> Path:
     moved = os.environ.get("TT_WHEELS_CACHE")
     if moved:
-        return Path(moved).expanduser().resolve()
+        return user_path(moved).resolve()
     return platformdirs.user_cache_path("tt-wheels")
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.errors import MissingOnHost
+from tt_wheels.host.paths import user_path
 from tt_wheels.host.process import Runner
 from tt_wheels.host.uv import uv
 
@@ -45,7 +46,7 @@ def _candidates(minor: str) -> Iterator[str | Path | None]:
     if sys.version.startswith(f"{minor}."):
         yield sys.executable
     # pyenv's shim for a version that is installed but not selected exits 127, so look behind it.
-    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
+    pyenv = user_path(os.environ.get("PYENV_ROOT", "~/.pyenv"))
     yield from sorted(pyenv.glob(f"versions/{minor}*/bin/python{minor}"), reverse=True)
     for folder in os.get_exec_path():
         yield shutil.which(f"python{minor}", path=folder)

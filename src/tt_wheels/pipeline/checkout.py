@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tt_wheels.errors import Failed
 from tt_wheels.host.git import nearest_version
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.recipe.recipes import Recipes, known_name
 from tt_wheels.records import PatchResult
 from tt_wheels.stages import patch
@@ -31,9 +32,15 @@ def _source_of(recipes: Recipes, checkout: Path) -> str:
 
 
 def patch_checkout(
-    recipes: Recipes, checkout: Path, source: str | None, *, write: bool
+    recipes: Recipes, checkout: Path, source: str | None, reporter: Reporter, *, write: bool
 ) -> tuple[list[PatchResult], str]:
     """What became of each patch, and the diff."""
     name = known_name(source or _source_of(recipes, checkout), recipes.sources, "source")
     version, _ = nearest_version(checkout, recipes.sources[name].tag)
-    return patch.patch_checkout(recipes.read_patches(name), checkout, version, write=write)
+    patches = recipes.read_patches(name)
+    for each in patches:
+        for warning in each.warnings:
+            reporter.warn(warning)
+        if each.versions and not version:
+            reporter.warn(f"{each.name} is for versions {each.versions}, and is tried regardless: no tag tells one")
+    return patch.patch_checkout(patches, checkout, version, write=write)

@@ -11,6 +11,7 @@ from tt_wheels.host import index
 from tt_wheels.host.files import digest_of
 from tt_wheels.host.python import Target
 from tt_wheels.host.reporter import Reporter
+from tt_wheels.pipeline import unused
 from tt_wheels.recipe import origins
 from tt_wheels.recipe.job import Job, definition_of
 from tt_wheels.recipe.model import Pin, Recipe, in_range
@@ -117,6 +118,7 @@ class _JobMaker:
         self.target = target
         self.newest = newest
         self.slim = choices.slim
+        self.warnings: list[str] = []
         self.typed_pins = origins.assignments(recipes, choices.pins, "--pin")
         self.typed_sources = origins.assignments(recipes, choices.sources, "--source")
         self.set_pins: dict[str, Pin] = {}
@@ -167,9 +169,15 @@ class _JobMaker:
             origin = origins.parse_source(typed_source)
             if typed_pin:  # beside --source, a pin only says what version that tree is
                 origin = replace(origin, version=pin.version)
+            if typed_pin and not pin.version:
+                self.warnings.append(
+                    f"{name}: --pin {typed_pin} has no effect beside --source; write PLACE@{typed_pin}"
+                )
         else:
             origin = origins.pinned_origin(source_name, source, pin)
             official = self._official(name, pin, patches)
+        if typed_pin and not typed_source and source.path:
+            self.warnings.append(f"{name}: --pin only says what version {source.path} is; it fetches no other")
         if recipe.release:  # the hash is the official wheel's, not the sdist's
             origin = replace(origin, sha256=None)
         origin = replace(origin, subdirectory=origin.subdirectory or recipe.subdirectory)
@@ -194,6 +202,19 @@ def _remarks(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> 
                 "give that source a `commit`, or pass --from-source"
             )
     return notes, warnings
+
+
+def _unused_choices(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> list[str]:
+    jobs = [wheel.job for wheel in wheels]
+    warnings = list(unused.in_assignments(recipes, choices.pins, "--pin", jobs))
+    warnings += unused.in_assignments(recipes, choices.sources, "--source", jobs)
+    if choices.route and all(wheel.route.label != choices.route for wheel in wheels):
+        warnings.append(f"the {choices.route} route was asked for, and no recipe of this run has a table for it")
+    for wheel in wheels:
+        warnings += unused.in_route(recipes, wheel.job, wheel.route)
+        for patch in wheel.job.patches:
+            warnings += patch.warnings
+    return warnings
 
 
 def make_plan(recipes: Recipes, choices: Choices, newest: NewestVersion) -> Plan:
@@ -227,4 +248,8 @@ def make_plan(recipes: Recipes, choices: Choices, newest: NewestVersion) -> Plan
         wheels.append(PlannedWheel(route.adopt(job), route, definitions[name]))
 
     notes, warnings = _remarks(recipes, choices, wheels)
+    warnings += maker.warnings
+    warnings += unused.in_recipes(recipes, members)
+    warnings += _unused_choices(recipes, choices, wheels)
+    warnings = list(dict.fromkeys(warnings))
     return Plan(recipes, target, wheels, bool(names), members, chosen, removed, definitions, notes, warnings)

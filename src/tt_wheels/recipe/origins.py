@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host.git import COMMIT
+from tt_wheels.host.paths import user_path
 from tt_wheels.host.redact import quote_password, redact
 from tt_wheels.recipe.job import Origin
 from tt_wheels.recipe.model import Pin, Source
@@ -56,13 +56,13 @@ def parse_source(text: str) -> Origin:
     if ".." in subdirectory.split("/"):
         raise BadInput(f"the subdirectory {subdirectory} leaves the source", "Name a folder inside it.")
     subdirectory = subdirectory.strip("/")
-    path = Path(text).expanduser()
+    path = user_path(text)
     if path.exists():
         return Origin("path", str(path.resolve()), subdirectory=subdirectory)
     found = _GIT_URL.fullmatch(quote_password(text))
     if found and not text.startswith("-"):
         ref = found["ref"] or "HEAD"
-        repository = Path(found["url"]).expanduser()
+        repository = user_path(found["url"])
         if repository.is_dir():
             return Origin("git", str(repository.resolve()), ref, subdirectory=subdirectory)
         if ":" in found["url"]:

@@ -1,5 +1,6 @@
 """Lay recipe files on top of one another, and remember which file said what."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 
 from tt_wheels import shipped
 from tt_wheels.errors import BadInput
+from tt_wheels.host.paths import user_path
 from tt_wheels.recipe.model import Pin, RecipeFile
 
 RawTable = dict[str, Any]
@@ -44,7 +46,10 @@ def _with_absolute_paths(source: RawTable, file: Path) -> RawTable:
         place = source.get(key)
         if not isinstance(place, str) or (key == "git" and ":" in place):
             continue
-        source[key] = str((file.parent / Path(place).expanduser()).resolve())
+        try:
+            source[key] = os.path.realpath(file.parent / user_path(place))
+        except BadInput as error:
+            raise BadInput(f"{file}: {error}", error.next_step) from None
     return source
 
 
@@ -58,11 +63,23 @@ def _inherited(base: RawTable, top: RawTable) -> RawTable:
     return kept
 
 
+def _keys_of(table: RawTable) -> list[str]:
+    """With those of its tables, as `table.key`. An empty value only takes back an inherited one."""
+    keys = []
+    for key, value in table.items():
+        if value:
+            keys.append(key)
+        if isinstance(value, dict):
+            keys += [f"{key}.{inner}" for inner in _keys_of(value)]
+    return keys
+
+
 class Overlay:
     def __init__(self) -> None:
         self.settings: RawTable = {}
         self.tables: dict[str, dict[str, RawTable]] = {section: {} for section in _SECTIONS}
         self.files: dict[tuple[str, str], Path] = {}
+        self.own_keys: dict[tuple[str, str], dict[str, Path]] = {}
         self.forks: set[str] = set()
 
     def add(self, file: Path) -> None:
@@ -91,6 +108,11 @@ class Overlay:
             base = _inherited(base, table)
         self.tables[section][name] = _merged(base, table)
         self.files[section, name] = file
+        if file.parent != shipped.RECIPES:
+            written = self.own_keys.setdefault((section, name), {})
+            for key in table:
+                written.pop(key, None)
+            written.update(dict.fromkeys(_keys_of(table), file))
 
     def parse(self) -> RecipeFile:
         return self._validated({**self.settings, **self.tables}, shipped.RECIPES)

@@ -39,6 +39,8 @@ class Recipes:
     check_folders: list[Path]
     files: dict[tuple[str, str], Path]
     """The last file that spoke of each table."""
+    own_keys: dict[tuple[str, str], dict[str, Path]]
+    """For each table, the keys that the user wrote, and in which file."""
     forks: frozenset[str]
     """The sources whose `git` a later folder has replaced."""
     warnings: list[str]
@@ -124,6 +126,7 @@ def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Reci
         patch_files=folders.patch_files(patch_roots, parsed.source),
         check_folders=check_folders,
         files=overlay.files,
+        own_keys=overlay.own_keys,
         forks=frozenset(overlay.forks),
         warnings=warnings,
     )

@@ -2,13 +2,16 @@
 
 import hashlib
 from pathlib import Path, PurePosixPath
-from typing import Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import ValidationError, model_validator
+from packaging.requirements import Requirement
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+from pydantic import AfterValidator, StringConstraints, ValidationError, model_validator
 
 from tt_wheels.errors import BadInput
 from tt_wheels.host.redact import redact
-from tt_wheels.recipe.model import HardwareName
+from tt_wheels.recipe.model import HardwareName, Recipe
 from tt_wheels.records import Record, WheelRecord
 from tt_wheels.release.upgrade import upgrade_manifest
 
@@ -23,13 +26,29 @@ class Skipped(Record):
     mend: str
 
 
+def _check_wheel(wheel: WheelRecord) -> WheelRecord:
+    """Parse here what later stages parse, so that a bad value is named with its file."""
+    name, version, _, _ = parse_wheel_filename(wheel.file)
+    if (wheel.name, Version(wheel.version)) != (name, version):
+        raise ValueError(f"{wheel.name} {wheel.version} is not the name and version of {wheel.file}")
+    versions = list(wheel.expects.values())
+    if wheel.source and wheel.source.version:
+        versions.append(wheel.source.version)
+    for text in filter(None, versions):
+        Version(text)
+    for line in wheel.holds:
+        Requirement(line)
+    Recipe.model_validate(wheel.recipe)
+    return wheel
+
+
 class Manifest(Record):
     format: Literal[1] = 1
     complete: bool
     """Every recipe of the set has a current wheel."""
-    python: str
+    python: Annotated[str, StringConstraints(pattern=r"^3\.\d+$")]
     hardware: HardwareName | None
-    wheels: list[WheelRecord]
+    wheels: list[Annotated[WheelRecord, AfterValidator(_check_wheel)]]
     missing: list[Skipped] = []
     left_out: list[str] = []
     """The recipes that the user chose to do without."""
@@ -50,7 +69,7 @@ class Manifest(Record):
     @model_validator(mode="after")
     def _stays_inside(self) -> Self:
         for path in map(PurePosixPath, self.hashes):
-            if path.is_absolute() or ".." in path.parts:
+            if path.is_absolute() or ".." in path.parts or "\0" in str(path):
                 raise ValueError(f"{path} is outside the wheelhouse")
         return self
 
@@ -86,9 +105,10 @@ def read_record(kind: type[R], path: Path) -> R:
 def _unreadable(path: Path, invalid: ValidationError) -> BadInput:
     errors = invalid.errors()
     for error in errors:
-        if error["loc"] == ("format",):
+        if error["loc"] == ("format",) and isinstance(error["input"], int):
             message = f"{path} has format {error['input']!r}, and this tt-wheels reads 1"
             return BadInput(message, "Upgrade tt-wheels.")
     place = ".".join(map(str, errors[0]["loc"]))
-    message = f"{path} is damaged: {place} {errors[0]['msg']}"
+    cause = errors[0]["msg"].removeprefix("Value error, ")
+    message = ": ".join(filter(None, [f"{path} is damaged", place, cause]))
     return BadInput(message, "Restore it, or move it away.")

@@ -5,6 +5,7 @@ from tt_wheels.records import LevelResult, Record
 from tt_wheels.release import evidence
 from tt_wheels.release.manifest import MANIFEST, SUMS, Manifest
 from tt_wheels.release.wheelhouse import Wheelhouse
+from tt_wheels.wheel.names import original_name
 
 
 class Verdict(Record):
@@ -17,14 +18,21 @@ class Verdict(Record):
 
 def file_problems(house: Wheelhouse, manifest: Manifest) -> list[str]:
     problems = []
-    for name, sha256 in manifest.hashes.items():
+    hashes = manifest.hashes
+    for name, sha256 in hashes.items():
         if not (house.folder / name).is_file():
             problems.append(f"{name} is missing")
         elif sha256_of(house.folder / name) != sha256:
             problems.append(f"{name} has changed: its sha256 is not the manifest's")
-    for path in [*house.wheels(), *house.folder.glob("dependencies/*")]:
+    # A hidden file, as macOS leaves them, is one that no installer reads.
+    for path in [*house.wheels(), *house.folder.glob("dependencies/[!.]*")]:
         name = path.relative_to(house.folder).as_posix()
-        if name not in manifest.hashes:
+        if name in hashes:
+            continue
+        original = original_name(name)
+        if original in hashes and not (house.folder / original).exists():
+            problems.append(f"{name} was renamed, as a browser does: rename it to {original}")
+        else:
             problems.append(f"{name} is not in the manifest")
     sums = house.folder / SUMS
     if not sums.is_file():

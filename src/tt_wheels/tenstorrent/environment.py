@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from tt_wheels.host.environment import NETWORK, inherited
+from tt_wheels.host.paths import user_path
 
 PROBES = Path(__file__).parent / "probes"
 QUIET = {
@@ -18,7 +19,7 @@ QUIET = {
 
 def hub_env() -> dict[str, str]:
     """The caller's own cache of weights and its login, since the probes' HOME is thrown away."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
+    cache = user_path(os.environ.get("XDG_CACHE_HOME", "~/.cache"))
     env = {"HF_HOME": str(cache / "huggingface")}
     env.update(inherited("HF_HOME", "HF_HUB_*", "HF_TOKEN", "HF_ENDPOINT", *NETWORK))
     return env

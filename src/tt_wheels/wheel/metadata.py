@@ -7,13 +7,14 @@ from packaging.metadata import parse_email
 from packaging.tags import Tag, parse_tag
 from packaging.version import Version
 
+from tt_wheels.errors import BadInput
 from tt_wheels.wheel.archive import Wheel
 
 
 def _set_field(wheel: Wheel, file: str, field: str, values: list[str]) -> None:
     """Replace all of a field's values, at the place of the first."""
     name = f"{wheel.dist_info}/{file}"
-    text = wheel.read(name).decode()
+    text = wheel.read(name).decode(errors="surrogateescape")
     first_line = text.partition("\n")[0]
     newline = "\r\n" if first_line.endswith("\r") else "\n"
     head, blank, body = text.partition(newline * 2)
@@ -34,7 +35,7 @@ def _set_field(wheel: Wheel, file: str, field: str, values: list[str]) -> None:
         return
     new_lines = [f"{field}: {value}" for value in values]
     head = newline.join(before + new_lines + after)
-    wheel.put(name, (head + (blank or newline) + body).encode())
+    wheel.put(name, (head + (blank or newline) + body).encode(errors="surrogateescape"))
 
 
 def requirements(metadata: bytes) -> list[str]:
@@ -48,8 +49,14 @@ def set_requirements(wheel: Wheel, values: list[str]) -> None:
 def stated_tags(wheel: Wheel) -> frozenset[Tag]:
     text = wheel.read(f"{wheel.dist_info}/WHEEL").decode()
     tags: set[Tag] = set()
-    for stated in re.findall(r"(?im)^Tag:\s*([^-\s]+-[^-\s]+-[^-\s]+)\s*$", text):
-        tags |= parse_tag(stated)
+    for stated in re.findall(r"(?im)^Tag:(.*)$", text):
+        try:
+            tags |= parse_tag(stated.strip())
+        except ValueError:
+            raise BadInput(
+                f"{wheel.filename}: `Tag: {stated.strip()}` in WHEEL is not a tag",
+                "Build it again; a tag reads like py3-none-any.",
+            ) from None
     return frozenset(tags)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import errno
 import hashlib
 import itertools
 import lzma
@@ -15,18 +16,20 @@ from pathlib import Path
 from typing import IO
 
 import deflate
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.wheel import record
 from tt_wheels.wheel.archive import Member, Wheel, measure, read_chunks
 from tt_wheels.wheel.elf import is_host_elf
-from tt_wheels.wheel.zipio import CHUNK, UTF8_FLAG, Deflated
+from tt_wheels.wheel.names import original_name
+from tt_wheels.wheel.zipio import CHUNK, UTF8_FLAG, Deflated, count_members
 
 MAX_UNPACKED_BYTES = 32 * 10**9
 MAX_MEMBERS = 500_000
 _ENCRYPTED_FLAG = 1
 _AGAIN = "Build or download the wheel again."
+_TOO_LARGE = "Check where the wheel came from, or split it."
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -35,7 +38,7 @@ _DAMAGE = (
     struct.error,
     csv.Error,
 )
-_UNSUPPORTED = (EOFError, UnicodeError, RuntimeError, OverflowError)
+_UNSUPPORTED = (EOFError, ValueError, RuntimeError, OverflowError)
 
 
 @contextlib.contextmanager
@@ -45,11 +48,27 @@ def readable(path: Path) -> Iterator[None]:
     except (
         *_DAMAGE,
         *_UNSUPPORTED,
-        InvalidWheelFilename,
         FileNotFoundError,
         IsADirectoryError,
     ) as error:
         raise BadInput(f"{path} is not a readable wheel: {error}", _AGAIN) from None
+    except OSError as error:
+        # A seek to a negative offset gives EINVAL, and bz2 reports bad data with no number.
+        if error.errno not in (errno.EINVAL, None):
+            raise
+        raise BadInput(f"{path} is not a readable wheel: an offset or a member is damaged", _AGAIN) from None
+
+
+def _open_archive(path: Path, file: IO[bytes]) -> zipfile.ZipFile:
+    original = original_name(path.name)
+    if original != path.name:
+        raise BadInput(
+            f"{path} was renamed, as a browser does, and no installer takes it so", f"Rename it to {original}"
+        )
+    count = count_members(file)
+    if count > MAX_MEMBERS:
+        raise BadInput(f"{path} has {count:,} members; the limit is {MAX_MEMBERS:,}", _TOO_LARGE)
+    return zipfile.ZipFile(file)
 
 
 @contextlib.contextmanager
@@ -57,7 +76,7 @@ def open_wheel(path: Path) -> Iterator[Wheel]:
     with contextlib.ExitStack() as stack:
         with readable(path):
             file = stack.enter_context(path.open("rb"))
-            archive = zipfile.ZipFile(file)
+            archive = _open_archive(path, file)
             _, version, build, tags = parse_wheel_filename(path.name)
             wheel = Wheel(_project(path), version, tags, "".join(map(str, build)))
             stack.enter_context(wheel)
@@ -82,6 +101,10 @@ def _load_members(path: Path, wheel: Wheel, file: IO[bytes], archive: zipfile.Zi
             links.add(name)
     _resolve_links(path, wheel, links)
     _check_record(path, wheel, links)
+    try:
+        wheel.read(f"{wheel.dist_info}/WHEEL").decode()
+    except UnicodeError as error:
+        raise BadInput(f"{path}: WHEEL is not UTF-8 ({error})", _AGAIN) from None
 
 
 def _member_name(info: zipfile.ZipInfo) -> str:
@@ -95,12 +118,8 @@ def _member_name(info: zipfile.ZipInfo) -> str:
 def _entries(path: Path, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     infos = archive.infolist()
     unpacked = sum(info.file_size for info in infos)
-    if len(infos) > MAX_MEMBERS or unpacked > MAX_UNPACKED_BYTES:
-        raise BadInput(
-            f"{path} unpacks to {len(infos):,} members and {unpacked:,} bytes; "
-            f"the limits are {MAX_MEMBERS:,} and {MAX_UNPACKED_BYTES:,}",
-            "Check where the wheel came from, or split it.",
-        )
+    if unpacked > MAX_UNPACKED_BYTES:
+        raise BadInput(f"{path} unpacks to {unpacked:,} bytes; the limit is {MAX_UNPACKED_BYTES:,}", _TOO_LARGE)
     entries = {}
     for info in infos:
         name = _member_name(info)
@@ -154,10 +173,14 @@ def _resolve_links(path: Path, wheel: Wheel, links: set[str]) -> None:
     targets = {}
     for name in links:
         targets[name] = posixpath.join(posixpath.dirname(name), wheel.read(name).decode())
+    ends: dict[str, str] = {}
     for name in links:
         target = name
-        for _ in links:  # no chain is longer, unless it is a loop
-            target = posixpath.normpath(targets.get(target, target))
+        chain = set()
+        while target in links and target not in chain:
+            chain.add(target)
+            target = ends.get(target) or posixpath.normpath(targets[target])
+        ends.update(dict.fromkeys(chain, target))
         if target in links or target not in wheel.members:
             raise BadInput(
                 f"{path}: {name} is a symlink to {targets[name]}, which is no file of the wheel",
@@ -204,7 +227,7 @@ def _check_record(path: Path, wheel: Wheel, links: set[str]) -> None:
 
 def read_metadata(path: Path) -> bytes:
     """METADATA alone, without the cost of checking the rest."""
-    with readable(path), zipfile.ZipFile(path) as archive:
+    with readable(path), path.open("rb") as file, _open_archive(path, file) as archive:
         infos = _entries(path, archive)
         return archive.read(infos[f"{_dist_info(path, infos)}/METADATA"])
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from tt_wheels.errors import BadInput
 from tt_wheels.wheel.archive import Wheel
 
 FILE = "sboms/tt-wheels.cdx.json"
@@ -63,11 +64,11 @@ def _library_of(item: dict[str, Any]) -> Vendored:
     for each in item["properties"]:
         key = each["name"].removeprefix(_PREFIX)
         if key == "licence-file":
-            licence_files.append(each["value"])
+            licence_files.append(str(each["value"]))
         else:
-            properties[key] = each["value"]
+            properties[key] = str(each["value"])
     return Vendored(
-        member=item["name"],
+        member=str(item["name"]),
         origin=properties["origin"],
         sha256=item["hashes"][0]["content"],
         package=properties.get("package"),
@@ -80,8 +81,11 @@ def vendored_in(wheel: Wheel) -> list[Vendored]:
     name = f"{wheel.dist_info}/{FILE}"
     if name not in wheel.members:
         return []
-    components = json.loads(wheel.read(name))["components"]
-    return [_library_of(item) for item in components]
+    try:
+        components = json.loads(wheel.read(name))["components"]
+        return [_library_of(item) for item in components]
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise BadInput(f"{wheel.filename}: {name} is damaged: {error!r}", "Build or repair the wheel again.") from None
 
 
 def add_vendored(wheel: Wheel, libraries: list[Vendored]) -> None:

@@ -21,6 +21,10 @@ LATEST = 4354819198
 UTF8_FLAG = 0x800
 _LEVEL = 6
 _LOCAL_HEADER_SIZE = 30
+_ZIP64_END_SIZE = 76
+"""The zip64 end record with its locator."""
+_LONGEST_END = _ZIP64_END_SIZE + 22 + 0xFFFF
+"""Those, the plain end record, and a comment."""
 _SEE_ZIP64 = 0xFFFFFFFF
 """Stands in a field whose value is in the zip64 record."""
 _PLAIN_VERSION = 20
@@ -89,6 +93,26 @@ class Deflated:
                 yield stream.decompress(data, CHUNK)
                 data = stream.unconsumed_tail
         yield stream.flush()
+
+
+def count_members(file: IO[bytes]) -> int:
+    """Without holding the directory in memory, and without trust in the count that it states."""
+    size = os.fstat(file.fileno()).st_size
+    tail = os.pread(file.fileno(), _LONGEST_END, max(size - _LONGEST_END, 0))
+    end = tail.rfind(b"PK\5\6")
+    if end < 0:
+        return 0
+    (length,) = struct.unpack_from("<12xI", tail, end)
+    zip64_end = end - _ZIP64_END_SIZE
+    if zip64_end >= 0 and tail.startswith(b"PK\6\6", zip64_end):
+        end = zip64_end
+        (length,) = struct.unpack_from("<40xQ", tail, end)
+    stop = size - len(tail) + end
+    count = 0
+    for start in range(max(stop - length, 0), stop, CHUNK):
+        # Three bytes more, for a signature that lies across two chunks.
+        count += os.pread(file.fileno(), CHUNK + 3, start).count(b"PK\1\2")
+    return count
 
 
 def _zip64_field(values: list[int]) -> bytes:

@@ -32,7 +32,7 @@ def _only_line_end(content: bytes) -> bytes | None:
 
 def _ended_lines(hunk: Hunk) -> dict[int, bytes]:
     """By their position in the diff, without one that is marked as having no line end."""
-    lines = {}
+    lines: dict[int, bytes] = {}
     for position, line in enumerate(hunk.lines, hunk.position):
         if line.startswith(b"\\"):
             lines.pop(position - 1, None)
