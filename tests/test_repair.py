@@ -95,10 +95,10 @@ def test_the_wheels_own_copy_wins_over_the_build_tree(box, tree):
     assert answer(installed(box, wheel), "demo/a.so") == "8"
 
 
-def test_only_origin_entries_that_lead_somewhere_stay(box, tree):
-    extension = gcc(tree / "a.so", "", runpath="/absolute:$ORIGIN/nowhere:${ORIGIN}/lib:relative:$ORIGIN/lib")
+def test_only_origin_entries_stay(box, tree):
+    extension = gcc(tree / "a.so", "", runpath="/absolute:$ORIGIN/../other:${ORIGIN}/lib:relative")
     wheel = repaired(box, {"demo/a.so": extension, "demo/lib/libdep.so": dep(tree / "libdep.so", rpath="/absolute")})
-    assert elf_of(box, wheel, "demo/a.so").search_path == ("${ORIGIN}/lib",)
+    assert elf_of(box, wheel, "demo/a.so").runpath == ("$ORIGIN/../other", "${ORIGIN}/lib")
     assert elf_of(box, wheel, "demo/lib/libdep.so").search_path == ()
 
 

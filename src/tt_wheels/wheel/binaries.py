@@ -10,6 +10,12 @@ from tt_wheels.wheel.elf import Elf, is_extension, is_for_cpu, is_host_elf, is_l
 from tt_wheels.wheel.policy import host_arch
 
 ORIGIN = re.compile(r"^\$(ORIGIN\b|\{ORIGIN\})")
+HWCAPS = "glibc-hwcaps"
+_PREFIX = "/<prefix>"
+"""The venv. Every installer puts .data/data there, and scripts into its `bin`."""
+_SITE_PACKAGES = f"{_PREFIX}/lib/python3/site-packages"
+_IN_SITE_PACKAGES = re.compile(rf"{_PREFIX}/lib(?:64)?/python3[.\dt]*/site-packages(?:/(.*))?")
+_VARIANT = re.compile(rf"(?P<folder>(?:.*/)?){HWCAPS}/[^/]+/(?P<name>[^/]+)")
 _DATA = re.compile(r"[^/]+\.data/([^/]+)/(.*)")
 
 
@@ -17,17 +23,26 @@ def is_vendored(name: str) -> bool:
     return name.partition("/")[0].endswith(".libs")
 
 
-def installed_path(member: str) -> str:
-    """The path relative to site-packages.
+def _shortened(path: str) -> str:
+    """The path relative to site-packages, if it lies there."""
+    found = _IN_SITE_PACKAGES.fullmatch(path)
+    if not found:
+        return path
+    return found[1] or "."
 
-    Where the distance to that is not known, it lies under a root such as /scripts.
-    """
+
+def installed_path(member: str) -> str:
+    """The path relative to site-packages. What is installed elsewhere gets an absolute one."""
     found = _DATA.fullmatch(member)
     if not found:
         return member
     scheme, path = found.groups()
     if scheme in ("platlib", "purelib"):
         return path
+    if scheme == "data":
+        return _shortened(f"{_PREFIX}/{path}")
+    if scheme == "scripts":
+        return f"{_PREFIX}/bin/{path}"
     return f"/{scheme}/{path}"
 
 
@@ -35,11 +50,16 @@ def installed_folder(member: str) -> str:
     return posixpath.dirname(installed_path(member)) or "."
 
 
+def in_site_packages(member: str) -> bool:
+    return not installed_path(member).startswith("/")
+
+
 def follow(member: str, entry: str) -> str | None:
-    """The installed folder that a member's RPATH entry names, if it is relative to the member."""
+    """The installed folder that a member's RPATH entry names in a venv, if it is relative to the member."""
     if not ORIGIN.match(entry):
         return None
-    return posixpath.normpath(installed_folder(member) + ORIGIN.sub("", entry))
+    origin = posixpath.join(_SITE_PACKAGES, installed_folder(member))
+    return _shortened(posixpath.normpath(posixpath.normpath(origin) + ORIGIN.sub("", entry)))
 
 
 def origin_entry(member: str, folder: str) -> str:
@@ -59,35 +79,59 @@ def foreign_extensions(wheel: Wheel) -> list[str]:
     return found
 
 
+def _read_all(wheel: Wheel, cpu: str) -> dict[str, Elf]:
+    by_hash: dict[str, Elf] = {}
+    elves = {}
+    for name in sorted(wheel.members):
+        member = wheel.members[name]
+        if not is_loadable(member.head) or not is_for_cpu(member.head, cpu):
+            continue
+        if member.sha256 not in by_hash:
+            by_hash[member.sha256] = read_elf(wheel.on_disk(name), f"{wheel.filename}: {name}")
+        elves[name] = by_hash[member.sha256]
+    return elves
+
+
 class Binaries(dict[str, Elf]):
-    """A wheel's ELF files for one CPU, the host's unless another is named, by member name."""
+    """A wheel's ELF files for one CPU, the host's unless another is named, by member name.
 
-    def __init__(self, wheel: Wheel, cpu: str | None = None) -> None:
-        super().__init__()
+    With `planned`, they are the files that the wheel is going to have, and nothing is read.
+    """
+
+    def __init__(self, wheel: Wheel, cpu: str | None = None, *, planned: dict[str, Elf] | None = None) -> None:
+        super().__init__(_read_all(wheel, cpu or host_arch()) if planned is None else planned)
         self.wheel = wheel
-        self._installed: dict[str, str] = {}
-        self._called: dict[str, list[str]] = defaultdict(list)
-        self._folders: set[str] = set()
-        for name in sorted(wheel.members):
-            head = wheel.members[name].head
-            if is_loadable(head) and is_for_cpu(head, cpu or host_arch()):
-                self._add(name)
+        self._installed = {installed_path(name): name for name in self}
+        self._folders = set(map(installed_folder, self))
+        self._by_file_name: dict[str, list[str]] = defaultdict(list)
+        self._by_soname: dict[str | None, list[str]] = defaultdict(list)
+        self._variants: dict[str, list[str]] = defaultdict(list)
+        for name, elf in self.items():
+            if baseline := self._baseline_of(name):
+                self._variants[baseline].append(name)
+            else:
+                self._by_file_name[posixpath.basename(name)].append(name)
+                self._by_soname[elf.soname].append(name)
 
-    def _add(self, name: str) -> None:
-        elf = read_elf(self.wheel.on_disk(name), f"{self.wheel.filename}: {name}")
-        self[name] = elf
-        self._installed[installed_path(name)] = name
-        self._folders.add(installed_folder(name))
-        file_name = posixpath.basename(name)
-        self._called[file_name].append(name)
-        if elf.soname and elf.soname != file_name:
-            self._called[elf.soname].append(name)
+    def _baseline_of(self, member: str) -> str | None:
+        found = _VARIANT.fullmatch(installed_path(member))
+        if not found:
+            return None
+        return self.installed_at(found["folder"] + found["name"])
+
+    def is_variant(self, member: str) -> bool:
+        """Whether this is a copy for a newer CPU, of a library that the wheel has for every CPU."""
+        return self._baseline_of(member) is not None
+
+    def variants_of(self, member: str) -> list[str]:
+        return self._variants.get(member, [])
+
+    def installed_at(self, path: str) -> str | None:
+        return self._installed.get(path)
 
     def called(self, library: str) -> list[str]:
         """The members that have this file name or, failing that, this soname."""
-        found = self._called.get(library, [])
-        by_file_name = [name for name in found if posixpath.basename(name) == library]
-        return by_file_name or found
+        return self._by_file_name.get(library) or self._by_soname.get(library, [])
 
     def leads_somewhere(self, member: str, entry: str) -> bool:
         return follow(member, entry) in self._folders

@@ -25,6 +25,7 @@ _ET_DYN = 3
 _VERSION_INDEX_MASK = 0x7FFF
 _SYMBOL_FIELDS = {32: "I8xBxH", 64: "IBxH16x"}
 """A symbol's name, binding and section, by ELF class."""
+_LIBRARY_NAME = re.compile(rb"lib(?<![\w/.+-]lib)[\w.+-]{1,200}?\.so(?:\.\d+)*(?=\0)")
 CPUS = {
     "x86_64": (64, "little", 62),
     "i686": (32, "little", 3),
@@ -54,10 +55,26 @@ class Elf:
     aligned: bool = True
     executable_stack: bool = False
     is_program: bool = False
+    interpreter: str | None = None
+    """The loader that starts a program."""
+    filters: tuple[str, ...] = ()
+    auxiliaries: tuple[str, ...] = ()
+    """Filters that may be missing."""
+    has_module_init: bool = False
+    opens: tuple[str, ...] = ()
+    """The library names among the constants of a file that calls `dlopen`."""
+
+    @property
+    def calls_dlopen(self) -> bool:
+        return _calls_dlopen(self.imports)
 
     @property
     def search_path(self) -> tuple[str, ...]:
         return self.runpath or self.rpath
+
+
+def _calls_dlopen(imports: dict[str, str | None]) -> bool:
+    return "dlopen" in imports or "dlmopen" in imports
 
 
 def _machine(head: bytes) -> bytes:
@@ -189,8 +206,11 @@ class _DynamicTables:
             return ()
         return tuple(text.split(":"))
 
-    def needed(self) -> tuple[str, ...]:
-        return tuple(self._string(index) for tag, index in self._tags if tag == "DT_NEEDED")
+    def names(self, wanted: str) -> tuple[str, ...]:
+        return tuple(self._string(index) for tag, index in self._tags if tag == wanted)
+
+    def mentions(self, text: bytes) -> bool:
+        return self._data.find(text, self._strings, self._strings + self.values.get("DT_STRSZ", 0)) >= 0
 
     def needed_versions(self) -> Iterator[tuple[str, int, str]]:
         """Each symbol version that is needed: its library, its index and its name."""
@@ -241,19 +261,35 @@ def _parse(elf: Any, data: mmap.mmap) -> Elf:
         versions[library] = (*versions.get(library, ()), name)
         version_names[index] = name
 
+    imports = tables.imports(version_names)
+    interpreters = [segment.get_interp_name() for segment in segments["PT_INTERP"]]
     return Elf(
-        needed=tables.needed(),
+        needed=tables.names("DT_NEEDED"),
         soname=tables.text("DT_SONAME"),
         rpath=tables.folders("DT_RPATH"),
         runpath=tables.folders("DT_RUNPATH"),
         versions=versions,
-        imports=tables.imports(version_names),
+        imports=imports,
         static_tls=bool(tables.values.get("DT_FLAGS", 0) & _DF_STATIC_TLS),
         beyond_baseline_cpu=any(map(_asks_for_a_newer_cpu, segments["PT_NOTE"])),
         aligned=all(map(_is_aligned, segments["PT_LOAD"])),
         executable_stack=any(stack["p_flags"] & _PF_X for stack in segments["PT_GNU_STACK"]),
-        is_program=bool(segments["PT_INTERP"]),
+        is_program=bool(interpreters),
+        interpreter=next(iter(interpreters), None),
+        filters=tables.names("DT_FILTER"),
+        auxiliaries=tables.names("DT_AUXILIARY"),
+        has_module_init=tables.mentions(b"\0PyInit_"),
+        opens=_library_names(elf, data) if _calls_dlopen(imports) else (),
     )
+
+
+def _library_names(elf: Any, data: mmap.mmap) -> tuple[str, ...]:
+    constants = elf.get_section_by_name(".rodata")
+    if not constants:
+        return ()
+    start = constants["sh_offset"]
+    names = _LIBRARY_NAME.findall(data, start, start + constants["sh_size"])
+    return tuple(dict.fromkeys(name.decode() for name in names))
 
 
 def _is_aligned(segment: Any) -> bool:

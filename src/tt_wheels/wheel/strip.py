@@ -5,6 +5,7 @@ patchelf has touched. Here the emptied sections keep their headers, so no sectio
 """
 
 import io
+import mmap
 from typing import Any
 
 from tt_wheels.wheel.elf import parse_headers
@@ -54,6 +55,17 @@ def _end_of_loaded_bytes(elf: Any) -> int:
     return max(ends)
 
 
+def appended_data(data: bytes | mmap.mmap) -> bytes:
+    """What follows the ELF file proper, such as the archive of a self-extracting program."""
+    elf = parse_headers(data if isinstance(data, mmap.mmap) else io.BytesIO(data))  # type: ignore[arg-type]
+    ends = [_end_of_loaded_bytes(elf), elf["e_shoff"] + elf.num_sections() * elf["e_shentsize"]]
+    for section in elf.iter_sections():
+        if section["sh_type"] != "SHT_NOBITS":
+            ends.append(section["sh_offset"] + section["sh_size"])
+    rest = data[max(ends) :]
+    return rest if rest.strip(b"\0") else b""
+
+
 def _pad(out: bytearray, alignment: int) -> None:
     if alignment > _LARGEST_ALIGNMENT:
         raise ValueError(f"a section asks for an alignment of {alignment} bytes")
@@ -61,7 +73,9 @@ def _pad(out: bytearray, alignment: int) -> None:
 
 
 def strip(data: bytes, *, symbols: bool) -> bytes:
-    """Returns `data` itself if there is nothing to strip."""
+    """Returns `data` itself if there is nothing to strip, or if appended data would move."""
+    if appended_data(data):
+        return data
     elf = parse_headers(io.BytesIO(data))
     sections = list(elf.iter_sections())
     kept_size = _sizes_to_keep(elf, sections, symbols=symbols)

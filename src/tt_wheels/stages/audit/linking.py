@@ -8,6 +8,7 @@ from tt_wheels.records import Finding
 from tt_wheels.wheel import policy
 from tt_wheels.wheel.binaries import ORIGIN, Binaries, foreign_extensions
 from tt_wheels.wheel.elf import Elf, is_extension, python_minor
+from tt_wheels.wheel.loader import Loader
 
 
 def _fault(code: str, subject: str, message: str) -> Finding:
@@ -18,16 +19,20 @@ def _warning(code: str, subject: str, message: str) -> Finding:
     return Finding(code=code, subject=subject, message=message, severity="warning")
 
 
-def _libraries(binaries: Binaries, name: str, exclude: Sequence[str]) -> Iterator[Finding]:
+def _not_in_the_wheel(binaries: Binaries) -> dict[str, list[str]]:
+    """For each member, the libraries that the loader must find elsewhere."""
+    libraries: dict[str, list[str]] = {name: [] for name in binaries}
+    for request, found in Loader(binaries).links():
+        missing = libraries[request.asker.name]
+        if request.is_required and not found.file and request.name not in missing:
+            missing.append(request.name)
+    return libraries
+
+
+def _libraries(binaries: Binaries, name: str, libraries: list[str], exclude: Sequence[str]) -> Iterator[Finding]:
     elf = binaries[name]
-    folders = binaries.search_folders(name)
-    if not elf.runpath:  # it then inherits the DT_RPATH of whatever loads it
-        for other in binaries:
-            if not binaries[other].runpath:
-                folders += binaries.search_folders(other)
-    for library in elf.needed:
-        is_left_to_host = policy.host_supplies(library) or matches_any(library, exclude)
-        if is_left_to_host or binaries.find(library, folders):
+    for library in libraries:
+        if policy.host_supplies(library) or matches_any(library, exclude):
             continue
         if policy.is_libpython(library):
             report = _warning if elf.is_program else _fault
@@ -84,8 +89,9 @@ def linking_findings(binaries: Binaries, exclude: Sequence[str]) -> Iterator[Fin
     for name in foreign_extensions(binaries.wheel):
         message = f"{name} is an extension for another CPU than {policy.host_arch()}"
         yield _fault("foreign-extension", name, message)
+    not_in_the_wheel = _not_in_the_wheel(binaries)
     for name, elf in binaries.items():
-        yield from _libraries(binaries, name, exclude)
+        yield from _libraries(binaries, name, not_in_the_wheel[name], exclude)
         yield from _python_version(binaries, name)
         yield from _search_path(binaries, name, exclude)
         yield from _loading(name, elf)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ from tt_wheels.globs import matches_any
 from tt_wheels.host.process import Runner
 from tt_wheels.stages.repair import licences, patchelf
 from tt_wheels.stages.repair.plan import Node, Plan
+from tt_wheels.stages.repair.search import HostLoader
 from tt_wheels.wheel import metadata, policy, sbom
 from tt_wheels.wheel.archive import Wheel
-from tt_wheels.wheel.binaries import Binaries, foreign_extensions, installed_path
-from tt_wheels.wheel.elf import Elf
+from tt_wheels.wheel.binaries import Binaries, foreign_extensions
+from tt_wheels.wheel.loader import without_optional_cpu_marks
 
 _LAUNCHER = """\
 #!python
@@ -34,6 +36,7 @@ class Options:
     exclude: Sequence[str] = ()
     lib_dirs: Sequence[Path] = ()
     add_libs: Sequence[str] = ()
+    disable_isa_ext_check: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,27 +47,41 @@ class Repaired:
 
 def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
     """A wheel with no ELF file for this host is left as it is, whatever its tag."""
+    plan = make_plan(wheel, options)
+    repaired = apply(runner, plan, options)
+    unused = unused_excludes(options, [plan])
+    return Repaired(repaired.vendored, repaired.warnings + unused)
+
+
+def make_plan(wheel: Wheel, options: Options) -> Plan:
     _check_is_for_this_host(wheel)
-    asked = None
-    if options.plat != "auto":
-        asked = policy.by_name(options.plat)
-    binaries = Binaries(wheel)
-    if not binaries and not options.add_libs:
+    target = _asked_for(options)
+    if not target or target is policy.linux():
+        target = policy.most_lenient()
+    plan = Plan(HostLoader(Binaries(wheel), target, options.lib_dirs, options.exclude, options.add_libs))
+    plan.resolve()
+    return plan
+
+
+def apply(runner: Runner, plan: Plan, options: Options) -> Repaired:
+    if plan.refusals:
+        raise plan.refusals[0]
+    if not plan.nodes:
         return Repaired([], [])
-    target = policy.most_lenient()
-    if asked and asked is not policy.linux():
-        target = asked
-    plan = Plan(binaries, target, options.lib_dirs, options.exclude)
-    plan.resolve(options.add_libs)
+    metadata.set_platforms(plan.wheel, platforms(plan, options))
+    patched: dict[tuple[Path, tuple[str, ...]], Path] = {}
+    for node in plan.nodes:
+        _store(runner, plan.wheel, node, patched)
+    vendored = _record_origins(plan)
+    unlicensed = [library.origin for library in vendored if not library.licence_files]
+    warnings = [f"no licence text was found for {origin}" for origin in unlicensed]
+    return Repaired(vendored, warnings + plan_warnings(plan))
 
-    final = {}
-    for node in plan.nodes.values():
-        member = _place(wheel, node)
-        final[member] = _store(runner, wheel, node, member, plan.rpath(node, member))
 
-    metadata.set_platforms(wheel, _platforms(wheel, plan, final, asked, options))
-    vendored = _record_origins(wheel, plan)
-    return Repaired(vendored, _warnings(plan, vendored))
+def _asked_for(options: Options) -> policy.Policy | None:
+    if options.plat == "auto":
+        return None
+    return policy.by_name(options.plat)
 
 
 def _check_is_for_this_host(wheel: Wheel) -> None:
@@ -82,80 +99,67 @@ def _check_is_for_this_host(wheel: Wheel) -> None:
         )
 
 
-def _install_root(member: str) -> str:
-    path = installed_path(member)
-    if path.startswith("/"):
-        return path.split("/")[1]
-    return "site-packages"
+def _store(runner: Runner, wheel: Wheel, node: Node, patched: dict[tuple[Path, tuple[str, ...]], Path]) -> None:
+    """Put the file into the wheel. `patched` holds earlier results, so that equal copies are patched once."""
+    arguments = patchelf.arguments_for(node)
+    is_new = node.member != node.file.name
+    if not arguments and not is_new:
+        return
+    content = node.file.outside or wheel.on_disk(node.file.name)
+    if arguments:
+        key = (content, arguments)
+        if key not in patched:
+            patched[key] = wheel.scratch_file()
+            patchelf.patch(runner, node, content, patched[key])
+        content = patched[key]
+    wheel.put(node.member, content, executable=is_new or None)
+    if node.is_moved:
+        launcher = _LAUNCHER.format(project=wheel.name, member=node.member)
+        wheel.put(node.file.name, launcher.encode(), executable=True)
 
 
-def _place(wheel: Wheel, node: Node) -> str:
-    """The member name under which the file can reach its libraries by a relative path."""
-    root = _install_root(node.member)
-    apart = [bound for bound in node.links.values() if _install_root(bound) != root]
-    if not apart:
-        return node.member
-    library_roots = set(map(_install_root, node.links.values()))
-    if root == "scripts" and library_roots == {"site-packages"}:
-        moved = f"{wheel.name}.scripts/{posixpath.basename(node.member)}"
-        launcher = _LAUNCHER.format(project=wheel.name, member=moved)
-        wheel.put(moved, wheel.on_disk(node.member), executable=True)
-        wheel.put(node.member, launcher.encode(), executable=True)
-        return moved
-    raise Failed(
-        f"{wheel.filename}: {node.member} needs {apart[0]}, and the way between them depends on the installer",
-        "Put both into the package itself, not under .data/data.",
-    )
-
-
-def _store(runner: Runner, wheel: Wheel, node: Node, member: str, rpath: list[str]) -> Elf:
-    """Put the file into the wheel, patched if it must be, and return what it now says."""
-    source = node.outside or wheel.on_disk(member)
-    target = wheel.scratch_file()
-    patched = patchelf.patch(runner, node, rpath, source, target)
-    if patched and node.outside:
-        wheel.put(member, target, executable=True)
-    elif patched:
-        wheel.put(member, target)
-    elif node.outside:
-        wheel.put(member, source, executable=True)
-    return patched or node.elf
-
-
-def _platforms(
-    wheel: Wheel, plan: Plan, final: dict[str, Elf], asked: policy.Policy | None, options: Options
-) -> list[str]:
+def platforms(plan: Plan, options: Options) -> list[str]:
+    """The tags of the repaired wheel. Those that it has stay if they are true."""
+    wheel = plan.wheel
+    own = {tag.platform for tag in wheel.tags}
+    if not plan.nodes:
+        return sorted(own)
+    elves = without_optional_cpu_marks(plan.repaired_binaries())
+    if options.disable_isa_ext_check:
+        elves = {name: dataclasses.replace(elf, beyond_baseline_cpu=False) for name, elf in elves.items()}
     shipped: set[str] = set()
-    for node in plan.nodes.values():
-        shipped.update(map(posixpath.basename, node.links.values()))
+    for node in plan.nodes:
+        shipped.update(node.renamed.get(name, name) for name, binding in node.bindings.items() if binding.targets)
 
     def provided(library: str) -> bool:
-        if library in shipped or matches_any(library, options.exclude):
+        if library in shipped or matches_any(posixpath.basename(library), options.exclude):
             return True
         return policy.is_libpython(library)
 
-    best, reason = policy.best_policy(final, provided)
+    true = {platform for platform in own if policy.is_true(platform, elves, provided)}
+    asked = _asked_for(options)
+    if true == own and not asked:
+        return sorted(own)
+    best, reason = policy.best_policy(elves, provided)
+    fix = f"Build it on an older system, or use --plat {best.name}."
+    if any(elf.beyond_baseline_cpu for elf in elves.values()):
+        fix = "Build it for the baseline CPU, or use --disable-isa-ext-check if every user has the newer one."
+    if not asked and best is policy.linux():
+        raise Failed(f"{wheel.filename} fits no manylinux policy: {reason}", fix)
     if not asked:
-        if best is policy.linux():
-            raise Failed(
-                f"{wheel.filename} fits no manylinux policy: {reason}",
-                f"Build it on an older system for the baseline CPU, or use --plat {best.name}.",
-            )
-        return sorted([best.name, *best.aliases])
-    if missed := policy.violation(final, asked, provided):
-        raise Failed(
-            f"{wheel.filename} cannot be {asked.name}: {reason or missed}",
-            f"Build it on an older system, or use --plat {best.name}.",
-        )
+        return sorted({best.name, *best.aliases, *true})
+    if missed := policy.violation(elves, asked, provided):
+        raise Failed(f"{wheel.filename} cannot be {asked.name}: {reason or missed}", fix)
     names = {asked.name, *asked.aliases}
     if not options.only_plat:
-        names |= {best.name, *best.aliases}
+        names |= {best.name, *best.aliases, *true}
     return sorted(names)
 
 
-def _record_origins(wheel: Wheel, plan: Plan) -> list[sbom.Vendored]:
+def _record_origins(plan: Plan) -> list[sbom.Vendored]:
     """Add each vendored library's licence texts to the wheel, and name it in the wheel's SBOM."""
-    origins = {node.outside.resolve(): node for node in plan.nodes.values() if node.outside}
+    wheel = plan.wheel
+    origins = {node.file.outside.resolve(): node for node in plan.nodes if node.file.outside}
     vendored = []
     for path, found in licences.trace(list(origins)).items():
         folder = f"licenses/vendored/{found.package or path.name}"
@@ -176,14 +180,24 @@ def _record_origins(wheel: Wheel, plan: Plan) -> list[sbom.Vendored]:
     return vendored
 
 
-def _warnings(plan: Plan, vendored: list[sbom.Vendored]) -> list[str]:
-    warnings = []
-    for library in vendored:
-        if not library.licence_files:
-            warnings.append(f"no licence text was found for {library.origin}")
-    for node in plan.nodes.values():
+def plan_warnings(plan: Plan) -> list[str]:
+    warnings = list(plan.warnings)
+    for node in plan.nodes:
         outcome = "the link was removed" if node.dropped else "the host must supply it"
-        for name in map(posixpath.basename, node.elf.needed):
+        for name in map(posixpath.basename, node.file.elf.needed):
             if policy.is_libpython(name):
                 warnings.append(f"{node.member} links {name}, which is never vendored; {outcome}")
+    return warnings
+
+
+def unused_excludes(options: Options, plans: Sequence[Plan]) -> list[str]:
+    """A warning for each glob that matches no library that any of the wheels asks for."""
+    names: set[str] = set()
+    for plan in plans:
+        for node in plan.nodes:
+            names.update(map(posixpath.basename, node.bindings))
+    warnings = []
+    for glob in options.exclude:
+        if not any(matches_any(name, [glob]) for name in names):
+            warnings.append(f"--exclude {glob} matches no library that is needed")
     return warnings

@@ -1,6 +1,5 @@
 """Patch one ELF file, and believe only what can be read back from it."""
 
-import posixpath
 import shutil
 from pathlib import Path
 from sysconfig import get_path
@@ -8,7 +7,8 @@ from sysconfig import get_path
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.host.process import Runner
 from tt_wheels.stages.repair.plan import Node
-from tt_wheels.wheel.elf import Elf, read_elf
+from tt_wheels.wheel.elf import Elf, mapped, read_elf, well_formed
+from tt_wheels.wheel.strip import appended_data
 
 
 def _program() -> str:
@@ -19,67 +19,71 @@ def _program() -> str:
     return found
 
 
-def _new_names(node: Node) -> dict[str, str]:
-    """The needed libraries that are bound to a file of another name."""
-    names = {}
-    for old, bound in node.links.items():
-        new = posixpath.basename(bound)
-        if new != old:
-            names[old] = new
-    return names
+def _rpath_arguments(before: Elf, after: Elf) -> list[str]:
+    if (before.rpath, before.runpath) == (after.rpath, after.runpath):
+        return []
+    if after.runpath:
+        return ["--set-rpath", ":".join(after.runpath)]
+    if after.rpath:
+        return ["--force-rpath", "--set-rpath", ":".join(after.rpath)]
+    return ["--remove-rpath"]
 
 
-def _name_arguments(node: Node) -> list[str]:
-    arguments = []
-    for old, new in _new_names(node).items():
+def arguments_for(node: Node) -> tuple[str, ...]:
+    """None are needed for a file that is right as it is."""
+    before = node.file.elf
+    after = node.after
+    arguments = _rpath_arguments(before, after)
+    for old, new in node.renamed.items():
         arguments += ["--replace-needed", old, new]
     for library in node.dropped:
         arguments += ["--remove-needed", library]
-    if node.soname:
-        arguments += ["--set-soname", node.soname]
-    return arguments
+    if after.soname and after.soname != before.soname:
+        arguments += ["--set-soname", after.soname]
+    if after.interpreter and after.interpreter != before.interpreter:
+        arguments += ["--set-interpreter", after.interpreter]
+    return tuple(arguments)
 
 
-def _rpath_arguments(rpath: list[str]) -> list[str]:
-    if not rpath:
-        return ["--remove-rpath"]
-    # DT_RPATH, unlike DT_RUNPATH, comes before LD_LIBRARY_PATH.
-    return ["--force-rpath", "--set-rpath", ":".join(rpath)]
-
-
-def patch(runner: Runner, node: Node, rpath: list[str], source: Path, target: Path) -> Elf | None:
-    """Write the patched file to `target`; None if the source is right as it is."""
-    elf = node.elf
-    arguments = _name_arguments(node)
-    both_are_right = elf.rpath == elf.runpath == tuple(rpath)
-    if elf.rpath and elf.runpath and not both_are_right:
+def patch(runner: Runner, node: Node, source: Path, target: Path) -> None:
+    before = node.file.elf
+    steps = [arguments_for(node)]
+    if before.rpath and before.runpath and _rpath_arguments(before, node.after):
         # patchelf changes only one of the two tags when a file has both.
-        runner.run([_program(), "--remove-rpath", "--output", target, source])
-        source = target
-        arguments += _rpath_arguments(rpath)
-    elif rpath != list(elf.search_path):
-        arguments += _rpath_arguments(rpath)
-    if not arguments:
-        return None
-    process = runner.run([_program(), *arguments, "--output", target, source], check=False)
-    if not process.ok or not target.exists():
-        cause = process.tail or process.ending
-        raise Failed(f"patchelf could not patch {node.member}: {cause}", "Link it again.")
-    result = read_elf(target, f"{node.member}, as patchelf wrote it,")
-    _check_result(node, rpath, result)
-    return result
+        steps.insert(0, ("--remove-rpath",))
+    current = source
+    for arguments in steps:
+        process = runner.run([_program(), *arguments, "--output", target, current], check=False)
+        if not process.ok or not target.exists():
+            cause = process.tail or process.ending
+            raise Failed(f"patchelf could not patch {node.member}: {cause}", "Link it again.")
+        current = target
+    _check_result(node, read_elf(target, f"{node.member}, as patchelf wrote it,"))
+    if before.is_program:
+        _restore_appended_data(node, source, target)
 
 
-def _check_result(node: Node, rpath: list[str], result: Elf) -> None:
-    elf = node.elf
-    renamed = _new_names(node)
-    needed = [renamed.get(name, name) for name in elf.needed if name not in node.dropped]
-    versions = {renamed.get(name, name): wanted for name, wanted in elf.versions.items()}
+def _restore_appended_data(node: Node, source: Path, target: Path) -> None:
+    """A program looks for it from the end of its file, which is where patchelf adds its tables."""
+    with well_formed(node.member), mapped(source) as data:
+        appended = appended_data(data)
+    with mapped(target) as data:
+        is_at_the_end = not appended or data[-len(appended) :] == appended
+    if not is_at_the_end:
+        with target.open("ab") as file:
+            file.write(appended)
+
+
+def _check_result(node: Node, result: Elf) -> None:
+    after = node.after
     for what, found, wanted in [
-        ("needed libraries", list(result.needed), needed),
-        ("symbol versions", result.versions, versions),
-        ("soname", result.soname, node.soname or elf.soname),
-        ("RPATH", list(result.search_path), rpath),
+        ("needed libraries", result.needed, after.needed),
+        ("filters", result.filters + result.auxiliaries, after.filters + after.auxiliaries),
+        ("symbol versions", result.versions, after.versions),
+        ("soname", result.soname, after.soname),
+        ("RPATH", result.rpath, after.rpath),
+        ("RUNPATH", result.runpath, after.runpath),
+        ("loader", result.interpreter, after.interpreter),
         ("segment alignment", result.aligned, True),
     ]:
         if found != wanted:
