@@ -46,7 +46,7 @@ def test_five_wheels_install_with_no_flag(full_set):
 def test_the_models_tree_is_fetched_sparse_and_blobless(toys):
     toys.reach_github()
     toys.build("ttnn", "tt-metal-models")
-    (clone,) = toys.cache.glob("shelves/tt-metal-models/clones/*")
+    (clone,) = toys.cache.glob("shelves/git_*/git/clone")
     absent = toys.git(clone, "rev-list", "--objects", "--missing=print", "HEAD")
     assert (
         "?" + toys.git(toys.metal, "rev-parse", "HEAD:tt_metal/metal.cpp") in absent and not (clone / "ttnn").exists()
@@ -236,7 +236,14 @@ def test_a_warm_cache_needs_no_network_and_a_miss_says_why(toys):
         "vllm: build again, because this changed: patch 0002-greet.patch"
     ]
     assert "ttnn:" not in output.partition("\nwheel ")[0] and "models:" not in output
-    assert "because this changed: $CFLAGS" in toys.build("vllm", env={"CFLAGS": "-O1"})
+
+
+def test_a_compiler_variable_reaches_the_wheel_and_leaves_it_again(toys):
+    record_flags = "import os; open('src/vllm/flags', 'w').write(os.environ.get('CFLAGS', 'none'))"
+    toys.release_vllm("0.27.0", {"before.py": record_flags})
+    for env, flags in [({}, b"none"), ({"CFLAGS": "-O1"}, b"-O1"), ({}, b"none")]:
+        toys.build("vllm", "--pin=vllm=0.27.0", env=env)
+        assert members(toys.wheel("vllm"))["vllm/flags"] == flags
 
 
 @pytest.mark.parametrize(

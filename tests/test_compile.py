@@ -17,7 +17,12 @@ from support.sandbox import PROJECT, free_port, lack, need, processes_in, snapsh
 from support.toys import one_line_diff
 from support.wheels import gcc, members, python_312, run_python, venv_with
 from tt_wheels.host.process import Runner
+from tt_wheels.pipeline.keys import keys_for
+from tt_wheels.pipeline.plan import Choices, make_plan
+from tt_wheels.recipe.recipes import load
+from tt_wheels.records import SourceRecord
 from tt_wheels.routes.compiling import ninja_progress
+from tt_wheels.routes.workspace import BuildOptions
 
 OBJECTS = 12  # CMake's test of the compiler adds one
 TRACY_PATCH = one_line_diff("tt_metal/tracy.cpp", "int tracy_zones() { return 1; }", "int tracy_zones() { return 2; }")
@@ -255,3 +260,65 @@ def test_an_edit_to_a_message_to_repair_or_to_the_cost_compiles_nothing_again(bo
     build(box)
     assert compile_steps() == 2
     works_without_its_tree(box)
+
+
+def answer(box):
+    """What the wheel's own binary says. It is 3, and what tracy_zones() returns."""
+    shutil.rmtree(box.root / "venv", ignore_errors=True)
+    python = venv_with(box.root / "venv", "--no-cache", box.wheel("ttnn"))
+    return int(run_python(python, "import ttnn; print(ttnn.linked_libraries())"))
+
+
+def test_what_ninja_cannot_see_reaches_the_binary_of_a_kept_tree(box, metal):
+    tracy = "#ifndef ZONES\n#define ZONES 1\n#endif\nint tracy_zones() { return ZONES; }\n"
+    compiler = write_files(box.root, {"c++": '#!/bin/sh\nexec g++ "$@"\n'}) / "c++"
+    compiler.chmod(0o755)
+    toolchain = "cmake/x86_64-linux-gcc-toolchain.cmake"
+    box.commit(metal, {"tt_metal/tracy.cpp": tracy, toolchain: f"set(CMAKE_CXX_COMPILER {compiler})\n"})
+    build(box, env={"CXXFLAGS": "-DZONES=10"})
+    assert answer(box) == 13
+    build(box)
+    assert answer(box) == 4
+
+    compiler.write_text('#!/bin/sh\n[ "$1" = --version ] && echo upgraded && exit\nexec g++ -DZONES=20 "$@"\n')
+    build(box, env={"CCACHE_DISABLE": "1"})
+    assert answer(box) == 23 and box.record("ttnn")["tools"][str(compiler)] == "upgraded"
+
+    with (metal / toolchain).open("a") as file:
+        file.write('set(CMAKE_CXX_FLAGS_INIT "-UZONES -DZONES=30")\n')  # CMake reads this only once
+    build(box, env={"CCACHE_DISABLE": "1"})
+    assert answer(box) == 33
+    assert sorted(path.name for path in box.cache.glob("shelves/ttnn/work/*/")) == ["compile", "ledger"]
+
+
+def test_a_second_archive_replaces_the_first_in_a_kept_tree(box, metal):
+    lists = (metal / "CMakeLists.txt").read_text()
+    write_files(metal, {"CMakeLists.txt": re.sub("execute_process.*", "", lists), "tt_metal/kernels/old.cpp": ""})
+    write_files(metal, {"PKG-INFO": "Metadata-Version: 2.2\nName: ttnn\nVersion: 0.78.0\n"})
+    shutil.rmtree(metal / ".git")
+    for zones in (1, 2):
+        write_files(metal, {"tt_metal/tracy.cpp": f"int tracy_zones() {{ return {zones}; }}\n"})
+        os.utime(metal / "tt_metal/tracy.cpp", (1e9, 1e9))
+        archive = shutil.make_archive(box.root / "metal", "gztar", box.root, "tt-metal")
+        box.run("build", "ttnn", "--no-smoke", f"--source=tt-metal={archive}")
+        (metal / "tt_metal/kernels/old.cpp").unlink(missing_ok=True)
+    assert answer(box) == 5 and "ttnn/tt_metal/kernels/old.cpp" not in members(box.wheel("ttnn"))
+
+
+def test_cibuildwheels_variables_are_in_the_key_and_their_secrets_nowhere(box, monkeypatch):
+    monkeypatch.setenv("PATH", str(python_312().parent))  # no container engine is asked
+    (planned,) = make_plan(load(), Choices(names=["ttnn"], route="container"), newest=None).wheels
+    space = planned.route.workspace(planned.job, box.cache, BuildOptions())
+    seen = []
+    for name, value in [
+        ("CIBW_BUILD_FRONTEND", "pip"),
+        ("CIBW_ENVIRONMENT", "HF_TOKEN=hunter2"),
+        ("CIBW_ENVIRONMENT_PASS_LINUX", "MINE"),
+        ("MINE", "hunter2"),
+        ("MINE", "hunter2, changed"),
+    ]:
+        monkeypatch.setenv(name, value)
+        keys = keys_for(planned.route, space, SourceRecord(kind="path", location="x"))
+        assert keys.build not in seen and "hunter2" not in str(keys.tools)
+        seen.append(keys.build)
+    assert keys.tools["$CIBW_BUILD_FRONTEND"] == "pip" and "$CIBW_ENVIRONMENT" in keys.tools

@@ -97,7 +97,7 @@ def test_a_fork_gets_a_true_version_and_may_hold_the_plugin(toys):
     assert "has no version tag, so it is called 0.25.1" in toys.build(
         "vllm", "--source=vllm=git@example.invalid:team/vllm"
     )
-    assert toys.record("vllm")["version"].startswith(f"0.25.1+empty.g{first[:7]}.")
+    assert toys.record("vllm")["version"].startswith(f"0.25.1+empty.guessed.g{first[:7]}.")
 
     toys.commit(fork, tag="v0.27.0")
     commit = toys.commit(fork)

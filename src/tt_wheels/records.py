@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from tt_wheels.levels import LADDER, Level
+from tt_wheels.recipe.model import added_later
 from tt_wheels.wheel.sbom import Vendored
 
 Status = Literal["passed", "failed", "not run"]
@@ -30,6 +31,8 @@ class SourceRecord(Record):
     """None if only the build backend can tell."""
     exact: bool = False
     """The tree is that version, not a later commit."""
+    guessed: bool = added_later(False)
+    """Nothing tells the version, so it is the recipe's pin."""
     commit: str | None = None
     dirty: bool = False
     sha256: str | None = None
@@ -61,12 +64,17 @@ class SourceFacts(Record):
     holds: list[str] = []
     expects: dict[str, str] = {}
     warnings: list[str] = []
+    is_provisional: bool = False
+    """Upstream could not be asked for the version, so the next run asks again."""
 
 
 class RawWheel(Record):
     """What a route made."""
 
     file: str
+    source_version: str | None = None
+    compilers: dict[str, str] = {}
+    """The versions of those that the source itself names."""
     build_requirements: list[str] = []
     ccache: dict[str, int] = {}
     warnings: list[str] = []

@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tt_wheels.errors import Failed, MissingOnHost, Unreachable
@@ -53,12 +53,13 @@ def _prepare_all(
     caches = {wheel.job.name: StageCache(cache_root(), wheel.job.name, reporter) for wheel in plan.wheels}
     for name in sorted(caches):  # in one order, so that two runs cannot wait for each other
         locks.enter_context(caches[name].locked())
+    options = replace(request.options, outputs=[request.wheelhouse])
     prepared = []
     skipped = []
     for planned in plan.wheels:
         name = planned.job.name
         try:
-            prepared.append(prepare(planned, caches[name], request.options))
+            prepared.append(prepare(planned, caches[name], options))
         except Unreachable as error:
             skipped.append(Skipped(name=name, reason=str(error), mend=f"--source {name}=PATH"))
     _report_skipped(plan, request, skipped, reporter)

@@ -44,6 +44,7 @@ class Member:
     holds: list[str]
     expects: dict[str, str]
     is_kept: bool = False
+    is_guessed: bool = False
 
     @property
     def source_name(self) -> str:
@@ -55,7 +56,14 @@ def member_to_build(prepared: PreparedWheel) -> Member:
     facts = prepared.facts
     requirements, _ = edit_requirements(facts.requirements, job.recipe, facts.source.version)
     return Member(
-        job.name, job.recipe, facts.source.version, facts.source.exact, requirements, facts.holds, facts.expects
+        name=job.name,
+        recipe=job.recipe,
+        version=facts.source.version,
+        exact=facts.source.exact,
+        requirements=requirements,
+        holds=facts.holds,
+        expects=facts.expects,
+        is_guessed=facts.source.guessed,
     )
 
 
@@ -69,6 +77,7 @@ def kept_member(wheel: WheelRecord, folder: Path) -> Member:
         holds=wheel.holds,
         expects=wheel.expects,
         is_kept=True,
+        is_guessed=bool(wheel.source and wheel.source.guessed),
     )
 
 
@@ -80,6 +89,13 @@ class _Mismatch:
 
 
 def _mismatch(member: Member, expected: str, other: Member) -> _Mismatch | None:
+    guessed = [other.name] if other.is_guessed else []
+    if member.is_guessed and member.source_name == other.source_name:
+        guessed.append(member.name)
+    if guessed:
+        doubt = f"{member.name} expects {other.name} {expected}, which cannot be checked"
+        fix = f"state it with --pin {guessed[0]}=VERSION"
+        return _Mismatch(f"{doubt}, as the version of {guessed[0]} is a guess: {fix}", is_certain=False)
     if not other.version or not expected or Version(other.version).public == Version(expected).public:
         return None
     text = f"{member.name} expects {other.name} {expected}, and the set has {other.name} {other.version}"

@@ -10,7 +10,7 @@ from tt_wheels.routes.base import Route
 from tt_wheels.routes.workspace import Workspace
 
 _LAY_OUT_THE_TREE = ("tt_wheels.stages.fetch", "tt_wheels.stages.patch", "tt_wheels.routes.workspace")
-_READ_FROM_THE_SOURCE = ("hold", "expects", "requirements-file", "tree")
+_READ_FROM_THE_SOURCE = ("hold", "expects", "requirements-file", "tree", "ignores")
 _REPAIR_TOOLS = ("tt-wheels", "auditwheel", "patchelf", "deflate")
 
 
@@ -35,7 +35,7 @@ def _source_inputs(route: Route, space: Workspace, source: SourceRecord) -> dict
     job = space.job
     inputs: dict[str, object] = {"the source": source.model_dump(), "the route": type(route).__name__}
     if not source.version:
-        inputs["the pinned version"] = [job.source.version, job.source.tag]
+        inputs["the pinned version"] = [job.source.version, job.source.tag, job.source.upstream or job.source.git]
     for patch in job.patches:
         inputs[f"patch {patch.name}"] = patch.sha256
     return inputs
@@ -57,6 +57,9 @@ def keys_for(route: Route, space: Workspace, source: SourceRecord) -> Keys:
     build.update(route.inputs(space))
     for tool, version in tools.items():
         build[f"the version of {tool}"] = version
+
+    for name, value in route.variables(space).items():
+        tools[f"${name}"] = value
 
     repair = dict(build)
     repair["tt-wheels' own code"] = code_digest()

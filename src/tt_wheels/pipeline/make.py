@@ -3,7 +3,7 @@
 import functools
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -11,17 +11,17 @@ from packaging.utils import canonicalize_name
 from tt_wheels.errors import Failed
 from tt_wheels.host.cache import Entry
 from tt_wheels.host.files import digest_of, link_or_copy, sha256_of
+from tt_wheels.host.tools import version_line
 from tt_wheels.pipeline.prepare import PreparedWheel, checked_tree
 from tt_wheels.recipe.model import Edit, Recipe
 from tt_wheels.records import AuditReport, RawWheel, RepairedWheel, WheelRecord
-from tt_wheels.stages import amend, patch, repair
+from tt_wheels.stages import amend, fetch, lfs, patch, repair
 from tt_wheels.stages.audit import audit
-from tt_wheels.stages.fetch.mirror import list_files
 from tt_wheels.stages.repair import shrink
 from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.elf import is_host_elf_file
 from tt_wheels.wheel.reader import open_wheel
-from tt_wheels.wheel.sbom import vendored_in
+from tt_wheels.wheel.sbom import Vendored, add_vendored, vendored_in
 
 _SOURCE_FILES = "files.txt"
 _UNTOUCHED = "untouched"
@@ -37,11 +37,23 @@ def _build(prepared: PreparedWheel, out: Path) -> RawWheel:
     route = prepared.planned.route
     tree = prepared.tree or checked_tree(route, prepared.cache, prepared.space, prepared.located)
     if not route.is_official:  # the audit asks what the source had that the wheel has not
-        (out / _SOURCE_FILES).write_text("\n".join(list_files(tree.space.tree, [])), errors="surrogateescape")
+        (out / _SOURCE_FILES).write_text("\n".join(fetch.source_files(tree.space.tree)), errors="surrogateescape")
     raw = route.build(prepared.cache.reporter, tree, out)
+    route.confirm_source(prepared.cache, tree)
     if not route.is_official:
         tree.space.remember_build(digest_of(prepared.keys.build))
-    return raw
+    return raw.model_copy(update={"source_version": tree.facts.source.version})
+
+
+def _changed_since(prepared: PreparedWheel, raw: RawWheel) -> list[str]:
+    """The inputs of a build that only its tree could tell."""
+    changed = []
+    if raw.source_version != prepared.facts.source.version:
+        changed.append("the source's version")
+    for program, version in raw.compilers.items():
+        if version_line(program) != version:
+            changed.append(f"the version of {program}")
+    return changed
 
 
 def _moved_on(prepared: PreparedWheel, raw: RawWheel) -> list[str]:
@@ -49,7 +61,26 @@ def _moved_on(prepared: PreparedWheel, raw: RawWheel) -> list[str]:
     needs_tree = prepared.planned.route.links_to_its_tree and not raw.file.endswith("-any.whl")
     if needs_tree and not prepared.space.holds_build(digest_of(prepared.keys.build)):
         return ["its working tree"]
-    return []
+    return _changed_since(prepared, raw)
+
+
+def _without_cache_paths(prepared: PreparedWheel, wheel: Wheel, vendored: list[Vendored]) -> list[Vendored]:
+    """Name a library of the build itself by its place in that build, so that any cache gives the same wheel."""
+    space = prepared.space
+    renamed = []
+    for library in vendored:
+        path = Path(library.origin)
+        if path.is_relative_to(space.tree.resolve()):
+            origin = f"{{tree}}/{path.relative_to(space.tree.resolve())}"
+        elif path.is_relative_to(space.folder.resolve()):
+            origin = f"{{build}}/{path.relative_to(space.folder.resolve())}"
+            space.forget_build()  # it goes with the build environment
+        else:
+            origin = library.origin
+        renamed.append(replace(library, origin=origin))
+    if renamed != vendored:
+        add_vendored(wheel, renamed)
+    return renamed
 
 
 def _shrink(prepared: PreparedWheel, wheel: Wheel) -> list[str]:
@@ -99,22 +130,23 @@ def _repair(prepared: PreparedWheel, out: Path) -> RepairedWheel:
         unshipped = patch.check_reached(wheel, job.patches, prepared.facts.patches, was_built=not job.recipe.tree)
         dropped = _shrink(prepared, wheel)
         result = repair.repair(runner, wheel, options)
+        vendored = _without_cache_paths(prepared, wheel, result.vendored)
         file = wheel.save(out)
     return RepairedWheel(
         file=file.name,
         raw=raw.record,
         dropped=dropped,
-        vendored=result.vendored,
+        vendored=vendored,
         warnings=[*unshipped, *result.warnings],
     )
 
 
-def _changed_libraries(prepared: PreparedWheel, repaired: RepairedWheel) -> list[str]:
-    """Those that were vendored from the host, and have been upgraded or removed since."""
-    changed = []
+def _changed_on_host(prepared: PreparedWheel, repaired: RepairedWheel) -> list[str]:
+    """Compilers and vendored libraries that have been upgraded or removed since."""
+    changed = _changed_since(prepared, repaired.raw)
     for library in repaired.vendored:
         path = Path(library.origin)
-        if path.is_relative_to(prepared.cache.folder):
+        if not path.is_absolute():
             continue
         if not is_host_elf_file(path) or sha256_of(path) != library.sha256:
             changed.append(library.origin)
@@ -159,6 +191,8 @@ def _refuse_faults(report: AuditReport) -> None:
 def _described(prepared: PreparedWheel, repaired: RepairedWheel) -> str:
     route = prepared.planned.route
     text = route.described(prepared.facts.source)
+    if prepared.facts.source.guessed:
+        return f"{text}, version guessed"
     if route.is_official and prepared.planned.job.slim:
         return f"{text}, slimmed"
     if route.is_official and repaired.dropped:
@@ -175,6 +209,8 @@ def _finish(prepared: PreparedWheel, recipe: Recipe, entry: Entry[RepairedWheel]
         prepared.cache.reporter.step(f"{job.name}: amend and audit"),
         open_wheel(entry.folder / repaired.file) as wheel,
     ):
+        if not route.is_official:
+            lfs.refuse_pointers(wheel, recipe.audit.known)
         edits = amend.edit_wheel(wheel, recipe)
         if repaired.changed or any(edit.status == "applied" for edit in edits):
             amend.stamp(wheel, recipe.local_version, facts.source)
@@ -205,7 +241,7 @@ def _finish(prepared: PreparedWheel, recipe: Recipe, entry: Entry[RepairedWheel]
             holds=facts.holds,
             expects=facts.expects,
             recipe=recipe.model_dump(exclude_defaults=True),
-            tools=prepared.keys.tools,
+            tools={**prepared.keys.tools, **repaired.raw.compilers},
             build_requirements=repaired.raw.build_requirements,
             ccache=repaired.raw.ccache,
             audit=report,
@@ -225,8 +261,9 @@ def make_wheel(prepared: PreparedWheel, set_edits: Sequence[Edit] = ()) -> Final
         RepairedWheel,
         functools.partial(_repair, prepared),
         explain=was_built,
-        outdated_by=functools.partial(_changed_libraries, prepared),
+        outdated_by=functools.partial(_changed_on_host, prepared),
     )
+    planned.route.tidy(prepared.space)
     for warning in [*repaired.record.raw.warnings, *repaired.record.warnings]:
         cache.reporter.warn(f"{cache.name}: {warning}")
 

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from tt_wheels import shipped
 from tt_wheels.errors import BadInput, Unreachable
-from tt_wheels.host import git, index
+from tt_wheels.host import git, git_remote, index
 from tt_wheels.host.cache import StageCache, cache_root
 from tt_wheels.host.files import write_whole
 from tt_wheels.host.python import Target
@@ -49,7 +49,7 @@ def _upstream(recipes: Recipes, name: str, reporter: Reporter) -> Upstream | Non
         return Upstream(source=name, pinned=source.version, newest=newest, is_newer=is_newer)
     if source.git:
         pinned = source.commit or source.version or ""
-        head, _ = git.look_up(runner, source.git, "HEAD")
+        head, _ = git_remote.look_up(runner, source.git, "HEAD")
         return Upstream(source=name, pinned=pinned, newest=head, is_newer=not head.startswith(pinned))
     return None
 

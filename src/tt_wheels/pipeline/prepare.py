@@ -1,17 +1,21 @@
 """All that comes before a wheel is built: find its source, run the preflight, and read what the set must know."""
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.errors import Failed, MissingOnHost, PatchMisfit
 from tt_wheels.host.cache import StageCache
+from tt_wheels.host.files import digest_of
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.pipeline.keys import Keys, keys_for
 from tt_wheels.pipeline.plan import PlannedWheel
 from tt_wheels.records import SourceFacts
 from tt_wheels.routes.base import Problem, Route, SourceTree
 from tt_wheels.routes.workspace import BuildOptions, Workspace
-from tt_wheels.stages.fetch import LocatedSource
+from tt_wheels.stages.fetch import LocatedSource, SourceChanged
+
+_RETRIES = 2
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,21 @@ def checked_tree(route: Route, cache: StageCache, space: Workspace, located: Loc
     return tree
 
 
-def prepare(planned: PlannedWheel, cache: StageCache, options: BuildOptions) -> PreparedWheel:
+def _will_build(route: Route, cache: StageCache, space: Workspace, keys: Keys) -> bool:
+    if cache.has("repair", keys.repair):
+        return False
+    if not cache.has("build", keys.build):
+        return True
+    return route.links_to_its_tree and not space.holds_build(digest_of(keys.build))
+
+
+def _prepare_once(planned: PlannedWheel, cache: StageCache, options: BuildOptions) -> PreparedWheel:
     route = planned.route
     space = route.workspace(planned.job, cache.folder, options)
-    located = route.locate(cache, planned.job)
+    located = route.locate(cache, planned.job, options.outputs)
     keys = keys_for(route, space, located.record)
     tree = None
-    if not cache.has("repair", keys.repair) and not cache.has("build", keys.build):
+    if _will_build(route, cache, space, keys):
         tree = checked_tree(route, cache, space, located)
 
     def read_facts(_: Path) -> SourceFacts:
@@ -75,8 +87,23 @@ def prepare(planned: PlannedWheel, cache: StageCache, options: BuildOptions) -> 
         tree = tree or route.lay_out(cache, space, located)
         return tree.facts
 
-    facts = cache.get_or_make("prepare", keys.facts, SourceFacts, read_facts).record
+    def outdated_by(facts: SourceFacts) -> list[str]:
+        if facts.is_provisional or (tree and tree.facts != facts):
+            return ["upstream's tags"]
+        return []
+
+    facts = cache.get_or_make("prepare", keys.facts, SourceFacts, read_facts, outdated_by=outdated_by).record
+    for warning in located.warnings:
+        cache.reporter.warn(f"{planned.job.name}: {warning}")
     return PreparedWheel(planned, cache, space, located, keys, facts, tree)
+
+
+def prepare(planned: PlannedWheel, cache: StageCache, options: BuildOptions) -> PreparedWheel:
+    """If a file is saved between the hashing and the copying, both are done again."""
+    for _ in range(_RETRIES):
+        with contextlib.suppress(SourceChanged):
+            return _prepare_once(planned, cache, options)
+    return _prepare_once(planned, cache, options)
 
 
 def report_facts(planned: PlannedWheel, facts: SourceFacts, reporter: Reporter) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tt_wheels.errors import BadInput
-from tt_wheels.host.cache import StageCache, scratch_folder
+from tt_wheels.host.cache import StageCache, cache_root, scratch_folder
 from tt_wheels.host.python import Target
 from tt_wheels.host.redact import quote_password, redact
 from tt_wheels.host.reporter import Reporter
@@ -19,7 +19,6 @@ from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.recipe.secrets import with_secrets
 from tt_wheels.records import SourceRecord, WheelRecord
 from tt_wheels.release.diff import compare
-from tt_wheels.release.manifest import Manifest
 from tt_wheels.release.wheelhouse import Wheelhouse
 from tt_wheels.routes import route_for
 from tt_wheels.routes.workspace import BuildOptions
@@ -40,6 +39,8 @@ def _same_origin(was: SourceRecord, source: Source) -> Origin:
     origin = Origin(
         was.kind, was.location, version=was.version, subdirectory=was.subdirectory, is_past_version=not was.exact
     )
+    if was.guessed:
+        origin = replace(origin, version=None)
     if was.kind == "git":
         if source.git and redact(source.git) == was.location:  # the manifest has it without its login
             origin = replace(origin, location=quote_password(source.git))
@@ -54,6 +55,9 @@ def _same_plan(recipes: Recipes, target: Target, wheel: WheelRecord, was: Source
     recipe = Recipe.model_validate(with_secrets(wheel.recipe, at_hand.model_dump()))
     source_name = recipe.source or wheel.name
     source = recipes.sources.get(source_name) or Source(path=was.location)
+    origin = _same_origin(was, source)
+    if was.guessed:  # with no upstream to ask, the guess is the same
+        source = Source(version=was.version, tag=source.tag)
     official = None
     if wheel.official:
         official = Pin(version=was.version, sha256=was.sha256)
@@ -61,7 +65,7 @@ def _same_plan(recipes: Recipes, target: Target, wheel: WheelRecord, was: Source
         name=wheel.name,
         recipe=recipe,
         source=source,
-        origin=_same_origin(was, source),
+        origin=origin,
         patches=_same_patches(recipes, source_name, wheel),
         target=target,
         official=official,
@@ -70,13 +74,18 @@ def _same_plan(recipes: Recipes, target: Target, wheel: WheelRecord, was: Source
     return PlannedWheel(job, route_for(job, wheel.route))
 
 
-def _again(recipes: Recipes, manifest: Manifest, wheel: WheelRecord, scratch: Path, reporter: Reporter) -> FinalWheel:
+def _again(recipes: Recipes, house: Wheelhouse, wheel: WheelRecord, scratch: Path, reporter: Reporter) -> FinalWheel:
+    manifest = house.required_manifest()
     if not wheel.source:
         parts = [part for part in manifest.wheels if not part.is_stack]
         record = make_stack(wheel.name, Recipe.model_validate(wheel.recipe), parts, scratch)
         return FinalWheel(record, scratch / record.file)
     planned = _same_plan(recipes, Target(manifest.python), wheel, wheel.source)
-    options = BuildOptions(image=wheel.tools.get("image"), build_requirements=wheel.build_requirements)
+    options = BuildOptions(
+        image=wheel.tools.get("image"),
+        build_requirements=wheel.build_requirements,
+        outputs=[house.folder, cache_root()],
+    )
     return make_wheel(prepare(planned, StageCache(scratch, wheel.name, reporter), options))
 
 
@@ -104,6 +113,6 @@ def rebuild(recipes: Recipes, house: Wheelhouse, reporter: Reporter) -> list[str
     problems = []
     with scratch_folder() as scratch:
         for wheel in manifest.wheels:
-            again = _again(recipes, manifest, wheel, scratch, reporter)
+            again = _again(recipes, house, wheel, scratch, reporter)
             problems += _differences(wheel, house.folder / wheel.file, again)
     return problems

@@ -97,8 +97,10 @@ class Source(Pin):
     """The repository's URL, or its path from the recipe file."""
     tag: str = "v{version}"
     """How a version is spelled as a git tag."""
+    upstream: str | None = Field(default=None, exclude=True)  # a shipped recipe gained it, and stored digests must stay
+    """The URL of the repository whose tags tell the version of a fork that has none. By default, `git`."""
     path: str | None = None
-    """A local folder or .tar.gz, relative to the recipe file."""
+    """A local folder, tar file or zip file, relative to the recipe file."""
 
     @model_validator(mode="after")
     def _is_pinned(self) -> Self:

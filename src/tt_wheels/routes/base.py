@@ -1,6 +1,8 @@
 """What every route has. A route owns its preflight, its cache key and its working tree."""
 
 import abc
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -49,7 +51,7 @@ class Route(abc.ABC):
     is_official = False
     """The wheel is someone else's finished one: it is not repaired, and its faults only warn."""
     compiles = False
-    """It may take hours and every core, and it wants a whole clone."""
+    """It may take hours and every core."""
     links_to_its_tree = True
     """Repair may have to take libraries from the working tree."""
     code: tuple[str, ...] = ()
@@ -71,6 +73,10 @@ class Route(abc.ABC):
         """The versions of those that can leave their mark on the raw wheel."""
         return {}
 
+    def variables(self, space: Workspace) -> dict[str, str]:
+        """Those of the user's that steer the build, as the manifest may show them."""
+        return {}
+
     def adopt(self, job: Job) -> Job:
         """The job as this route does it."""
         return job
@@ -79,22 +85,35 @@ class Route(abc.ABC):
         tree = folder / "work/tree"
         return Workspace(job, folder, options, tree=tree, compiled=tree)
 
-    def locate(self, cache: StageCache, job: Job) -> fetch.LocatedSource:
-        return fetch.locate(cache, job)
+    def locate(self, cache: StageCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
+        return fetch.locate(cache, job, outputs)
 
-    def clear_tree(self, space: Workspace, located: fetch.LocatedSource) -> None:
+    def clear_tree(self, space: Workspace) -> None:
         """Remove what must not outlast an earlier build."""
         space.forget_build()
         emptied(space.tree)
 
+    def tidy(self, space: Workspace) -> None:
+        """Remove what a repaired wheel no longer needs."""
+        space.remove_environment()
+        space.forget_build()
+        shutil.rmtree(space.tree, ignore_errors=True)
+
+    def confirm_source(self, cache: StageCache, tree: SourceTree) -> None:
+        """After the build. A route that reads more than its own copy raises `SourceChanged` if that has changed."""
+        return
+
     def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceTree:
         job = space.job
         with cache.reporter.step(f"{job.name}: fetch and patch {job.origin}") as runner:
-            self.clear_tree(space, located)
+            self.clear_tree(space)
             with patch.keeping_times(space.tree, job.patches):
-                source = fetch.lay_out(runner, cache, job, located, space.tree, whole=self.compiles)
+                copied = fetch.lay_out(runner, cache, job, located, space.tree)
+                source = copied.record
                 results = patch.apply_all(runner, job.patches, space.tree, source.version)
             facts = survey(job, source, results, space.tree)
+        warnings = [*copied.warnings, *facts.warnings]
+        facts = facts.model_copy(update={"warnings": warnings, "is_provisional": copied.is_provisional})
         return SourceTree(replace(space, version=_build_version(facts.source)), located, facts)
 
     def check_host(self, space: Workspace) -> list[Problem]:

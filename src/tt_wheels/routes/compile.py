@@ -2,20 +2,21 @@
 
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+from tt_wheels.host.files import sha256_of
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.host.tools import version_line
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
-from tt_wheels.records import SourceFacts
-from tt_wheels.routes import compiling, preflight
+from tt_wheels.records import RawWheel, SourceFacts
+from tt_wheels.routes import compiling, kept_tree, preflight, toolchain
 from tt_wheels.routes.backend import Backend, compiler_version
-from tt_wheels.routes.base import Problem
+from tt_wheels.routes.base import Problem, SourceTree
 from tt_wheels.routes.workspace import BuildOptions, Workspace
-from tt_wheels.stages.fetch import LocatedSource
 
-_CHANGE_THE_RESULT = {"command", "optional_flags", "ccache_flag", "env", "package_env"}
+_CHANGE_THE_OBJECTS = {"command", "optional_flags", "ccache_flag", "env"}
 
 
 def compile_table(space: Workspace) -> model.Compile:
@@ -33,8 +34,14 @@ def _command(space: Workspace, has_ccache: bool) -> list[str | Path]:
     return [space.project / settings.command[0], *settings.command[1:], *flags]
 
 
+def _toolchain_compilers(space: Workspace) -> dict[str, str]:
+    file = toolchain.toolchain_file(space.project, compile_table(space))
+    return {program: version_line(program) for program in toolchain.compilers_in(file)}
+
+
 class Compile(Backend):
     compiles = True
+    code = (*Backend.code, "tt_wheels.routes.kept_tree")
 
     def takes(self, job: Job, asked: str | None) -> bool:
         return bool(job.recipe.compile)
@@ -43,9 +50,12 @@ class Compile(Backend):
         tree = folder / "work/compile"  # it is worth hours, so no other route may use it
         return Workspace(job, folder, options, tree=tree, compiled=tree)
 
-    def clear_tree(self, space: Workspace, located: LocatedSource) -> None:
+    def clear_tree(self, space: Workspace) -> None:
         """The objects stay, so that Ninja resumes."""
         space.tree.mkdir(parents=True, exist_ok=True)
+
+    def tidy(self, space: Workspace) -> None:
+        space.remove_environment()
 
     def tools(self, space: Workspace) -> dict[str, str]:
         tools = super().tools(space)
@@ -54,10 +64,32 @@ class Compile(Backend):
         tools["ninja"] = version_line("ninja")
         return tools
 
-    def inputs(self, space: Workspace) -> dict[str, object]:
+    def _compile_inputs(self, space: Workspace) -> dict[str, object]:
+        settings = compile_table(space)
         inputs = super().inputs(space)
-        inputs["`compile` in the recipe"] = compile_table(space).model_dump(include=_CHANGE_THE_RESULT)
+        inputs["`compile` in the recipe"] = settings.model_dump(include=_CHANGE_THE_OBJECTS)
+        own_toolchain = Path(toolchain.named_in_command(settings) or "")
+        if own_toolchain.is_absolute() and own_toolchain.is_file():
+            inputs["the toolchain file"] = sha256_of(own_toolchain)
         return inputs
+
+    def inputs(self, space: Workspace) -> dict[str, object]:
+        inputs = self._compile_inputs(space)
+        inputs["`compile.package-env` in the recipe"] = compile_table(space).package_env
+        return inputs
+
+    def _conditions(self, space: Workspace) -> list[object]:
+        """All that can change an object, beside the source's files."""
+        return [
+            self._compile_inputs(space),
+            self.tools(space),
+            _toolchain_compilers(space),
+            replace(space, version=None).recipe_env(),
+        ]
+
+    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
+        compilers = _toolchain_compilers(tree.space)
+        return super().build(reporter, tree, out).model_copy(update={"compilers": compilers})
 
     def check_host(self, space: Workspace) -> list[Problem]:
         return [*preflight.compilers(space), *preflight.room(space)]
@@ -86,6 +118,7 @@ class Compile(Backend):
             **space.filled(settings.env),
         }
         space.forget_build()
+        kept_tree.make_fit(space.tree, space.project / settings.command[0], self._conditions(space), space.version)
         space.save_for_shell(env)
         with reporter.step(f"{space.job.name}: compile") as runner:
             on_line = compiling.ninja_progress(runner)

@@ -2,12 +2,14 @@
 
 import importlib.metadata
 import os
+import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
 from tt_wheels.host import containers
+from tt_wheels.host.environment import inherited
 from tt_wheels.host.files import emptied
 from tt_wheels.host.process import Runner
 from tt_wheels.host.python import Target, find_python
@@ -28,6 +30,16 @@ _DEFAULTS = {
     "CIBW_BUILD_VERBOSITY": "1",
     "CIBW_TEST_SKIP": "*",  # the smoke test is of the whole set
 }
+_CHANGE_NOTHING = ("CIBW_BUILD_VERBOSITY", "CIBW_DEBUG_KEEP_CONTAINER", "CIBW_DEBUG_TRACEBACK", "CIBW_CACHE_PATH")
+_SECRET_NAME = re.compile("TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH")
+_PLAIN_VALUE = re.compile(r"[\w.-]{0,24}")
+
+
+def _users_variables() -> dict[str, str]:
+    """cibuildwheel's own, and those that it is told to pass on."""
+    passed_on = os.environ.get("CIBW_ENVIRONMENT_PASS_LINUX", "").split()
+    variables = inherited("CIBW_*", *passed_on)
+    return {name: variables[name] for name in sorted(variables) if name not in _CHANGE_NOTHING}
 
 
 def _table(space: Workspace) -> model.Container:
@@ -119,12 +131,25 @@ class Container(Route):
     def tools(self, space: Workspace) -> dict[str, str]:
         return {"image": _image(space), "image id": containers.image_id(_image(space)) or "none"}
 
+    def variables(self, space: Workspace) -> dict[str, str]:
+        """A command or a list of assignments may hold a secret anywhere, so only a short word is shown."""
+        shown = {}
+        for name, value in _users_variables().items():
+            if name.startswith("CIBW_") and not _SECRET_NAME.search(name) and _PLAIN_VALUE.fullmatch(value):
+                shown[name] = value
+            else:
+                shown[name] = "set, and not recorded"
+        return shown
+
     def inputs(self, space: Workspace) -> dict[str, object]:
-        return {
+        inputs: dict[str, object] = {
             "`env` in the recipe": space.job.recipe.env,
             "`container` in the recipe": _table(space).env,
             "`repair` in the recipe": _repair_options(space),
         }
+        for name, value in _users_variables().items():
+            inputs[f"${name}"] = value
+        return inputs
 
     def check_host(self, space: Workspace) -> list[Problem]:
         return [*preflight.container(_image(space), _table(space)), *preflight.room(space)]

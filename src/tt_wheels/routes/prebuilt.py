@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tt_wheels.errors import BadInput
 from tt_wheels.globs import matches_any
+from tt_wheels.host.cache import StageCache
 from tt_wheels.host.files import hashes_under, sha256_of
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.recipe.job import Job
@@ -15,6 +16,7 @@ from tt_wheels.routes.backend import Backend
 from tt_wheels.routes.base import Problem, SourceTree
 from tt_wheels.routes.compile import compile_table
 from tt_wheels.routes.workspace import BuildOptions, Workspace
+from tt_wheels.stages.fetch import SourceChanged
 from tt_wheels.stages.patch import COMPILED
 from tt_wheels.wheel.elf import python_minor
 
@@ -112,6 +114,12 @@ class Prebuilt(Backend):
             return raw
         doubt = f"nothing tells which Python {space.compiled} was compiled for: it must be {space.job.target.python}"
         return raw.model_copy(update={"warnings": [doubt]})
+
+    def confirm_source(self, cache: StageCache, tree: SourceTree) -> None:
+        """Packaging reads the checkout itself."""
+        space = tree.space
+        if self.locate(cache, space.job, space.options.outputs).record != tree.located.record:
+            raise SourceChanged(space.compiled)
 
     def described(self, source: SourceRecord) -> str:
         return "packaged from a compiled checkout"

@@ -15,12 +15,11 @@ from tt_wheels.host.process import Runner
 from tt_wheels.host.python import find_python
 from tt_wheels.host.tools import install_command, version_line
 from tt_wheels.recipe.model import Compile, Container
-from tt_wheels.routes import compiling
+from tt_wheels.routes import compiling, toolchain
 from tt_wheels.routes.base import Problem
 from tt_wheels.routes.workspace import Workspace
 
 _HAS_HEADERS = "import os, sysconfig; print(os.path.exists(sysconfig.get_path('include') + '/Python.h'))"
-_CXX_COMPILER = r"set\(\s*CMAKE_CXX_COMPILER\s+\"?([\w+./-]+)"
 _LEAST_CMAKE = r"(?i)cmake_minimum_required\(\s*VERSION\s+(\d+\.\d+)"
 
 
@@ -120,30 +119,27 @@ def submodules(space: Workspace) -> list[Problem]:
     return problems
 
 
-def _captured(pattern: str | None, file: Path) -> str:
-    if not pattern or not file.is_file():
-        return ""
-    found = re.search(pattern, file.read_text(errors="replace"))
-    return found[1] if found else ""
-
-
 def _toolchain(space: Workspace, settings: Compile) -> list[Problem]:
-    if "--toolchain-path" in settings.command:
+    file = toolchain.toolchain_file(space.project, settings)
+    if not file or toolchain.named_in_command(settings):
         return []
-    toolchain = space.project / _captured(settings.toolchain, space.project / settings.command[0])
-    compiler = _captured(_CXX_COMPILER, toolchain)
-    if not compiler or shutil.which(compiler):
-        return []
-    fix = settings.install_hint or install_command(compiler)
-    return [Problem(f"{compiler}, which {toolchain.name} names, is not installed", fix)]
+    problems = []
+    for compiler in toolchain.compilers_in(file):
+        if not shutil.which(compiler):
+            fix = settings.install_hint or install_command(compiler)
+            problems.append(Problem(f"{compiler}, which {file.name} names, is not installed", fix))
+    return problems
 
 
 def _cmake_version(space: Workspace) -> list[Problem]:
-    least = _captured(_LEAST_CMAKE, space.project / "CMakeLists.txt")
+    lists = space.project / "CMakeLists.txt"
+    if not lists.is_file():
+        return []
+    least = re.search(_LEAST_CMAKE, lists.read_text(errors="replace"))
     found = re.search(r"\d+\.\d+", version_line("cmake"))
-    if least and found and Version(found[0]) < Version(least):
-        return [Problem(f"CMake is {found[0]}, and the source needs {least}", f"uv tool install 'cmake>={least}'")]
-    return []
+    if not least or not found or Version(found[0]) >= Version(least[1]):
+        return []
+    return [Problem(f"CMake is {found[0]}, and the source needs {least[1]}", f"uv tool install 'cmake>={least[1]}'")]
 
 
 def script(space: Workspace, settings: Compile) -> list[Problem]:

@@ -1,5 +1,6 @@
 """Take the official wheel from the index."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +29,7 @@ class Release(Route):
         origin = Origin("index", job.name, version=job.official.version, sha256=job.official.sha256)
         return replace(job, origin=origin)
 
-    def locate(self, cache: StageCache, job: Job) -> fetch.LocatedSource:
+    def locate(self, cache: StageCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
         return fetch.download_release(cache, job, binary=True)
 
     def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceTree:

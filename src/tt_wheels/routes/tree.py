@@ -1,10 +1,11 @@
 """Pack folders of a source as a pure wheel, with no build backend."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from tt_wheels.errors import Failed
 from tt_wheels.globs import matches_any
-from tt_wheels.host.files import files_under
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
@@ -16,19 +17,44 @@ from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.metadata import new_wheel
 
 
-def _add_folder(wheel: Wheel, space: Workspace, rules: model.Tree, folder: str) -> None:
+def _leads_to(tree: Path, name: str) -> Path:
+    return Path(os.path.realpath(tree / name))
+
+
+def _names_under(tree: Path, folder: str) -> Iterator[str]:
+    """A link to a folder of the tree is followed, unless it makes a loop."""
+    for entry in sorted((tree / folder).iterdir()):
+        name = f"{folder}/{entry.name}"
+        target = _leads_to(tree, name)
+        if not target.is_dir() or not target.is_relative_to(tree):
+            yield name
+        elif not any((tree / parent).resolve() == target for parent in Path(name).parents):
+            yield from _names_under(tree, name)
+
+
+def _add_folder(wheel: Wheel, space: Workspace, rules: model.Tree, folder: str) -> list[str]:
+    """Returns warnings."""
     origin = space.job.origin
+    tree = space.tree.resolve()
+    names = []
+    if (tree / folder).is_dir():
+        names = list(_names_under(tree, folder))
+    warnings = []
     count = 0
-    for file in files_under(space.tree / folder):
-        name = f"{folder}/{file}"
-        if not matches_any(name, rules.include) or matches_any(name, rules.exclude):
+    for name in names:
+        target = _leads_to(tree, name)
+        if matches_any(name, rules.exclude):
             continue
-        if not (space.tree / name).resolve().is_relative_to(space.tree.resolve()):
-            raise Failed(f"{name} links to a file outside {origin}", "Add it to the recipe's `exclude`.")
-        wheel.put(name, space.tree / name)
-        count += 1
+        if not target.is_file():
+            warnings.append(f"{name} is left out: it is a link to something that is not in the recipe's `folders`")
+        elif matches_any(name, rules.include):
+            if not target.is_relative_to(tree):
+                raise Failed(f"{name} links to a file outside {origin}", "Add it to the recipe's `exclude`.")
+            wheel.put(name, target)
+            count += 1
     if not count:
         raise Failed(f"{origin} has nothing to ship in {folder}/", "Check that it is the right source.")
+    return warnings
 
 
 def _add_licences(wheel: Wheel, source: Path) -> None:
@@ -58,7 +84,8 @@ class Tree(Route):
             reporter.step(f"{job.name}: pack {', '.join(rules.folders)}"),
             new_wheel(job.name, space.version or "0", job.recipe.summary, rules.requires) as wheel,
         ):
+            warnings = []
             for folder in rules.folders:
-                _add_folder(wheel, space, rules, folder)
+                warnings += _add_folder(wheel, space, rules, folder)
             _add_licences(wheel, space.tree)
-            return RawWheel(file=wheel.save(out).name)
+            return RawWheel(file=wheel.save(out).name, warnings=warnings)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,8 @@ class BuildOptions:
     image: str | None = None
     build_requirements: Sequence[str] = ()
     """Exact versions, to repeat an earlier build."""
+    outputs: Sequence[Path] = ()
+    """Where this run writes, such as the wheelhouse. They are no part of a source that they lie in."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,11 @@ class Workspace:
         withheld = [name for name, value in env.items() if is_secret_name(name) or conceal(value) != value]
         saved = {name: value for name, value in env.items() if name not in withheld}
         file.write_text(json.dumps({"cwd": str(self.project), "env": saved, "withheld": withheld}))
+
+    def remove_environment(self) -> None:
+        (self.folder / FAILED_BUILD).unlink(missing_ok=True)
+        shutil.rmtree(self.venv, ignore_errors=True)
+        shutil.rmtree(self.scratch, ignore_errors=True)
 
     @property
     def _last_build(self) -> Path:

@@ -69,6 +69,8 @@ def stamp(wheel: Wheel, label: str, source: SourceRecord | None) -> None:
     parts = [label]
     if source:
         _check_version(wheel, source)
+        if source.guessed:
+            parts.append("guessed")
         if source.commit:
             parts.append(f"g{source.commit[:7]}")
         if source.dirty:

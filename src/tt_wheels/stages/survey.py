@@ -41,7 +41,8 @@ def _held(hold: Hold, project: Path) -> str | None:
         if hold.prefer and asked.specifier.contains(hold.prefer):
             return f"{hold.name}=={hold.prefer}"
         return f"{hold.name}{asked.specifier}"
-    if version := _stated_version(project / hold.file, hold.name):
+    version = _stated_version(project / hold.file, hold.name)
+    if version:
         return f"{hold.name}=={version}"
     return None
 
@@ -62,7 +63,8 @@ def _check_project(job: Job, project: Path) -> None:
     if not any((project / name).is_file() for name in ("pyproject.toml", "setup.py")):
         place = job.origin.subdirectory or "its top folder"
         raise BadInput(f"{job.origin} has no pyproject.toml or setup.py in {place}", deeper)
-    if (name := canonicalize_name(project_table(project).get("name", job.name))) != job.name:
+    name = canonicalize_name(project_table(project).get("name", job.name))
+    if name != job.name:
         raise BadInput(f"{job.origin} is the project {name}, not {job.name}", f"Check the recipe's name. {deeper}")
 
 
@@ -97,10 +99,10 @@ def survey(job: Job, source: SourceRecord, patches: list[PatchResult], tree: Pat
         _check_project(job, project)
     warnings = []
     if not source.version and (job.source.version or job.recipe.tree):
-        source = source.model_copy(update={"version": job.source.version or "0"})
+        source = source.model_copy(update={"version": job.source.version or "0", "guessed": bool(job.source.version)})
         warnings.append(
-            f"{job.origin} has no version tag, so it is called {source.version}; "
-            f"if it is another version, say so with --pin {job.name}=VERSION"
+            f"{job.origin} has no version tag, so it is called {source.version}, which is a guess; "
+            f"state its version with --pin {job.name}=VERSION"
         )
     for patch in job.patches:
         if patch.versions and not source.version:

@@ -2,5 +2,6 @@
 
 from tt_wheels.stages.fetch.layout import lay_out
 from tt_wheels.stages.fetch.located import LocatedSource, download_release, locate
+from tt_wheels.stages.fetch.mirror import SourceChanged, source_files
 
-__all__ = ["LocatedSource", "download_release", "lay_out", "locate"]
+__all__ = ["LocatedSource", "SourceChanged", "download_release", "lay_out", "locate", "source_files"]

@@ -3,11 +3,14 @@
 This needs no network for a release, a tag or a commit that was seen before.
 """
 
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.errors import BadInput
-from tt_wheels.host import git, index
+from tt_wheels.globs import matches_any
+from tt_wheels.host import git, git_remote, index
 from tt_wheels.host.cache import StageCache
 from tt_wheels.host.files import sha256_of
 from tt_wheels.host.process import Runner
@@ -15,7 +18,9 @@ from tt_wheels.host.redact import redact
 from tt_wheels.recipe.job import Job, Origin
 from tt_wheels.recipe.licences import licence_files
 from tt_wheels.records import SourceRecord
-from tt_wheels.stages.fetch import mirror
+from tt_wheels.stages.fetch.ledger import Ledger
+from tt_wheels.stages.fetch.listing import Listing, list_folder, pathspecs
+from tt_wheels.stages.fetch.mirror import SourceChanged
 from tt_wheels.stages.fetch.version import with_version
 
 
@@ -23,20 +28,37 @@ from tt_wheels.stages.fetch.version import with_version
 class LocatedSource:
     record: SourceRecord
     archive: Path | None = None
+    warnings: Sequence[str] = ()
 
 
-def used_folders(job: Job) -> list[str]:
+def used_paths(job: Job, folder: Path) -> list[str]:
     """Empty if the whole source is used."""
-    if job.recipe.tree:
-        return job.recipe.tree.folders
-    return []
+    if not job.recipe.tree:
+        return []
+    return [*job.recipe.tree.folders, *licence_files(folder)]
 
 
-def used_files(job: Job, folder: Path) -> list[str]:
-    names = mirror.list_files(folder, used_folders(job))
+def ledger_of(cache: StageCache) -> Ledger:
+    return Ledger(cache.folder / "work/ledger/files.json")
+
+
+def omissions(job: Job, listing: Listing) -> list[str]:
+    """A warning for each part of the source that the copy does not have, unless the recipe has no use for it."""
+    unused = list(job.recipe.ignores)
     if job.recipe.tree:
-        return sorted({*names, *licence_files(folder)})
-    return names
+        unused += job.recipe.tree.exclude
+    warnings = []
+    for name in listing.empty_submodules:
+        if not matches_any(f"{name}/", unused):
+            warnings.append(
+                f"the submodule {name} is empty, so none of its files is in the wheel; "
+                "build a checkout in which `git submodule update --init --recursive` was run"
+            )
+    for name in listing.unfollowed_links:
+        warnings.append(
+            f"what the link {name} leads to is not copied: it may be left out, and its changes are not seen"
+        )
+    return warnings
 
 
 def _record_of(origin: Origin) -> SourceRecord:
@@ -76,7 +98,7 @@ def _commit_of(cache: StageCache, job: Job) -> str:
 
     def look_up(_: Path) -> tuple[str, bool]:
         with cache.reporter.step(f"{job.name}: look up {origin}") as runner:
-            return git.look_up(runner, origin.location, ref)
+            return git_remote.look_up(runner, origin.location, ref)
 
     def outdated_by(answer: tuple[str, bool]) -> list[str]:
         _, can_move = answer
@@ -87,22 +109,35 @@ def _commit_of(cache: StageCache, job: Job) -> str:
     return commit
 
 
-def _state_of_folder(job: Job, folder: Path) -> dict[str, object]:
-    if (folder / ".git").exists():
-        opened = git.git(Runner(), folder, "rev-parse", check=False)
-        if not opened.ok:
-            raise opened.failure(f"git cannot read {folder}, so its commit is unknown.")
-    state: dict[str, object] = {"sha256": mirror.digest(folder, used_files(job, folder))}
-    if git.ask(folder, "ls-files", "--", *used_folders(job)):
-        used = ["."]
-        if job.recipe.tree:
-            used = [*used_folders(job), *licence_files(folder)]
+def _names_inside(folder: Path, paths: Sequence[Path]) -> list[str]:
+    names = []
+    for path in map(Path.resolve, paths):
+        if folder in path.parents:
+            names.append(path.relative_to(folder).as_posix())
+    return names
+
+
+def _locate_folder(cache: StageCache, job: Job, folder: Path, outputs: Sequence[Path]) -> LocatedSource:
+    used = used_paths(job, folder)
+    left_out = _names_inside(folder, [cache.root, *outputs])
+    listed_at = time.time_ns()
+    try:
+        listing = list_folder(folder, used, left_out)
+        state: dict[str, object] = {"sha256": ledger_of(cache).update(listing, listed_at)}
+    except FileNotFoundError as error:
+        raise SourceChanged(Path(error.filename)) from None
+    # Only now, so that a file which is saved in between can never pass for part of a clean commit.
+    if listing.in_git:
+        paths = pathspecs(used or ["."], left_out)
+        changes = git.git(Runner(), folder, "status", "--porcelain", "--untracked-files=no", "--", *paths).stdout
         state["commit"] = git.ask(folder, "rev-parse", "--verify", "--quiet", "HEAD")
-        state["dirty"] = bool(git.ask(folder, "status", "--porcelain", "--", *used))
-    return state
+        state["dirty"] = listing.has_untracked or bool(changes)
+    record = _record_of(job.origin).model_copy(update=state)
+    return LocatedSource(with_version(job, record, folder), warnings=omissions(job, listing))
 
 
-def locate(cache: StageCache, job: Job) -> LocatedSource:
+def locate(cache: StageCache, job: Job, outputs: Sequence[Path]) -> LocatedSource:
+    """`outputs` are folders that we write to. They are no part of a source that they lie in."""
     record = _record_of(job.origin)
     if record.kind == "index":
         return download_release(cache, job, binary=False)
@@ -113,5 +148,4 @@ def locate(cache: StageCache, job: Job) -> LocatedSource:
         return LocatedSource(record.model_copy(update={"sha256": sha256_of(path)}), path)
     if not path.is_dir():
         raise BadInput(f"the source of {job.name}, {path}, does not exist", "Check `path` in its recipe.")
-    record = record.model_copy(update=_state_of_folder(job, path))
-    return LocatedSource(with_version(job, record, path))
+    return _locate_folder(cache, job, path.resolve(), outputs)

@@ -5,7 +5,9 @@ from pathlib import Path
 from packaging.metadata import parse_email
 from packaging.version import InvalidVersion, Version
 
-from tt_wheels.host import git
+from tt_wheels.errors import Failed, Unreachable
+from tt_wheels.host import git, git_remote
+from tt_wheels.host.process import Runner
 from tt_wheels.host.pyproject import project_table
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import SourceRecord
@@ -30,3 +32,18 @@ def with_version(job: Job, record: SourceRecord, folder: Path) -> SourceRecord:
         return record
     version, exact = git.nearest_version(folder, job.source.tag)
     return record.model_copy(update={"version": version, "exact": exact})
+
+
+def with_upstream_version(runner: Runner, job: Job, record: SourceRecord, repository: Path) -> tuple[SourceRecord, str]:
+    """A fork often has none of upstream's tags, but it has the tagged commits. Also says why asking failed."""
+    upstream = job.source.upstream or job.source.git
+    if record.version or not record.commit or not job.source.version:
+        return record, ""
+    if not upstream or upstream == job.origin.location:
+        return record, ""
+    try:
+        tags = git_remote.list_tags(runner, upstream)
+    except (Unreachable, Failed) as error:
+        return record, f"upstream's tags cannot tell the version: {error}"
+    version, exact = git.version_by_tags(repository, record.commit, tags, job.source.tag)
+    return record.model_copy(update={"version": version, "exact": exact}), ""

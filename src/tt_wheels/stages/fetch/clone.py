@@ -1,0 +1,144 @@
+"""One blobless clone for each repository, which all its recipes share."""
+
+import contextlib
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels.errors import Failed
+from tt_wheels.host import git, git_remote
+from tt_wheels.host.cache import StageCache
+from tt_wheels.host.files import digest_of, emptied
+from tt_wheels.host.process import Runner
+from tt_wheels.host.redact import redact
+
+_UNKNOWN_COMMIT = re.compile(r"not\sour\sref|find\sremote\sref|unadvertised\sobject")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    url: str
+    commit: str
+    """It may be a short one."""
+    folders: Sequence[str]
+    """Only these, and the top folder's files. With none, all files and submodules."""
+    history: bool
+
+
+def _run(runner: Runner, clone: Path, url: str, *arguments: str) -> None:
+    process = git.git(runner, clone, *arguments, check=False)
+    if not process.ok:
+        raise git_remote.failure(process, url)
+
+
+def _has(clone: Path, wanted: Wanted) -> bool:
+    if git.ask(clone, "for-each-ref", f"refs/with-history/{wanted.commit}*"):
+        return True
+    return not wanted.history and bool(git.ask(clone, "for-each-ref", f"refs/fetched/{wanted.commit}*"))
+
+
+def _fetch(runner: Runner, clone: Path, wanted: Wanted) -> None:
+    git_remote.list_refs(runner, wanted.url, "HEAD")  # a fetch can have no deadline, so see that the host answers
+    is_full = git.is_full_commit(wanted.commit)
+    is_shallow = (clone / ".git/shallow").exists()
+    has_history = bool(git.ask(clone, "for-each-ref", "--count=1", "refs/with-history"))
+    with_history = wanted.history or has_history or not is_full
+
+    options = ["--no-tags", "--depth=1"]
+    if with_history:
+        options = ["--tags", "--force"]
+    if with_history and is_shallow:
+        options.append("--unshallow")
+    refspec = wanted.commit if is_full else "+refs/heads/*:refs/remotes/origin/*"
+    command = ["fetch", "--no-recurse-submodules", "--filter=blob:none", *options, "origin", refspec]
+    process = git.git(runner, clone, *command, check=False)
+    if not process.ok and _UNKNOWN_COMMIT.search(process.output) and wanted.commit in process.output:
+        raise git_remote.no_such_ref(wanted.url, wanted.commit)
+    if not process.ok:
+        raise git_remote.failure(process, wanted.url)
+
+    commit = git.ask(clone, "rev-parse", "--verify", "--quiet", f"{wanted.commit}^{{commit}}")
+    if not commit:
+        raise git_remote.no_such_ref(wanted.url, wanted.commit)
+    kind = "with-history" if with_history else "fetched"
+    git.git(runner, clone, "update-ref", f"refs/{kind}/{commit}", commit)
+
+
+def _choose_folders(runner: Runner, clone: Path, folders: Sequence[str]) -> None:
+    """For the next checkout. `git sparse-checkout` would first fetch the files of the last one."""
+    names = [posixpath.normpath(folder) for folder in folders]
+    patterns = ["/*"]
+    if names and "." not in names:
+        patterns.append("!/*/")
+        for name in names:
+            escaped = re.sub(r"[][*?\\]", r"\\\g<0>", name)
+            patterns.append(f"/{escaped}")
+    (clone / ".git/info").mkdir(exist_ok=True)
+    (clone / ".git/info/sparse-checkout").write_text("\n".join([*patterns, ""]))
+    git.git(runner, clone, "config", "core.sparseCheckout", "true")
+    git.git(runner, clone, "config", "core.sparseCheckoutCone", "false")
+
+
+def _submodule_settings(url: str) -> list[str]:
+    """Reach submodules in the way that reached their parent."""
+    if url.startswith(("/", "file:")):
+        return ["-c", "protocol.file.allow=always"]
+    host = re.match(r"https://(?:[^/@]*@)?([^/]+)", url)
+    if not host:
+        return []
+    rule = f"url.https://{host[1]}/.insteadOf"
+    return ["-c", f"{rule}=git@{host[1]}:", "-c", f"{rule}=ssh://git@{host[1]}/"]
+
+
+def _update_submodules(runner: Runner, clone: Path, url: str) -> None:
+    git.git(runner, clone, "submodule", "sync", "--recursive")
+    settings = _submodule_settings(git.ask(clone, "ls-remote", "--get-url") or url)
+    _run(runner, clone, url, *settings, "submodule", "update", "--init", "--recursive", "--force")
+
+
+def _check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
+    clone.mkdir(parents=True, exist_ok=True)
+    for stale in clone.glob(".git/**/*.lock"):  # left by a killed git; our own lock keeps others out
+        stale.unlink()
+    git.git(runner, clone, "init", "--quiet")
+    git.git(runner, clone, "config", "remote.origin.url", wanted.url)
+    if not _has(clone, wanted):
+        _fetch(runner, clone, wanted)
+    _choose_folders(runner, clone, wanted.folders)
+    _run(runner, clone, wanted.url, "checkout", "--quiet", "--force", "--detach", wanted.commit)
+    # git exits with 0 from a checkout in which it could not read a file's object.
+    missing = git.git(runner, clone, "ls-files", "--deleted").stdout.splitlines()
+    if missing:
+        raise Failed(f"{redact(wanted.url)} is missing the git object of {missing[0]}", "Run `git fsck` there.")
+    if not wanted.folders and (clone / ".gitmodules").exists():
+        _update_submodules(runner, clone, wanted.url)
+
+
+def _is_damaged(clone: Path) -> bool:
+    """fsck excuses what a blobless clone may lack, so a commit that is gone needs a question of its own."""
+    if git.ask(clone, "for-each-ref") is None:
+        return True
+    return git.ask(clone, "fsck", "--no-dangling") is None
+
+
+@contextlib.contextmanager
+def checked_out(runner: Runner, cache: StageCache, wanted: Wanted) -> Iterator[Path]:
+    """The clone, which stands at the commit and is ours alone for the block."""
+    repository = redact(wanted.url).rstrip("/").removesuffix(".git")
+    # No recipe's name has an underscore.
+    shared = StageCache(cache.root, f"git_{digest_of(repository)[:12]}", cache.reporter)
+    clone = shared.folder / "git/clone"
+    with shared.locked():
+        is_reused = clone.exists()
+        try:
+            _check_out(runner, clone, wanted)
+        except Failed:
+            if not is_reused or not _is_damaged(clone):
+                raise
+            cache.reporter.warn(f"{cache.name}: the cached clone of {repository} is damaged, and is fetched again")
+            _check_out(runner, emptied(clone), wanted)
+        os.utime(clone)
+        yield clone

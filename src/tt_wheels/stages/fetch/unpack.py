@@ -1,0 +1,58 @@
+"""Unpack a source archive: a tar file, compressed or not, or a zip file."""
+
+import lzma
+import stat
+import sys
+import zipfile
+import zlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tt_wheels.errors import BadInput
+
+if TYPE_CHECKING or sys.version_info >= (3, 11, 4):
+    import tarfile
+else:
+    from backports import tarfile
+
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+_FROM_MACOS = ("._", "__MACOSX", ".DS_Store")
+
+
+def _unpack_tar(archive: Path, folder: Path) -> list[str]:
+    outward_links = []
+
+    def safe(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
+        try:
+            return tarfile.data_filter(member, destination)
+        except (tarfile.AbsoluteLinkError, tarfile.LinkOutsideDestinationError):
+            outward_links.append(member.name)
+            return None
+
+    with tarfile.open(archive) as opened:
+        opened.extractall(folder, members=opened, filter=safe)
+    return outward_links
+
+
+def _unpack_zip(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive) as opened:
+        for member in opened.infolist():
+            path = Path(opened.extract(member, folder))
+            is_executable = member.is_dir() or member.external_attr >> 16 & stat.S_IXUSR
+            path.chmod(0o755 if is_executable else 0o644)
+
+
+def unpack(archive: Path, folder: Path) -> tuple[Path, list[str]]:
+    """The project's top folder, and the links that were left out because they lead out of the archive."""
+    outward_links = []
+    try:
+        if tarfile.is_tarfile(archive):
+            outward_links = _unpack_tar(archive, folder)
+        else:
+            _unpack_zip(archive, folder)
+    except _DAMAGE as error:
+        raise BadInput(f"{archive} cannot be unpacked: {error}", "Name a whole tar or zip file, or a folder.") from None
+    top = [path for path in folder.iterdir() if not path.name.startswith(_FROM_MACOS)]
+    if len(top) == 1 and top[0].is_dir() and not top[0].is_symlink():
+        return top[0], outward_links
+    return folder, outward_links
