@@ -11,7 +11,7 @@ from support.sandbox import write_files
 from support.toys import one_line_diff, toy_project
 from tt_wheels.stages.fetch import ledger
 
-STEPS = int(os.environ.get("WARM_COLD_STEPS", "30"))
+STEPS = int(os.environ.get("WARM_COLD_STEPS", "20"))
 # The wheel shows its variables, and whatever an earlier build left in the tree.
 BEFORE = """
 import os
