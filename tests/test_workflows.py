@@ -62,3 +62,37 @@ def test_the_release_steps_run_in_order_and_publish_the_built_bytes(toys):
     run_job(toys, "publish", {"LEVEL": "import"})
     built = {path.name: path.read_bytes() for path in toys.root.glob("artifacts/built/*.whl")}
     assert len(built) == 5 and {path.name: path.read_bytes() for path in assets.glob("*.whl")} == built
+
+
+def test_jobs_that_install_the_set_make_room_and_only_on_githubs_runners():
+    for workflow, job in (("checks", "checks"), ("release", "build"), ("upstream", "newest")):
+        assert {"uses": "./.github/actions/make-room"} in WORKFLOWS[workflow]["jobs"][job]["steps"]
+    action = yaml.safe_load((PROJECT / ".github/actions/make-room/action.yml").read_text())
+    assert {step["if"] for step in action["runs"]["steps"]} == {"runner.environment == 'github-hosted'"}
+
+
+def test_a_private_repository_publishes_without_an_attestation():
+    steps = WORKFLOWS["release"]["jobs"]["publish"]["steps"]
+    (attest,) = [step for step in steps if "attest" in step.get("uses", "")]
+    assert "!github.event.repository.private" in attest["if"]
+
+
+@pytest.mark.parametrize("present", [[], ["runc", "python3.10", "python3.12"]])
+def test_ci_installs_what_is_missing_and_removes_nothing(tmp_path, present):
+    """The script runs with a PATH on which every installer only writes down its arguments."""
+    recorder = f'#!/bin/sh\necho "${{0##*/}} $*" >> "{tmp_path}/calls"\n'
+    programs = [f"bin/{name}" for name in ("apt-get", "micromamba", *present)]
+    for name in [*programs, "nox", ".nox/tools/bin/actionlint"]:
+        write_files(tmp_path, {name: recorder})
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "bin/dirname").symlink_to(shutil.which("dirname"))
+    shutil.copytree(PROJECT / ".ci", tmp_path / ".ci")
+    env = {"PATH": str(tmp_path / "bin"), "HOME": str(tmp_path)}
+    subprocess.run([shutil.which("bash"), tmp_path / ".ci/run"], env=env, check=True)
+
+    calls = (tmp_path / "calls").read_text()
+    install = re.search("apt-get install.*", calls)[0].split()
+    assert "--no-remove" in install
+    assert ("runc" in install) == (not present)
+    assert ("python=3.10" in calls) == (not present)
+    assert ("python=3.12" in calls) == (not present)

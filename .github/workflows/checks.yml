@@ -23,6 +23,7 @@ jobs:
         with:
           fetch-depth: 0 # the tests install the release from the history
           persist-credentials: false
+      - uses: ./.github/actions/make-room
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"

@@ -29,6 +29,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - uses: ./.github/actions/make-room
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
@@ -98,7 +99,9 @@ jobs:
           path: wheelhouse/evidence
       - name: Verify
         run: ./nox -s verify
+      # GitHub attests for a private repository only on its Enterprise Cloud plan.
       - uses: actions/attest-build-provenance@v3
+        if: ${{ !github.event.repository.private || vars.ATTEST == 'true' }}
         with:
           subject-checksums: wheelhouse/SHA256SUMS
       - name: Publish

@@ -23,6 +23,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - uses: ./.github/actions/make-room
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
