@@ -174,14 +174,37 @@ def test_a_published_folder_has_an_honest_page_in_which_text_stays_text(toys):
     assert [len(list(toys.root.glob(f"site/{prefix}*.whl"))) for prefix in prefixes] == [1, 1, 1]
 
 
+def use_hub(toys, hub):
+    toys.env |= {
+        "HF_ENDPOINT": hub.url,
+        "HF_TOKEN": "hf_test",
+        "HF_HOME": str(toys.root / "hf"),
+        "HF_HUB_DISABLE_XET": "1",
+    }
+
+
+def test_our_text_on_the_hubs_front_page_follows_the_wheels(full_set):
+    with serving_hub({}) as hub:
+        use_hub(full_set, hub)
+        full_set.run(*PUBLISH, "--hf=team/model")
+        first = hub.files["wheels/README.md"]
+        hub.files["README.md"] += b"A note of the user's"
+        full_set.add_patch("vllm", "0002-greet.patch", GREETING_PATCH)
+        full_set.run("build", "--up-to=import")
+        full_set.run(*PUBLISH, "--hf=team/model")
+        second = hub.files["wheels/README.md"]
+        assert second != first and first not in hub.files["README.md"]
+        assert hub.files["README.md"].endswith(second + b"A note of the user's")
+
+        edited = hub.files["README.md"].replace(b"# Wheels", b"# My wheels")
+        hub.files["README.md"] = edited
+        assert "may describe earlier wheels" in full_set.run(*PUBLISH, "--hf=team/model")
+        assert hub.files["README.md"] == edited
+
+
 def test_the_hub_gets_one_commit_and_keeps_what_is_not_ours(full_set):
     with serving_hub({"README.md": b"The model's own card", "wheels/notes.txt": b"mine"}) as hub:
-        full_set.env |= {
-            "HF_ENDPOINT": hub.url,
-            "HF_TOKEN": "hf_test",
-            "HF_HOME": str(full_set.root / "hf"),
-            "HF_HUB_DISABLE_XET": "1",
-        }
+        use_hub(full_set, hub)
         hub.is_broken = True
         assert "out of order" in full_set.run(*PUBLISH, "--hf=team/model", code=1)
         hub.is_broken = False
@@ -207,3 +230,18 @@ def test_a_github_release_stays_a_draft_until_it_is_whole(full_set):
     assert "already had these files" in full_set.run(*publish)
     write_files(release, {"assets/SHA256SUMS": "other"})
     assert "already released other files" in full_set.run(*publish, code=1)
+
+
+def test_a_public_release_made_by_hand_keeps_its_files(full_set):
+    assets = full_set.stand_in_for_gh() / "team/wheels/v1/assets"
+    publish = [*PUBLISH, "--github=team/wheels", "--tag=v1"]
+    wheel = full_set.wheel("vllm")
+    write_files(assets, {wheel.name: "built by hand", "notes.txt": "mine"})
+    before = snapshot(assets)
+    assert f"{wheel.name} differs" in full_set.run(*publish, code=1)
+    assert snapshot(assets) == before
+
+    shutil.copy(wheel, assets)
+    full_set.run(*publish, env={"GH_FAILS_AT": wheel.name})
+    assert "passed" in full_set.run("verify", assets)
+    assert (assets / "notes.txt").read_text() == "mine"

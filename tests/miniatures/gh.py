@@ -15,7 +15,7 @@ FLAGS = {
         "--notes-file": {},
     },
     "upload": {"--clobber": {"action": "store_true"}},
-    "download": {"--pattern": {}, "--output": {"choices": ["-"]}},
+    "download": {"--pattern": {}, "--output": {}},
     "edit": {"--draft": {"choices": ["false"]}},
 }
 _, group, verb, *rest = sys.argv
@@ -37,7 +37,7 @@ elif not release.exists():
 elif verb == "view":
     print(str(draft.exists()).lower(), *(path.name for path in assets.iterdir()), sep="\n")
 elif verb == "download":
-    sys.stdout.write((assets / given.pattern).read_text())
+    shutil.copyfile(assets / given.pattern, given.output)
 elif verb == "edit":
     draft.unlink(missing_ok=True)
 else:

@@ -11,8 +11,9 @@ from tt_wheels.host.reporter import Reporter
 from tt_wheels.levels import Level
 from tt_wheels.pipeline.rebuild import rebuild
 from tt_wheels.recipe.recipes import Recipes
-from tt_wheels.release import publish as publishing
+from tt_wheels.release import github, hub
 from tt_wheels.release import verify as verifying
+from tt_wheels.release.publish import admit
 from tt_wheels.release.site import Release, write_site
 from tt_wheels.release.wheelhouse import Wheelhouse
 
@@ -54,15 +55,15 @@ def _to_hub(release: Release, repository: str, reporter: Reporter, *, dry_run: b
         return f"{repository} on Hugging Face"
     with reporter.step(f"upload to {repository}"), scratch_folder() as scratch:
         write_site(release, scratch / "site", reporter)
-        return publishing.to_hub(release, scratch / "site", repository)
+        return hub.to_hub(release, scratch / "site", repository, reporter)
 
 
 def _to_github(release: Release, repository: str, tag: str, reporter: Reporter, *, dry_run: bool) -> str:
     if dry_run:
-        publishing.github_assets(release)  # it raises for a set that GitHub cannot hold
+        github.github_assets(release)  # it raises for a set that GitHub cannot hold
         return f"{repository} {tag}"
     with reporter.step(f"upload to {repository}") as runner:
-        return publishing.to_github(runner, release, repository, tag)
+        return github.to_github(runner, release, repository, tag)
 
 
 def publish(folder: Path, request: PublishRequest, reporter: Reporter) -> tuple[Release, list[str]]:
@@ -70,7 +71,7 @@ def publish(folder: Path, request: PublishRequest, reporter: Reporter) -> tuple[
     places = []
     with Wheelhouse.opened(folder, reporter) as house:
         required = request.required or [hardware.load(house.required_manifest().hardware).level_to_publish]
-        release = publishing.admit(house, required, allow_private_index=request.allow_private_index)
+        release = admit(house, required, allow_private_index=request.allow_private_index)
         if request.folder:
             if not request.dry_run:
                 write_site(release, request.folder, reporter)
