@@ -1,23 +1,41 @@
-"""Small servers on loopback: a folder, an OpenAI-like model, and a stand-in for the Hugging Face hub."""
+"""Small servers on loopback: a folder, a proxy, an OpenAI-like model, and a stand-in for the Hugging Face hub."""
 
 import base64
 import contextlib
 import functools
 import hashlib
 import json
+import ssl
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
+
+import trustme
 
 
 @contextlib.contextmanager
-def serving(handler, **state):
+def serving(handler, tls=None, **state):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        vars(server).update(state, url=f"http://127.0.0.1:{server.server_port}", requests=[])
+        scheme = "http"
+        if tls:
+            scheme = "https"
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        vars(server).update(state, url=f"{scheme}://127.0.0.1:{server.server_port}", requests=[])
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield server
         server.shutdown()
+
+
+def certified(authority_file, host="127.0.0.1"):
+    """A server's TLS context, signed by a new authority whose certificate goes into the file."""
+    authority = trustme.CA()
+    authority_file.parent.mkdir(parents=True, exist_ok=True)
+    authority.cert_pem.write_to_path(authority_file)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(host).configure_cert(context)
+    return context
 
 
 class Quiet(BaseHTTPRequestHandler):
@@ -38,19 +56,57 @@ class Quiet(BaseHTTPRequestHandler):
 
 
 class Folder(Quiet, SimpleHTTPRequestHandler):
+    """`server.faults` maps the end of a path to what its next GETs meet: a status, or "cut" half way."""
+
     def end_headers(self):
         self.send_header("Cache-Control", "no-store")  # tests add releases as they go
         super().end_headers()
 
+    def next_fault(self):
+        for ending, faults in self.server.faults.items():
+            if faults and self.command == "GET" and self.path.endswith(ending):
+                return faults.pop(0)
+        return None
+
     def send_head(self):
-        login = self.server.login
-        if login and self.headers.get("Authorization") != f"Basic {base64.b64encode(login.encode()).decode()}":
-            return self.answer({}, 401)
+        server = self.server
+        server.headers.append(self.headers)
+        if server.login:
+            expected = "Basic " + base64.b64encode(server.login.encode()).decode()
+            if self.headers.get("Authorization") != expected:
+                return self.answer({}, 401)
+        fault = self.next_fault()
+        if isinstance(fault, int):
+            return self.answer({}, fault)
+        file = Path(self.translate_path(self.path))
+        if fault == "cut":
+            data = file.read_bytes()
+            return self.answer(data[: len(data) // 2], **{"Content-Length": len(data)})
+        if server.serves_ranges and "Range" in self.headers:
+            data = file.read_bytes()
+            start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
+            return self.answer(data[start:], 206, **{"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"})
         return super().send_head()
 
 
-def serving_folder(folder, login=None):
-    return serving(functools.partial(Folder, directory=folder), login=login)
+def serving_folder(folder, login=None, tls=None):
+    handler = functools.partial(Folder, directory=folder)
+    return serving(handler, tls, login=login, faults={}, headers=[], serves_ranges=False)
+
+
+class Proxy(Folder):
+    """An HTTPS proxy that passes nothing on: it answers from its folder, whichever host is asked for."""
+
+    def do_CONNECT(self):
+        self.send_response(200)
+        self.end_headers()
+        with self.server.inner_tls.wrap_socket(self.connection, server_side=True) as connection:
+            Folder(connection, self.client_address, self.server, directory=self.directory)
+
+
+def serving_as_proxy(folder, tls):
+    handler = functools.partial(Proxy, directory=folder)
+    return serving(handler, inner_tls=tls, login=None, faults={}, headers=[], serves_ranges=False)
 
 
 class Model(Quiet):

@@ -9,8 +9,8 @@ from tt_wheels.recipe.recipes import load
 def download(project, version, folder, *, binary, sha256=None):
     folder.mkdir(parents=True, exist_ok=True)
     found = index.find_release(Runner(), Target("3.12"), project, version, binary=binary)
-    index.download(Runner(), index.Download(found.url, sha256 or found.sha256), folder)
-    return folder / found.filename
+    name, _ = index.fetch(Runner(), found, folder, binary=binary, sha256=sha256)
+    return folder / name
 
 
 def official_ttnn(folder):

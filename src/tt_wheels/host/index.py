@@ -1,111 +1,93 @@
-"""Find a release's files on the user's package index, and download them by hash."""
+"""Find a release on the user's package index, and fetch the right one of its files."""
 
-import hashlib
-import os
 import tomllib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlsplit
 
-from tt_wheels.errors import Failed, Unreachable
+from tt_wheels.errors import Failed
+from tt_wheels.host import pylock
+from tt_wheels.host.download import WrongHash, download, file_name
 from tt_wheels.host.process import Runner
 from tt_wheels.host.python import Target, find_python
-from tt_wheels.host.redact import redact
-from tt_wheels.host.settings import indexes
-from tt_wheels.host.uv import resolve
+from tt_wheels.host.uv import resolve, yanked_releases
 
 
 @dataclass(frozen=True)
-class Download:
-    url: str
-    sha256: str | None
-
-    @classmethod
-    def from_lock(cls, entry: dict[str, Any], base: Path) -> "Download":
-        url = entry.get("url") or (base / entry["path"]).resolve().as_uri()
-        return cls(url, entry.get("hashes", {}).get("sha256"))
-
-    @property
-    def local_path(self) -> Path | None:
-        parts = urlsplit(self.url)
-        return Path(unquote(parts.path)) if parts.scheme == "file" else None
-
-    @property
-    def filename(self) -> str:
-        return Path(unquote(urlsplit(self.url).path)).name
+class Release:
+    version: str
+    wheels: list[pylock.File]
+    """Those that fit the target, the best first."""
+    sdist: pylock.File | None
+    warnings: list[str]
 
 
-def _package(runner: Runner, target: Target, requirement: str, *options: str) -> dict[str, Any] | None:
+def _look_up(runner: Runner, target: Target, requirement: str, *options: str) -> Release | None:
     process = resolve(runner, find_python(target).executable, [requirement], "--no-deps", *options)
-    if process.ok:
-        return dict(tomllib.loads(process.stdout)["packages"][0])
-    if "No solution found" not in process.output:
+    if not process.ok:
+        if "No solution found" in process.output:
+            return None
         raise process.failure("Check uv's or pip's index settings.")
-    return None
+    packages = tomllib.loads(process.stdout).get("packages")
+    if not packages:  # UV_EXCLUDE names it
+        return None
+    package = packages[0]
+    wheels = pylock.best_first(package.get("wheels", []), target)
+    return Release(package["version"], wheels, package.get("sdist"), yanked_releases(process))
 
 
 def newest_version(runner: Runner, target: Target, project: str) -> str:
-    if package := _package(runner, target, project):
-        return str(package["version"])
-    raise Failed(f"the index has no project {project}", "Check the name, and uv's or pip's index settings.")
+    release = _look_up(runner, target, project)
+    if not release:
+        raise Failed(f"the index has no project {project}", "Check the name, and uv's or pip's index settings.")
+    return release.version
 
 
-def find_release(runner: Runner, target: Target, project: str, version: str, *, binary: bool) -> Download:
-    only = ["--only-binary=:all:"] if binary else []
-    package = _package(runner, target, f"{project}==={version}", *only) or _package(
-        runner, target, f"{project}=={version}", *only
+def find_release(runner: Runner, target: Target, project: str, version: str, *, binary: bool) -> Release:
+    options = []
+    if binary:
+        options.append("--only-binary=:all:")
+    for operator in ("===", "=="):  # the second also takes 1.0+local and 1.0.0 for 1.0
+        release = _look_up(runner, target, f"{project}{operator}{version}", *options)
+        if release and not binary and not release.sdist:
+            raise Failed(f"{project} {version} has no sdist on the index", "Name its repository with --source.")
+        if release:
+            return release
+    below = _look_up(runner, target, f"{project}<{version}", *options)
+    above = _look_up(runner, target, f"{project}>{version}", "--resolution=lowest", *options)
+    nearest = ", ".join(found.version for found in (below, above) if found) or "none"
+    wanted = f"{project} {version} for Python {target.python} on this platform"
+    raise Failed(
+        f"the index has no {wanted}; nearest versions: {nearest}",
+        "Check the version. uv's constraints and exclude-newer hide releases too.",
     )
-    if package is None:
-        below = _package(runner, target, f"{project}<{version}", *only)
-        above = _package(runner, target, f"{project}>{version}", "--resolution=lowest", *only)
-        nearest = ", ".join(found["version"] for found in (below, above) if found) or "none"
-        wanted = f"{project} {version} for Python {target.python} on this platform"
-        raise Failed(f"the index has no {wanted}; nearest versions: {nearest}")
-    if not binary and "sdist" not in package:
-        raise Failed(f"{project} {version} has no sdist on the index", "Name its repository with --source.")
-    return Download.from_lock(package["wheels"][0] if binary else package["sdist"], Path.cwd())
 
 
-def _chunks(runner: Runner, source: Download) -> Iterator[bytes]:
-    import requests  # slow to import, and a warm run needs no network
-
-    parts, settings = urlsplit(source.url), indexes()
-    if source.local_path:
-        with source.local_path.open("rb") as file:
-            yield from iter(lambda: file.read(1 << 20), b"")
-        return
-    # uv leaves the index's credentials out of the URLs that it reports.
-    logins = (urlsplit(location) for location in settings.locations)
-    login = next((i for i in logins if i.username and (i.hostname, i.port) == (parts.hostname, parts.port)), None)
-    auth = (unquote(login.username or ""), unquote(login.password or "")) if login else None
-    certificates = {**settings.env, **os.environ}.get("SSL_CERT_FILE") or True
-    try:
-        with requests.get(source.url, auth=auth, verify=certificates, stream=True, timeout=60) as response:
-            response.raise_for_status()
-            done, total = 0, int(response.headers.get("Content-Length", 0))
-            for chunk in response.iter_content(1 << 20):
-                done += len(chunk)
-                runner.progress(done, total)
-                yield chunk
-    except (requests.ConnectionError, requests.Timeout) as error:
-        raise Unreachable(f"{parts.hostname} cannot be reached", "Check the network.") from error
-    except requests.RequestException as error:
-        raise Failed(redact(f"the download failed: {error}"), "Check the index's credentials, or try again.") from None
+def _candidates(files: list[pylock.File], sha256: str | None) -> list[pylock.File]:
+    """The files that may have the pinned hash. Where none may, the first will show the difference."""
+    if not sha256:
+        return files[:1]
+    matching = [file for file in files if pylock.hashes_of(file).get("sha256") == sha256]
+    unknown = [file for file in files if "sha256" not in pylock.hashes_of(file)]
+    return matching or unknown or files[:1]
 
 
-def download(runner: Runner, file: Download, folder: Path) -> str:
-    """Put the file into the folder, and return its hash."""
-    digest = hashlib.sha256()
-    runner.write(f"downloading {file.url}\n")
-    with (folder / file.filename).open("wb") as out:
-        for chunk in _chunks(runner, file):
-            digest.update(chunk)
-            out.write(chunk)
-    if file.sha256 and digest.hexdigest() != file.sha256:
-        raise Failed(
-            f"{file.filename} has sha256 {digest.hexdigest()}, but {file.sha256} is pinned",
-            "Check the index. If you changed the version by hand, let `tt-wheels pin NAME=VERSION` set the hash.",
-        )
-    return digest.hexdigest()
+def fetch(runner: Runner, release: Release, folder: Path, *, binary: bool, sha256: str | None) -> tuple[str, str]:
+    """Download the wheel or the sdist into the folder, and return its name and its sha256."""
+    files = release.wheels
+    if not binary:
+        assert release.sdist
+        files = [release.sdist]
+    mismatches = []
+    for file in _candidates(files, sha256):
+        url = pylock.url_of(file)
+        hashes = pylock.hashes_of(file)
+        if sha256:
+            hashes = {"sha256": sha256}
+        try:
+            return file_name(url), download(runner, url, folder / file_name(url), hashes)
+        except WrongHash as error:
+            mismatches.append(str(error))
+    raise WrongHash(
+        "\n".join(mismatches),
+        "Check the index. If you changed the version by hand, let `tt-wheels pin NAME=VERSION` set the hash.",
+    )

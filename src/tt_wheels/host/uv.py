@@ -1,6 +1,5 @@
 """Virtual environments and resolving, through uv."""
 
-import os
 import re
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -8,20 +7,44 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from tt_wheels.errors import Unreachable
+from tt_wheels.errors import Error, Unreachable
+from tt_wheels.host import access
 from tt_wheels.host.process import Command, Process, Runner
-from tt_wheels.host.settings import indexes
+from tt_wheels.host.settings import load_settings, requirement_files
 
+# uv has one exit code for all of these, so only its words tell them apart.
+_BAD_CERTIFICATE = re.compile(r"(?:invalid peer certificate|received fatal alert|received corrupt message).*")
+_BAD_LOGIN = re.compile(r"401 Unauthorized|403 Forbidden|Missing credentials|(?i:proxy auth\w+ required)")
 _OFFLINE = re.compile(
     r"error sending request|dns error|tcp connect error|network was disabled|connectivity is disabled"
 )
+_SERVER = re.compile(r"https?://([^/\s)`]+)")
+_YANKED = re.compile(r"^warning: (.+ is yanked.*)", re.MULTILINE)
 # Each of these would make uv install something else than what is locked, or somewhere else.
 _DROPPED = ("VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_OVERRIDE", "PYTHONPATH", "PYTHONHOME")
 
 
 def _run(runner: Runner, arguments: Command, cwd: Path | None, folders_too: bool = True) -> Process:
-    env = indexes(folders_too=folders_too).env | {k: v for k, v in os.environ.items() if v and k not in _DROPPED}
-    return runner.run([find_uv_bin(), "--color=never", *arguments], cwd=cwd, env=env, check=False)
+    settings = load_settings(folders_too=folders_too)
+    env = {name: value for name, value in settings.env.items() if name not in _DROPPED}
+    env["UV_NO_WRAP"] = "1"
+    env.pop("SSL_CERT_DIR", None)  # the bundle holds its certificates
+    with access.certificate_bundle(settings) as bundle:
+        env["SSL_CERT_FILE"] = bundle
+        return runner.run([find_uv_bin(), "--color=never", *arguments], cwd=cwd, env=env, check=False)
+
+
+def _network_error(output: str) -> Error | None:
+    servers = _SERVER.findall(output) or ["a package index"]
+    certificate = _BAD_CERTIFICATE.search(output)
+    if certificate:
+        return access.bad_certificate(servers[-1], certificate[0])
+    login = _BAD_LOGIN.search(output)
+    if login:
+        return access.bad_login(servers[-1], login[0])
+    if _OFFLINE.search(output):
+        return Unreachable("a package index cannot be reached", "Check the network, and uv's or pip's settings.")
+    return None
 
 
 def uv_from_cache(runner: Runner, *arguments: str | Path, cwd: Path | None = None) -> Process:
@@ -31,16 +54,26 @@ def uv_from_cache(runner: Runner, *arguments: str | Path, cwd: Path | None = Non
 def uv(
     runner: Runner, *arguments: str | Path, cwd: Path | None = None, check: bool = True, folders_too: bool = True
 ) -> Process:
+    """A failure of the network, a certificate or a login is raised even without `check`."""
     process = _run(runner, arguments, cwd, folders_too)
-    if not process.ok and _OFFLINE.search(" ".join(process.output.split())):
-        if (from_cache := uv_from_cache(runner, *arguments, cwd=cwd)).ok:
+    if process.ok:
+        return process
+    error = _network_error(process.output)
+    if isinstance(error, Unreachable):
+        from_cache = uv_from_cache(runner, *arguments, cwd=cwd)
+        if from_cache.ok:
             return from_cache
-        error = Unreachable("a package index cannot be reached", "Check the network, and uv's or pip's settings.")
+    if error:
         error.excerpt = process.tail
         raise error
-    if check and not process.ok:
+    if check:
         raise process.failure()
     return process
+
+
+def yanked_releases(process: Process) -> list[str]:
+    """A sentence for each yanked release that a resolve has chosen."""
+    return _YANKED.findall(process.output)
 
 
 def make_venv(runner: Runner, python: Path, folder: Path) -> Path:
@@ -65,9 +98,9 @@ def resolve(
         bounds.write_text("\n".join(constraints))
         command: list[str | Path] = ["pip", "compile", "--no-header", "--format=pylock.toml", "--python", python]
         if constraints:
-            # The flag hides the variable, so the user's own files are named again.
-            for file in [str(bounds), *os.environ.get("UV_CONSTRAINT", "").split()]:
-                command.append(f"--constraints={file}")
+            command.append(f"--constraints={bounds}")
+        for file in requirement_files("UV_CONSTRAINT"):  # that flag hides the variable
+            command.append(f"--constraints={file}")
         # The lock is too long for a log.
         process = uv(Runner(), *command, *options, wanted, cwd=cwd, check=False, folders_too=folders_too)
     if process.ok:

@@ -2,48 +2,53 @@
 
 import importlib.metadata
 import shutil
-from dataclasses import asdict
 from pathlib import Path
 
 from tt_wheels import hardware
-from tt_wheels.host.cache import StageCache
+from tt_wheels.host.cache import Entry, StageCache
 from tt_wheels.host.code import code_digest
 from tt_wheels.host.files import files_under, link_or_copy, sha256_of
-from tt_wheels.host.settings import indexes
 from tt_wheels.pipeline.plan import Plan
 from tt_wheels.pipeline.smoke import own_check_names
 from tt_wheels.records import WheelRecord
-from tt_wheels.release import lock
+from tt_wheels.release import lock, resolving
 from tt_wheels.release.bom import SBOM, set_sbom
+from tt_wheels.release.lock import LockOptions
 from tt_wheels.release.manifest import MANIFEST, SUMS, Manifest, Skipped
+from tt_wheels.release.resolving import Resolution
 
 CONTAINERFILE = "Containerfile"
 WRITTEN = (MANIFEST, SUMS, lock.PYLOCK, lock.REQUIREMENTS, SBOM, CONTAINERFILE)
 
 
-def _write_lock(cache: StageCache, staging: Path, wheels: list[WheelRecord], options: lock.LockOptions) -> list[str]:
-    """Returns the private indexes that the lock names."""
+def _resolve(cache: StageCache, wheels: list[Path], options: LockOptions) -> Entry[Resolution]:
     title = "lock the environment"
     if options.with_dependencies:
         title += " and gather it"
 
-    def make(out: Path) -> list[str]:
+    def make(out: Path) -> Resolution:
         with cache.reporter.step(title) as runner:
-            return lock.write_lock(runner, staging, [wheel.file for wheel in wheels], out, options)
+            return resolving.resolve_set(cache, runner, wheels, options, out)
 
-    inputs = {
-        "wheels": [wheel.sha256 for wheel in wheels],
-        "indexes": indexes().locations,
-        "options": asdict(options),
-        "code": code_digest(),
-    }
+    inputs = {**resolving.resolution_inputs(wheels, options), "code": code_digest()}
+    return cache.get_or_make("resolution", inputs, Resolution, make, outdated_by=resolving.changed_files)
+
+
+def _write_lock(cache: StageCache, staging: Path, wheels: list[WheelRecord], options: LockOptions) -> Resolution:
+    """Two cache entries, so that a wheel can change without a new resolve."""
     with cache.locked():
-        entry = cache.get_or_make("lock", inputs, list[str], make)
+        resolution = _resolve(cache, [staging / wheel.file for wheel in wheels], options)
+
+        def make(out: Path) -> None:
+            lock.write_lock(resolution.folder / resolving.RESOLVED, wheels, options, out)
+
+        inputs = {"wheels": {wheel.file: wheel.sha256 for wheel in wheels}, "resolution": resolution.fingerprint()}
+        written = cache.get_or_make("lock", inputs, type(None), make)
         for name in (lock.PYLOCK, lock.REQUIREMENTS):
-            shutil.copyfile(entry.folder / name, staging / name)
-        for file in entry.folder.glob(f"{lock.DEPENDENCIES}/*"):
+            shutil.copyfile(written.folder / name, staging / name)
+        for file in resolution.folder.glob(f"{lock.DEPENDENCIES}/*"):
             link_or_copy(file, staging / lock.DEPENDENCIES / file.name)
-    return entry.record
+    return resolution.record
 
 
 def describe(
@@ -52,9 +57,11 @@ def describe(
     staging: Path,
     wheels: list[WheelRecord],
     missing: list[Skipped],
-    lock_options: lock.LockOptions,
+    lock_options: LockOptions,
 ) -> Manifest:
-    private_indexes = _write_lock(cache, staging, wheels, lock_options)
+    resolution = _write_lock(cache, staging, wheels, lock_options)
+    for warning in resolution.warnings:
+        cache.reporter.warn(f"in the lock, {warning}")
     machine = hardware.load(plan.recipes.hardware)
     paths = [staging / wheel.file for wheel in wheels]
     (staging / SBOM).write_text(set_sbom(wheels, (staging / lock.PYLOCK).read_text()))
@@ -82,6 +89,6 @@ def describe(
             "tt-wheels code": code_digest(),
             "uv": importlib.metadata.version("uv"),
         },
-        private_indexes=private_indexes,
+        private_indexes=resolution.private_indexes,
         host_needs=machine.needs(paths),
     )

@@ -23,6 +23,8 @@ from tt_wheels.stages.fetch.listing import Listing, list_folder, pathspecs
 from tt_wheels.stages.fetch.mirror import SourceChanged
 from tt_wheels.stages.fetch.version import with_version
 
+_WARNINGS = "warnings.txt"
+
 
 @dataclass(frozen=True)
 class LocatedSource:
@@ -78,14 +80,17 @@ def download_release(cache: StageCache, job: Job, *, binary: bool) -> LocatedSou
 
     def download(folder: Path) -> tuple[str, str]:
         with cache.reporter.step(f"{job.name}: download {what} of {origin.version}") as runner:
-            file = index.find_release(runner, job.target, origin.location, origin.version or "", binary=binary)
-            pinned = index.Download(file.url, origin.sha256 or file.sha256)
-            return file.filename, index.download(runner, pinned, folder)
+            release = index.find_release(runner, job.target, origin.location, origin.version or "", binary=binary)
+            (folder / _WARNINGS).write_text("\n".join(release.warnings))
+            return index.fetch(runner, release, folder, binary=binary, sha256=origin.sha256)
 
     inputs = {"project": origin.location, "version": origin.version, "sha256": origin.sha256, "wheel": binary}
     if binary and not origin.sha256:  # a hash names one file, and a version only one for each Python
         inputs["python"] = job.target.python
     entry = cache.get_or_make("download", inputs, tuple[str, str], download)
+    if (entry.folder / _WARNINGS).exists():
+        for warning in (entry.folder / _WARNINGS).read_text().splitlines():
+            cache.reporter.warn(f"{job.name}: {warning}")
     name, sha256 = entry.record
     return LocatedSource(_record_of(origin).model_copy(update={"sha256": sha256}), entry.folder / name)
 
