@@ -11,7 +11,7 @@ from support.sandbox import CLOSED_PORT, write_files
 from support.servers import Quiet, certified, serving, serving_as_proxy, serving_folder
 from support.wheels import ARCH, PURE, uv, write_wheel
 from tt_wheels.errors import Failed, Unreachable
-from tt_wheels.host import git, index, transfer
+from tt_wheels.host import git_remote, index, transfer
 from tt_wheels.host.access import AccessRefused
 from tt_wheels.host.download import WrongHash, download
 from tt_wheels.host.process import Runner
@@ -225,4 +225,4 @@ def test_a_proxy_that_wants_a_login_is_not_a_network_that_is_down(home, monkeypa
         with pytest.raises(AccessRefused):
             download(Runner(), url, home / "got", HASHES)
         with pytest.raises(Failed, match="git exited"):
-            git.look_up(Runner(), url, "main")
+            git_remote.look_up(Runner(), url, "main")

@@ -15,7 +15,8 @@ _LOGIN = re.compile(
 )
 _OFFLINE = re.compile(
     r"Could not resolve \w+|Failed to connect|Couldn't connect|Connection (refused|reset|timed out)"
-    r"|Network is unreachable|No route to host|CONNECT tunnel failed|from proxy after CONNECT|returned error: 5"
+    r"|Network is unreachable|No route to host|returned error: 5"
+    r"|CONNECT tunnel failed(?!, response 407)|(?<!407 )from proxy after CONNECT"  # 407 is a wrong login
 )
 _ANSWER_SECONDS = 30
 
