@@ -276,13 +276,3 @@ def resolver_inputs() -> dict[str, str]:
         inputs[variable] = texts
     # A new password resolves to the same.
     return {name: redact(json.dumps(value, default=str)) for name, value in inputs.items()}
-
-
-@dataclass(frozen=True)
-class ResolverKey:
-    locations: dict[str, str]
-
-
-def indexes() -> ResolverKey:
-    """`resolver_inputs`, in the form that the early resolve's key takes."""
-    return ResolverKey(resolver_inputs())

@@ -14,7 +14,7 @@ from tt_wheels.host.cache import StageCache
 from tt_wheels.host.process import Runner
 from tt_wheels.host.python import Target, find_python
 from tt_wheels.host.reporter import Reporter
-from tt_wheels.host.settings import indexes
+from tt_wheels.host.settings import resolver_inputs
 from tt_wheels.host.uv import resolve
 from tt_wheels.pipeline.prepare import PreparedWheel
 from tt_wheels.recipe.holds import settle
@@ -194,7 +194,7 @@ def check_requirements(
         "wanted": wanted,
         "constraints": constraints,
         "python": target.python,
-        "indexes": indexes().locations,
+        **resolver_inputs(),
     }
     with cache.locked():
         cache.get_or_make("resolve", inputs, bool, check)
