@@ -95,6 +95,8 @@ class Finding(Record):
     subject: str
     message: str
     severity: Literal["fault", "warning"] = "fault"
+    known: bool = False
+    """The recipe lists it, or the official wheel came with it."""
 
 
 class AuditReport(Record):
@@ -107,6 +109,8 @@ class AuditReport(Record):
     sizes: dict[str, int]
     licences: list[str]
     findings: list[Finding]
+    not_judged: list[str] = []
+    """What the wheel's own files cannot tell."""
 
     @property
     def faults(self) -> list[Finding]:

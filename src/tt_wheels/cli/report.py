@@ -8,6 +8,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from tt_wheels.cli.console import say, say_table
+from tt_wheels.cli.findings import finding_rows
 from tt_wheels.cli.levels import show_levels, smoke_summary
 from tt_wheels.pipeline.build import BuildRequest, Delivery
 from tt_wheels.records import WheelRecord
@@ -27,7 +28,7 @@ def _uv_to_type() -> str:
     return shlex.quote(str(ours))
 
 
-def _show_remarks(wheel: WheelRecord, folder: Path) -> None:
+def _show_remarks(wheel: WheelRecord) -> None:
     if wheel.slim:
         for text in wheel.dropped:
             say(f"{wheel.name}: --slim dropped {text}")
@@ -35,9 +36,19 @@ def _show_remarks(wheel: WheelRecord, folder: Path) -> None:
     if compiles:
         hits = wheel.ccache["hits"]
         say(f"{wheel.name}: ccache hits: {hits} of {compiles} ({hits / compiles:.0%})")
-    if wheel.audit.findings:
-        file = shlex.quote(str(folder / wheel.file))
-        say(f"{wheel.name}: audit warnings: {len(wheel.audit.findings)}, listed by: tt-wheels audit --all {file}")
+
+
+def _show_new_findings(wheel: WheelRecord, previous: Manifest | None) -> None:
+    """Warnings that come with every run are not read, and would hide a new one."""
+    seen = []
+    if previous:
+        for earlier in previous.wheels:
+            if earlier.name == wheel.name:
+                seen += earlier.audit.findings
+    new = [finding for finding in wheel.audit.findings if not finding.known and finding not in seen]
+    if new:
+        say(f"{wheel.name}: new in this build's audit:")
+        say_table(finding_rows(new))
 
 
 def _show_gaps(manifest: Manifest) -> None:
@@ -74,7 +85,8 @@ def show_delivery(delivery: Delivery, request: BuildRequest) -> None:
     say()
     say_table(rows)
     for wheel in manifest.wheels:
-        _show_remarks(wheel, request.wheelhouse)
+        _show_remarks(wheel)
+        _show_new_findings(wheel, delivery.previous)
     if any(result.status != "not run" for result in delivery.levels):
         say()
         show_levels(delivery.levels)

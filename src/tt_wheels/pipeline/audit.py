@@ -1,10 +1,12 @@
 """`tt-wheels audit`: judge any wheel, by its recipe's rules if it has one."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from tt_wheels.errors import BadInput
 from tt_wheels.host.files import sha256_of
 from tt_wheels.recipe.model import Pin, Recipe
 from tt_wheels.recipe.recipes import Recipes
@@ -27,8 +29,11 @@ def _is_official(path: Path, recipes: Recipes) -> bool:
 
 
 def audit_file(path: Path, recipes: Recipes, exclude: Sequence[str]) -> AuditReport:
+    if not path.is_file() or not os.access(path, os.R_OK):
+        raise BadInput(f"{path} does not exist, or is no file that can be read", "Check the path and its permissions.")
     with open_wheel(path) as wheel:
         recipe = recipes.by_name.get(canonicalize_name(wheel.name), Recipe())
         repair = recipe.repair.model_copy(update={"exclude": [*recipe.repair.exclude, *exclude]})
         recipe = recipe.model_copy(update={"repair": repair})
-        return audit(path, wheel, recipe, official=recipe.release and _is_official(path, recipes))
+        is_official = recipe.release and _is_official(path, recipes)
+        return audit(path, wheel, recipe, official=is_official)

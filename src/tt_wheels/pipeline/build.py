@@ -45,6 +45,8 @@ class Delivery:
     python: Python
     levels: list[LevelResult]
     """Of this run's smoke test or, without one, of the evidence that the wheels already had."""
+    previous: Manifest | None
+    """What the wheelhouse held before."""
 
 
 def _prepare_all(
@@ -160,10 +162,11 @@ def build(plan: Plan, request: BuildRequest, reporter: Reporter) -> Delivery:
     python = find_python(plan.target)
     with Wheelhouse.opened(request.wheelhouse, reporter, create=True) as house, house.staging() as staging:
         house.refuse_foreign(assemble.WRITTEN)
+        previous = house.manifest()
         manifest = _stage_set(plan, request, house, staging, reporter)
         if request.smoke:
             levels = _smoke_test(plan, staging, manifest, request.smoke, reporter).levels
         else:
             levels = evidence.summary(evidence.current(house.folder, manifest))
         house.commit(staging, manifest)
-    return Delivery(manifest, python, levels)
+    return Delivery(manifest, python, levels, previous)

@@ -17,6 +17,7 @@ from tt_wheels.recipe.model import Edit, Recipe
 from tt_wheels.records import AuditReport, RawWheel, RepairedWheel, WheelRecord
 from tt_wheels.stages import amend, fetch, lfs, patch, repair
 from tt_wheels.stages.audit import audit
+from tt_wheels.stages.audit.findings import excused
 from tt_wheels.stages.repair import shrink
 from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.elf import is_host_elf_file
@@ -166,12 +167,12 @@ def _audit_official(file: Path, wheel: Wheel, recipe: Recipe, entry: Entry[Repai
     original = entry.folder / _UNTOUCHED / entry.record.raw.file
     with open_wheel(original) as untouched:
         theirs = audit(original, untouched, recipe).findings
-    excused = {(finding.code, finding.subject) for finding in theirs}
+    came_with = {(finding.code, finding.subject) for finding in theirs}
     report = audit(file, wheel, recipe)
     findings = []
     for finding in report.findings:
-        if (finding.code, finding.subject) in excused:
-            finding = finding.model_copy(update={"severity": "warning"})
+        if (finding.code, finding.subject) in came_with:
+            finding = excused(finding)
         elif finding.severity == "fault":
             note = "; the official wheel has no such fault, so check the recipe's `slim` and `drop-duplicates`"
             finding = finding.model_copy(update={"message": finding.message + note})

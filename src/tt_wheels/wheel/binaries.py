@@ -99,7 +99,8 @@ class Binaries(dict[str, Elf]):
     """
 
     def __init__(self, wheel: Wheel, cpu: str | None = None, *, planned: dict[str, Elf] | None = None) -> None:
-        super().__init__(_read_all(wheel, cpu or host_arch()) if planned is None else planned)
+        self.cpu = cpu or host_arch()
+        super().__init__(_read_all(wheel, self.cpu) if planned is None else planned)
         self.wheel = wheel
         self._installed = {installed_path(name): name for name in self}
         self._folders = set(map(installed_folder, self))
