@@ -20,7 +20,8 @@ def run(folder):
     box.commit(checkout, tag="v1.0")
     recipes = write_files(folder / "recipes", {"large.toml": RECIPE})
     build = ["tt-wheels", "build", "--no-smoke", "--no-shipped-recipes", "--recipes", recipes, "-w", box.house]
-    cold = measure(*build, f"--source=large={checkout}", env=box.env)
-    warm = measure(*build, f"--source=large={checkout}", env=box.env)
+    env = {"TT_WHEELS_CACHE": str(box.cache)}
+    cold = measure(*build, f"--source=large={checkout}", env=env)
+    warm = measure(*build, f"--source=large={checkout}", env=env)
     print(f"cold: {cold}\nnothing changed: {warm}")
     return [target("nothing changed, in seconds of CPU", warm.cpu, most=3)]

@@ -16,6 +16,7 @@ from support import image
 from support.sandbox import PROJECT, free_port, lack, need, processes_in, snapshot, wait_for, write_files
 from support.toys import one_line_diff
 from support.wheels import gcc, members, python_312, run_python, venv_with
+from tt_wheels.host import containers
 from tt_wheels.host.process import Runner
 from tt_wheels.pipeline.keys import keys_for
 from tt_wheels.pipeline.plan import Choices, make_plan
@@ -306,8 +307,8 @@ def test_a_second_archive_replaces_the_first_in_a_kept_tree(box, metal):
 
 
 def test_cibuildwheels_variables_are_in_the_key_and_their_secrets_nowhere(box, monkeypatch):
-    monkeypatch.setenv("PATH", str(python_312().parent))  # no container engine is asked
     (planned,) = make_plan(load(), Choices(names=["ttnn"], route="container"), newest=None).wheels
+    monkeypatch.setattr(containers, "image_id", lambda image: None)  # no container engine is asked
     space = planned.route.workspace(planned.job, box.cache, BuildOptions())
     seen = []
     for name, value in [
