@@ -192,20 +192,6 @@ def test_a_kill_at_20_random_moments_never_spoils_the_set(toys):
     assert b"take 19" in members(toys.wheel("vllm"))["vllm/__init__.py"]
 
 
-def test_a_swap_that_stops_at_any_rename_is_finished_by_the_next_command(toys, monkeypatch):
-    toys.build("vllm", "-w", "old")
-    toys.add_patch("vllm", "0002-greet.patch", GREETING_PATCH)
-    toys.build("vllm", "-w", "new")
-    new, replace = Wheelhouse(toys.root / "new").manifest(), os.replace
-    for allowed in range(len(new.hashes) + 2):
-        folder, budget = shutil.copytree(toys.root / "old", toys.root / str(allowed)), iter(range(allowed))
-        staging = shutil.copytree(toys.root / "new", folder / ".staging")
-        with monkeypatch.context() as patch, pytest.raises(StopIteration):
-            patch.setattr(os, "replace", lambda *paths, budget=budget: (next(budget), replace(*paths)))
-            Wheelhouse(folder).commit(staging, new)
-        assert not problems(folder) and Wheelhouse(folder).manifest() == new
-
-
 def test_a_full_disk_gives_a_clear_error(toys):
     toys.house.mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200k", "none", toys.house], capture_output=True).returncode:

@@ -17,7 +17,7 @@ _SECRET_NAME = re.compile(
     r"|_KEY|_PASS|_PAT|_AUTH)(_\d+)?$",
     re.IGNORECASE,
 )
-_SAFE_IN_PASSWORD = "%!$&'()*+,;=:"
+_SAFE_IN_PASSWORD = "%!$&'()*+,;:"
 _SHORTEST_SECRET = 8  # masking a value such as "1" or "true" would garble every log
 _noted: set[str] = set()
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from tt_wheels.host.cache import Inputs
 from tt_wheels.host.code import code_digest, logic_digest
+from tt_wheels.host.environment import inherited
+from tt_wheels.host.redact import is_secret_name
 from tt_wheels.records import SourceRecord
 from tt_wheels.routes.base import Route
 from tt_wheels.routes.workspace import Workspace
@@ -55,6 +57,9 @@ def keys_for(route: Route, space: Workspace, source: SourceRecord) -> Keys:
     build["the target"] = [job.target.python, job.target.cpu]
     build["the code of its route"] = _code_of(route)
     build.update(route.inputs(space))
+    for name, value in inherited(*job.recipe.pass_env).items():
+        if not is_secret_name(name):  # a new token changes no wheel, but any other variable may
+            build[f"${name}"] = value
     for tool, version in tools.items():
         build[f"the version of {tool}"] = version
 

@@ -14,6 +14,7 @@ from tt_wheels.host.files import digest_of, link_or_copy, sha256_of
 from tt_wheels.host.tools import version_line
 from tt_wheels.pipeline.prepare import PreparedWheel, checked_tree
 from tt_wheels.recipe.model import Edit, Recipe
+from tt_wheels.recipe.secrets import without_secrets
 from tt_wheels.records import AuditReport, RawWheel, RepairedWheel, WheelRecord
 from tt_wheels.stages import amend, fetch, lfs, patch, repair
 from tt_wheels.stages.audit import audit
@@ -241,7 +242,7 @@ def _finish(prepared: PreparedWheel, recipe: Recipe, entry: Entry[RepairedWheel]
             vendored=vendored_in(wheel),
             holds=facts.holds,
             expects=facts.expects,
-            recipe=recipe.model_dump(exclude_defaults=True),
+            recipe=without_secrets(recipe.model_dump(exclude_defaults=True)),
             tools={**prepared.keys.tools, **repaired.raw.compilers},
             build_requirements=repaired.raw.build_requirements,
             ccache=repaired.raw.ccache,

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from tt_wheels.host.files import sha256_of
 from tt_wheels.recipe.holds import settle
 from tt_wheels.recipe.model import Recipe
+from tt_wheels.recipe.secrets import without_secrets
 from tt_wheels.records import WheelRecord
 from tt_wheels.stages import amend
 from tt_wheels.stages.audit import audit
@@ -62,6 +63,6 @@ def make_stack(name: str, recipe: Recipe, wheels: Sequence[WheelRecord], out: Pa
             route="generated",
             how="from the set's versions",
             edits=edits,
-            recipe=recipe.model_dump(exclude_defaults=True),
+            recipe=without_secrets(recipe.model_dump(exclude_defaults=True)),
             audit=audit(file, wheel, recipe),
         )

@@ -259,6 +259,8 @@ class Recipe(Table):
     """Files of the source that have no part in this wheel, as globs: patches to them are not for it."""
     env: dict[str, str] = {}
     """Variables for the build. `{version}`, `{tree}` and `{cache}` are filled in, here and under `compile`."""
+    pass_env: list[str] = added_later([])
+    """Variables of your environment that the build may see, such as a token. Their values are never recorded."""
     local_version: Annotated[str, StringConstraints(pattern=r"^[a-z0-9]*$")] = ""
     """The first part of the wheel's local version."""
     requirements_file: SourcePath | None = None

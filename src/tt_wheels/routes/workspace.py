@@ -77,6 +77,9 @@ class Workspace:
             project = self.job.name.upper().replace("-", "_")
             env[f"SETUPTOOLS_SCM_PRETEND_VERSION_FOR_{project}"] = self.version
         env.update(self.filled(self.job.recipe.env))
+        for name, value in inherited(*self.job.recipe.pass_env).items():
+            note_secret(value)
+            env[name] = value
         return env
 
     def env(self) -> dict[str, str]:
@@ -94,7 +97,8 @@ class Workspace:
         """Leave what `tt-wheels shell` needs, should the next command fail."""
         file = self.folder / FAILED_BUILD
         file.touch(mode=0o600)
-        withheld = [name for name, value in env.items() if is_secret_name(name) or conceal(value) != value]
+        withheld = list(inherited(*self.job.recipe.pass_env))
+        withheld += [name for name, value in env.items() if is_secret_name(name) or conceal(value) != value]
         saved = {name: value for name, value in env.items() if name not in withheld}
         file.write_text(json.dumps({"cwd": str(self.project), "env": saved, "withheld": withheld}))
 

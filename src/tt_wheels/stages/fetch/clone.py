@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from tt_wheels.errors import Failed
 from tt_wheels.host import git, git_remote
@@ -28,8 +29,18 @@ class Wanted:
     history: bool
 
 
+def _login_settings(url: str) -> list[str]:
+    """The clone stores its URL without the login, so each command that may fetch is given that anew."""
+    if redact(url) == url:
+        return []
+    private = urlsplit(url)
+    public = urlsplit(redact(url))
+    # For the whole host, since submodules with relative URLs need it too.
+    return ["-c", f"url.{private.scheme}://{private.netloc}/.insteadOf={public.scheme}://{public.netloc}/"]
+
+
 def _run(runner: Runner, clone: Path, url: str, *arguments: str) -> None:
-    process = git.git(runner, clone, *arguments, check=False)
+    process = git.git(runner, clone, *_login_settings(url), *arguments, check=False)
     if not process.ok:
         raise git_remote.failure(process, url)
 
@@ -54,7 +65,7 @@ def _fetch(runner: Runner, clone: Path, wanted: Wanted) -> None:
         options.append("--unshallow")
     refspec = wanted.commit if is_full else "+refs/heads/*:refs/remotes/origin/*"
     command = ["fetch", "--no-recurse-submodules", "--filter=blob:none", *options, "origin", refspec]
-    process = git.git(runner, clone, *command, check=False)
+    process = git.git(runner, clone, *_login_settings(wanted.url), *command, check=False)
     if not process.ok and _UNKNOWN_COMMIT.search(process.output) and wanted.commit in process.output:
         raise git_remote.no_such_ref(wanted.url, wanted.commit)
     if not process.ok:
@@ -104,7 +115,7 @@ def _check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
     for stale in clone.glob(".git/**/*.lock"):  # left by a killed git; our own lock keeps others out
         stale.unlink()
     git.git(runner, clone, "init", "--quiet")
-    git.git(runner, clone, "config", "remote.origin.url", wanted.url)
+    git.git(runner, clone, "config", "remote.origin.url", redact(wanted.url))
     if not _has(clone, wanted):
         _fetch(runner, clone, wanted)
     _choose_folders(runner, clone, wanted.folders)
