@@ -1,27 +1,74 @@
 """`tt-wheels repair`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
-from tt_wheels.cli.console import json_option, say, say_json, warn
+from tt_wheels.cli.console import json_option, say, say_json, show_error, warn
 from tt_wheels.cli.options import FILE, FOLDER, UserPath, exclude_option
-from tt_wheels.host.process import Runner
+from tt_wheels.errors import Error, Failed
 from tt_wheels.sizes import readable_size
-from tt_wheels.stages import repair as stage
-from tt_wheels.stages.repair import shrink
-from tt_wheels.wheel.reader import open_wheel
+from tt_wheels.stages.repair import Options
+from tt_wheels.stages.repair.batch import Batch, Outcome
+from tt_wheels.stages.repair.explain import ExplainedFile
 from tt_wheels.wheel.zipio import EARLIEST
 
 
-def _slim_globs(project: str) -> list[str]:
-    from packaging.utils import canonicalize_name
+def _show_planned_file(file: ExplainedFile) -> None:
+    change = "patched" if file.patched else "keeps its bytes"
+    if file.origin:
+        change = f"from {file.origin}, {change}"
+    say(f"  {file.member}: {change}")
+    for library in file.libraries:
+        where = library.rule
+        if library.found:
+            where = f"{' or '.join(library.found)} ({library.rule})"
+        say(f"    {library.asked_by} {library.name}: {where}")
+    say(f"    search path before: {file.search_path_before}")
+    say(f"    search path after:  {file.search_path_after}")
 
-    from tt_wheels.recipe.recipes import load
 
-    recipe = load().by_name.get(canonicalize_name(project))
-    return recipe.repair.slim if recipe else []
+def _show_plan(outcome: Outcome) -> None:
+    if outcome.file:
+        say(f"{outcome.input} would become {outcome.file}")
+    else:
+        say(f"{outcome.input} would be refused")
+    for file in outcome.plan:
+        _show_planned_file(file)
+    for text in outcome.dropped:
+        say(f"  would drop {text}")
+
+
+def _show_result(outcome: Outcome) -> None:
+    if not outcome.file:
+        return
+    say(f"{outcome.file}  {readable_size(outcome.file.stat().st_size)}")
+    for library in outcome.vendored:
+        say(f"  vendored {library.origin}")
+    for text in outcome.dropped:
+        say(f"  dropped {text}")
+
+
+def _show_json(outcomes: list[Outcome], explain: bool) -> None:
+    keys = ["file", "dropped", "vendored", "warnings"]
+    if explain:
+        keys = ["input", "file", "dropped", "plan", "warnings"]
+    results = []
+    for outcome in outcomes:
+        if outcome.file or outcome.plan:
+            fields = asdict(replace(outcome, error=None))
+            results.append({key: fields[key] for key in keys})
+    if results:
+        say_json(wheels=results)
+
+
+def _fail_with(errors: list[Error | OSError]) -> NoReturn:
+    """The first one sets the exit code."""
+    for error in errors[1:]:
+        show_error(error if isinstance(error, Error) else Failed(str(error)))
+    raise errors[0]
 
 
 @click.command()
@@ -34,6 +81,8 @@ def _slim_globs(project: str) -> list[str]:
 @click.option(
     "--add-lib", "add_libs", metavar="NAME", multiple=True, help="Also ship a library that only dlopen names."
 )
+@click.option("--disable-isa-ext-check", is_flag=True, help="Tag files that are marked for a newer CPU all the same.")
+@click.option("--explain", is_flag=True, help="Print the plan, and write nothing.")
 @click.option("--slim", is_flag=True, help="Drop duplicate libraries, symbols and debug sections.")
 @click.option("--epoch", type=int, default=EARLIEST, envvar="SOURCE_DATE_EPOCH", hidden=True)
 @json_option
@@ -45,27 +94,29 @@ def repair(
     exclude: tuple[str, ...],
     lib_dirs: tuple[Path, ...],
     add_libs: tuple[str, ...],
+    disable_isa_ext_check: bool,
+    explain: bool,
     slim: bool,
     epoch: int,
     as_json: bool,
 ) -> None:
     """Make any Linux wheel portable."""
-    options = stage.Options(plat, only_plat, exclude, lib_dirs, add_libs)
-    results = []
-    for path in wheels:
-        with open_wheel(path) as wheel:
-            dropped = shrink.shrink(wheel, duplicates=True, slim=_slim_globs(wheel.name)) if slim else []
-            repaired = stage.repair(Runner(), wheel, options)
-            file = wheel.save(wheel_dir, epoch)
-        results.append({"file": file, "dropped": dropped, **asdict(repaired)})
-        for warning in repaired.warnings:
+    options = Options(plat, only_plat, exclude, lib_dirs, add_libs, disable_isa_ext_check)
+    batch = Batch(wheels, wheel_dir, options, slim=slim, epoch=epoch, only_explain=explain)
+    show = _show_plan if explain else _show_result
+    outcomes = []
+    for outcome in batch.run():
+        outcomes.append(outcome)
+        for warning in outcome.warnings:
             warn(warning)
         if not as_json:
-            say(f"{file}  {readable_size(file.stat().st_size)}")
-            for line in [
-                *(f"vendored {v.origin}" for v in repaired.vendored),
-                *(f"dropped {text}" for text in dropped),
-            ]:
-                say(f"  {line}")
+            show(outcome)
+    errors = [outcome.error for outcome in outcomes if outcome.error]
+    if not errors:  # a wheel that was not read may have matched
+        for warning in batch.unused_excludes():
+            warn(warning)
+            outcomes[-1].warnings.append(warning)
     if as_json:
-        say_json(wheels=results)
+        _show_json(outcomes, explain)
+    if errors:
+        _fail_with(errors)

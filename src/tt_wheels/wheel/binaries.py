@@ -1,5 +1,6 @@
 """A wheel's ELF files, and how they find one another once installed."""
 
+import dataclasses
 import posixpath
 import re
 from collections import defaultdict
@@ -133,6 +134,11 @@ class Binaries(dict[str, Elf]):
     def called(self, library: str) -> list[str]:
         """The members that have this file name or, failing that, this soname."""
         return self._by_file_name.get(library) or self._by_soname.get(library, [])
+
+    def ignore_cpu_marks(self) -> None:
+        """For a user who vouches that every host has the newer CPU."""
+        for name, elf in self.items():
+            self[name] = dataclasses.replace(elf, beyond_baseline_cpu=False)
 
     def leads_somewhere(self, member: str, entry: str) -> bool:
         return follow(member, entry) in self._folders

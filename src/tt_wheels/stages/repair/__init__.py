@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,7 +48,7 @@ def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
     """A wheel with no ELF file for this host is left as it is, whatever its tag."""
     plan = make_plan(wheel, options)
     repaired = apply(runner, plan, options)
-    unused = unused_excludes(options, [plan])
+    unused = unused_excludes(options, plan.names_asked_for())
     return Repaired(repaired.vendored, repaired.warnings + unused)
 
 
@@ -64,8 +63,7 @@ def make_plan(wheel: Wheel, options: Options) -> Plan:
 
 
 def apply(runner: Runner, plan: Plan, options: Options) -> Repaired:
-    if plan.refusals:
-        raise plan.refusals[0]
+    plan.raise_if_refused()
     if not plan.nodes:
         return Repaired([], [])
     metadata.set_platforms(plan.wheel, platforms(plan, options))
@@ -124,9 +122,10 @@ def platforms(plan: Plan, options: Options) -> list[str]:
     own = {tag.platform for tag in wheel.tags}
     if not plan.nodes:
         return sorted(own)
-    elves = without_optional_cpu_marks(plan.repaired_binaries())
+    binaries = plan.repaired_binaries()
     if options.disable_isa_ext_check:
-        elves = {name: dataclasses.replace(elf, beyond_baseline_cpu=False) for name, elf in elves.items()}
+        binaries.ignore_cpu_marks()
+    elves = without_optional_cpu_marks(binaries)
     shipped: set[str] = set()
     for node in plan.nodes:
         shipped.update(node.renamed.get(name, name) for name, binding in node.bindings.items() if binding.targets)
@@ -190,14 +189,9 @@ def plan_warnings(plan: Plan) -> list[str]:
     return warnings
 
 
-def unused_excludes(options: Options, plans: Sequence[Plan]) -> list[str]:
-    """A warning for each glob that matches no library that any of the wheels asks for."""
-    names: set[str] = set()
-    for plan in plans:
-        for node in plan.nodes:
-            names.update(map(posixpath.basename, node.bindings))
+def unused_excludes(options: Options, asked_for: set[str]) -> list[str]:
     warnings = []
     for glob in options.exclude:
-        if not any(matches_any(name, [glob]) for name in names):
+        if not any(matches_any(name, [glob]) for name in asked_for):
             warnings.append(f"--exclude {glob} matches no library that is needed")
     return warnings

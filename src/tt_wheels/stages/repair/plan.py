@@ -102,6 +102,16 @@ class Plan:
         if not self.refusals:
             self._rehearse()
 
+    def raise_if_refused(self) -> None:
+        if self.refusals:
+            raise self.refusals[0]
+
+    def names_asked_for(self) -> set[str]:
+        names: set[str] = set()
+        for node in self.nodes:
+            names.update(map(posixpath.basename, node.bindings))
+        return names
+
     def repaired_binaries(self) -> Binaries:
         return Binaries(self.wheel, planned={node.member: node.after for node in self.nodes})
 

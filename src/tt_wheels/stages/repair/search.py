@@ -15,7 +15,7 @@ from tt_wheels.globs import matches_any
 from tt_wheels.host.files import sha256_of
 from tt_wheels.host.process import Runner
 from tt_wheels.wheel import policy
-from tt_wheels.wheel.binaries import HWCAPS, ORIGIN, Binaries
+from tt_wheels.wheel.binaries import HWCAPS, ORIGIN, Binaries, follow
 from tt_wheels.wheel.elf import is_host_elf_file, read_elf
 from tt_wheels.wheel.loader import File, Folder, Found, Link, Loader, Need, Request, Rule
 
@@ -89,11 +89,9 @@ class HostLoader(Loader):
     def own_folders(self, file: File) -> list[Folder]:
         if file not in self._folders:
             folders: list[Folder] = []
-            if not file.outside:
-                folders += super().own_folders(file)
             for entry in file.elf.search_path:
-                if path := _on_this_machine(file, entry):
-                    folders.append(path)
+                if folder := _on_this_machine(file, entry) or follow(file.name, entry):
+                    folders.append(folder)
             self._folders[file] = folders
         return self._folders[file]
 
@@ -115,7 +113,7 @@ class HostLoader(Loader):
 
     def find(self, request: Request) -> Found:
         if found := self.find_in_wheel(request):
-            return found
+            return self._copy_of_an_earlier_one(request, found) or found
         name = posixpath.basename(request.name)
         if found := self.find_in_wheel(dataclasses.replace(request, name=name)):
             return dataclasses.replace(found, rule=Rule.OWN_COPY)
@@ -130,6 +128,25 @@ class HostLoader(Loader):
         if own := self._own_copy(request, name, outside):
             return own
         return outside or self._bound_for_others.get(request.name) or Found(Rule.NOT_FOUND)
+
+    def _copy_of_an_earlier_one(self, request: Request, found: Found) -> Found | None:
+        """Of several copies in the wheel, the one that the loader meets first in the build tree."""
+        copies = self.binaries.called(request.name)
+        if len(copies) < 2:
+            return None
+        for _, folder in self.search_order(request):
+            if isinstance(folder, str) and self.binaries.find(request.name, [folder]):
+                return None
+            if isinstance(folder, Path) and is_host_elf_file(folder / request.name):
+                same = self._equal_to(folder / request.name, copies)
+                if same and found.file and found.file.name not in same:
+                    return self.found_member(Rule.OWN_COPY, same[0])
+                return None
+        return None
+
+    def _equal_to(self, path: Path, members: Sequence[str]) -> list[str]:
+        sha256 = sha256_of(path)
+        return [member for member in members if self.binaries.wheel.members[member].sha256 == sha256]
 
     def find_added(self, name: str) -> Found | None:
         """A library of --add-lib, where it is not known who opens it."""
@@ -150,7 +167,9 @@ class HostLoader(Loader):
         if not outside or not outside.file or outside.rule is Rule.SYSTEM:
             return Found(Rule.NOT_FOUND)
         copies = self.binaries.called(request.name)
-        if len(copies) == 1 and posixpath.basename(copies[0]) == request.name:
+        if len(copies) > 1:
+            copies = self._equal_to(Path(outside.file.name), copies)
+        if copies and posixpath.basename(copies[0]) == request.name:
             return self.found_member(Rule.OWN_COPY, copies[0])
         if outside.rule in (Rule.RPATH, Rule.INHERITED, Rule.RUNPATH):
             self.unshipped[request.asker, request.name] = outside.file
@@ -201,17 +220,13 @@ class HostLoader(Loader):
     def _own_copy(self, request: Request, name: str, outside: Found | None) -> Found | None:
         """The wheel's copy wins over any outside: a second would split the library's state."""
         copies = [member for member in self.binaries.called(name) if member != request.asker.name]
-        by_hash: dict[str, str] = {}
-        for member in copies:
-            by_hash.setdefault(self.binaries.wheel.members[member].sha256, member)
         if not copies:
             return None
-        if len(by_hash) == 1:
+        if len({self.binaries.wheel.members[member].sha256 for member in copies}) == 1:
             return self.found_member(Rule.OWN_COPY, copies[0])
         # They differ, so take the one that equals the file that was linked against.
-        linked = outside.file.outside if outside and outside.file else None
-        if linked and (same := by_hash.get(sha256_of(linked))):
-            return self.found_member(Rule.OWN_COPY, same)
+        if outside and outside.file and (same := self._equal_to(Path(outside.file.name), copies)):
+            return self.found_member(Rule.OWN_COPY, same[0])
         raise Failed(
             f"{request.asker.name} needs {name}, and the wheel has different ones: {', '.join(copies)}",
             "Give it an $ORIGIN RPATH to the right one, or give them different sonames.",
