@@ -9,7 +9,8 @@ import zipfile
 import pytest
 
 from support.library_graphs import REFUSALS, Graphs, repair_with_ours, works_the_same
-from support.sandbox import PROJECT
+from support.sandbox import PROJECT, write_files
+from support.toys import toy_project
 from support.wheels import ARCH, LINUX, gcc, members, write_wheel
 from tt_wheels.errors import Failed
 from tt_wheels.host.process import Runner
@@ -158,6 +159,16 @@ def test_a_mark_for_a_newer_cpu_counts_only_if_it_binds_every_user(tree):
     with pytest.raises(Failed, match="baseline CPU"):
         repaired(tree, files)
     assert "manylinux" in repaired(tree, files, disable_isa_ext_check=True)[0].name
+
+
+@on_x86
+def test_a_recipe_can_accept_a_mark_for_a_newer_cpu(toys, tree):
+    marked = dep(tree / "libdep.so", 7, "-Wl,-z,x86-64-v2")
+    toy_project(toys.root / "app", "app", {"src/app/libdep.so": marked.read_bytes()})
+    recipe = 'format = 1\n[source.app]\npath = "../app"\n[recipe.app]\nrepair.disable-isa-ext-check = true\n'
+    own = write_files(toys.root / "own", {"app.toml": recipe})
+    toys.run("build", "app", "--recipes", own, "--no-shipped-recipes", "--no-smoke")
+    assert "manylinux" in toys.wheel("app").name
 
 
 def test_a_loader_in_the_build_tree_is_reset_or_named(tree):

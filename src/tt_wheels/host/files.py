@@ -12,7 +12,10 @@ from tt_wheels.owned import whole_file
 
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        digest = hashlib.sha256()  # Python 3.10, on which repair runs in containers, has no file_digest
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def digest_of(value: object) -> str:

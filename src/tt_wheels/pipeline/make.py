@@ -119,7 +119,12 @@ def _repair(prepared: PreparedWheel, out: Path) -> RepairedWheel:
 
     rules = job.recipe.repair
     lib_dirs = [prepared.space.compiled / folder for folder in rules.lib_dirs]
-    options = repair.Options(exclude=rules.exclude, lib_dirs=lib_dirs, add_libs=rules.add_libs)
+    options = repair.Options(
+        exclude=rules.exclude,
+        lib_dirs=lib_dirs,
+        add_libs=rules.add_libs,
+        disable_isa_ext_check=rules.disable_isa_ext_check,
+    )
     link_or_copy(raw.folder / _SOURCE_FILES, out / _SOURCE_FILES)
     with (
         prepared.cache.reporter.step(f"{job.name}: repair") as runner,

@@ -153,6 +153,8 @@ class Repair(Table):
     """Folders searched first for libraries; relative ones start at the source."""
     add_libs: list[str] = []
     """Libraries that are opened only by `dlopen`."""
+    disable_isa_ext_check: bool = added_later(False)
+    """Give a manylinux tag to files that are marked for a newer CPU, such as x86-64-v2. The audit accepts it too."""
     drop_duplicates: bool = False
     """Keep one of several equal copies of a library."""
     slim: list[str] = []

@@ -68,6 +68,8 @@ def _repair_options(space: Workspace) -> list[str]:
         options.append(f"--exclude={glob}")
     for name in rules.add_libs:
         options.append(f"--add-lib={name}")
+    if rules.disable_isa_ext_check:
+        options.append("--disable-isa-ext-check")
     return options
 
 

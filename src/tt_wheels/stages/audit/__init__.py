@@ -1,12 +1,12 @@
 """Say whether a wheel is sound, and why not. Changes nothing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.metadata import RawMetadata, parse_email
 
-from tt_wheels.recipe.model import Recipe
+from tt_wheels.recipe.model import Recipe, Repair
 from tt_wheels.records import AuditReport, Finding
 from tt_wheels.stages.audit import contents, platforms, pythons
 from tt_wheels.stages.audit.findings import excused, weigh
@@ -29,16 +29,18 @@ class _Verdict:
     not_judged: list[str]
 
 
-def _judge_on(system: System, wheel: Wheel, fields: RawMetadata, exclude: Sequence[str]) -> _Verdict:
+def _judge_on(system: System, wheel: Wheel, fields: RawMetadata, rules: Repair) -> _Verdict:
     binaries = Binaries(wheel, system.cpu)
+    if rules.disable_isa_ext_check:
+        binaries.ignore_cpu_marks()
     projects = required_projects(wheel.name, fields.get("requires_dist", []))
-    libraries = find_libraries(binaries, system, exclude, projects)
+    libraries = find_libraries(binaries, system, rules.exclude, projects)
     platform, reason = platforms.earned_platform(binaries, system, libraries.is_provided)
     findings = [
         *platforms.tag_findings(binaries, system, libraries.is_provided),
         *pythons.python_findings(binaries, system, fields.get("requires_python", "")),
         *libraries.findings(),
-        *linking_findings(binaries, exclude, projects),
+        *linking_findings(binaries, rules.exclude, projects),
         *contents.licence_findings(binaries),
     ]
     not_judged = [
@@ -65,7 +67,7 @@ def audit(
     not_judged = list(platforms.unjudged_platforms(wheel))
 
     systems = platforms.tagged_systems(wheel)
-    verdicts = [_judge_on(system, wheel, fields, recipe.repair.exclude) for system in systems]
+    verdicts = [_judge_on(system, wheel, fields, recipe.repair) for system in systems]
     for verdict in verdicts:
         findings += verdict.findings
         not_judged += verdict.not_judged
