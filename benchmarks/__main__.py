@@ -4,9 +4,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import cache, loader, repair, source, vllm
+from benchmarks import cache, corpus, loader, repair, source, vllm
 
-BENCHMARKS = {"repair": repair.run, "loader": loader.run, "vllm": vllm.run, "cache": cache.run, "source": source.run}
+BENCHMARKS = {
+    "repair": repair.run,
+    "loader": loader.run,
+    "corpus": corpus.run,
+    "vllm": vllm.run,
+    "cache": cache.run,
+    "source": source.run,
+}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"there is no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}")

@@ -155,4 +155,3 @@ def test_a_bad_wheel_does_not_hide_the_others(box, extension):
     damaged.write_text("<html>")
     result = box.json("audit", damaged, "absent-1.0-py3-none-any.whl", good, code=2)
     assert [(wheel["file"], wheel["sound"]) for wheel in result["wheels"]] == [(good.name, True)]
-    assert len(result["errors"]) == 2

@@ -51,21 +51,21 @@ def audit(
     """Say whether a wheel is sound, and why not. Changes nothing."""
     recipes = load_recipes(ConsoleReporter(), own_folders)
     reports = []
-    errors = []
+    has_bad_input = False
     for path in wheels:
         try:
             report = audit_file(path, recipes, exclude)
         except BadInput as error:
             show_error(error)
-            errors.append({"file": path, "message": str(error)})
+            has_bad_input = True
             continue
         reports.append(report)
         if not as_json:
             _show(report, everything=everything)
-    if as_json:
+    if as_json and reports:
         verdicts = [{"sound": not report.faults, **report.model_dump()} for report in reports]
-        say_json(wheels=verdicts, errors=errors)
-    if errors:
+        say_json(wheels=verdicts)
+    if has_bad_input:
         return BadInput.exit_code
     if any(report.faults for report in reports):
         return Failed.exit_code

@@ -98,8 +98,8 @@ def has_policies(system: System) -> bool:
     return system.cpu in CPUS and system != System("musllinux", "ppc64")
 
 
-def linux(system: System | None = None) -> Policy:
-    return _policies(system or host())[-1]
+def linux() -> Policy:
+    return _policies(host())[-1]
 
 
 def most_lenient(system: System | None = None) -> Policy:
