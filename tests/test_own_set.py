@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from support.sandbox import PROJECT, need, write_files
-from support.toys import GREETING_PATCH, toy_project
+from support.toys import GREETING_PATCH, TTNN, toy_project
 from support.wheels import PURE, write_wheel
 from tt_wheels.recipe.recipes import load
 from tt_wheels.wheel.metadata import requirements
@@ -131,10 +131,14 @@ def test_requires_extras_and_constraints_reach_the_wheels_and_the_lock(toys):
 
 def test_another_python_gets_its_own_official_wheel_and_lock(toys):
     for tag in ("cp310", "cp312"):
-        files = {"ttnn/__init__.py": f"TAG = '{tag}'"}
-        toys.release(write_wheel(toys.root / "files", files, name="ttnn", version="0.90.0", tag=f"{tag}-none-any"))
+        files = {**TTNN, "ttnn/tag": tag}
+        toys.release(
+            write_wheel(
+                toys.root / "files", files, name="ttnn", version="0.90.0", tag=f"{tag}-none-any", requires=["pandas"]
+            )
+        )
     toys.build("ttnn", "vllm", "--pin=ttnn=0.90.0")
-    output = toys.run("build", "ttnn", "--pin=ttnn=0.90.0", "--python=3.10", "--up-to=install")
+    output = toys.run("build", "ttnn", "--pin=ttnn=0.90.0", "--python=3.10", "--up-to=import")
     assert toys.wheel("ttnn").name == "ttnn-0.90.0-cp310-none-any.whl" and "made for Python 3.12" in output
     assert 'requires-python = "==3.10.*"' in (toys.house / "pylock.toml").read_text()
     assert toys.json("smoke", "--up-to=install")["host"]["python"].startswith("3.10.")

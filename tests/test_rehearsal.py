@@ -110,7 +110,7 @@ def test_the_cause_is_found_among_the_symptoms(tmp_path, case):
         name: SimpleNamespace(path=write_wheel(tmp_path, {file: ""}, name=name.replace("-", "_"), tag=PURE))
         for name, file in files.items()
     }
-    venv = SimpleNamespace(request=SimpleNamespace(wheels=built), versions=lambda: dict.fromkeys(files, 1))
+    venv = SimpleNamespace(request=SimpleNamespace(wheels=built), versions=lambda: dict.fromkeys(files, 1), root_of=str)
     failure = explain(Failed("answered 500"), log, venv, hung=False)
     assert str(failure) == f"{cause}\nanswered 500" and wheels in failure.next_step
     assert explain(Failed("answered 500"), DEAD, venv, hung=False) is None

@@ -168,7 +168,7 @@ def test_a_published_folder_has_an_honest_page_in_which_text_stays_text(toys):
     parser, tags, text = HTMLParser(), [], []
     parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), text.append
     parser.feed((toys.root / "site/index.html").read_text())
-    assert "No card has run these wheels." in text and "<script>alert(1)</script>" in "".join(text)
+    assert "No card has run these wheels." in "".join(text) and "<script>alert(1)</script>" in "".join(text)
     assert not [name for name, attributes in tags if name in ("script", "link") or "src" in dict(attributes)]
     prefixes = ("ttnn-", "vllm-", "vllm_tt_plugin-")  # by which `tt-model package --wheels-dir` sorts
     assert [len(list(toys.root.glob(f"site/{prefix}*.whl"))) for prefix in prefixes] == [1, 1, 1]

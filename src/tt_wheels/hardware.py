@@ -22,6 +22,10 @@ class Hardware(Protocol):
         """This host, for the evidence."""
         return {}
 
+    def is_present(self) -> bool:
+        """Whether this host has the hardware, working or not."""
+        return False
+
     def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
         """What its checks run with under these settings, for the evidence."""
         return {}

@@ -12,3 +12,6 @@ LADDER: tuple[Level, ...] = ("install", "import", "mock", "rehearsal", "device",
 
 ADVISORY: tuple[Level, ...] = ("rehearsal",)
 """A failure of these is shown, but stops nothing unless the level was required."""
+
+NEED_HARDWARE: tuple[Level, ...] = ("device", "serve")
+"""A build runs these again although nothing has changed."""

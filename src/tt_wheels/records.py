@@ -187,6 +187,8 @@ class Evidence(Record):
     """The hash of the pylock.toml that was installed, if one was."""
     machine: str | None = None
     """Tells one machine from another, and nothing else about it."""
+    conditions: str | None = None
+    """A digest of the host, the checks and their options, by which a build knows that it can reuse this."""
     tested: dict[str, str] = {}
     """What the hardware's checks ran with, such as the mesh and the model."""
     host: dict[str, Any]

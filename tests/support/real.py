@@ -56,8 +56,10 @@ def venv(real):
             env=QUIET,
         )
     )
-    made.install()
-    made.check_requirements()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TT_WHEELS_CACHE", str(real.cache))  # for its bytecode
+        made.install()
+    assert not made.broken_requirements()
     uv("pip", "install", "--quiet", "--python", made.python, "accelerate", *real.house.glob("*.whl"))
     yield made
     shutil.rmtree(scratch)
@@ -74,7 +76,7 @@ def removed(file):
 
 @contextlib.contextmanager
 def edited(file, old, new):
-    """In a new file, since the installed one is a hard link into uv's cache."""
+    """In a new file, so that the installed one keeps its time, and with that its bytecode."""
     with removed(file) as aside:
         assert old in aside.read_text()
         file.write_text(aside.read_text().replace(old, new))

@@ -8,6 +8,7 @@ from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.levels import show_bench, show_levels
 from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import (
+    EXISTING_FOLDER,
     FILE,
     FOLDER,
     check_levels,
@@ -22,12 +23,13 @@ from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import BadInput
 from tt_wheels.levels import Level
 from tt_wheels.pipeline import smoke as pipeline
+from tt_wheels.pipeline.smoke_venv import smoke_venv
 from tt_wheels.records import Evidence
 from tt_wheels.release import evidence
 from tt_wheels.smoke.request import DEFAULT_TIMEOUT, SmokeOptions
 
 
-def _show(result: Evidence, file: Path) -> None:
+def _show(result: Evidence, file: Path | None, venv: Path | None) -> None:
     levels = result.levels
     if result.url:
         levels = [level for level in levels if level.level == "serve"]
@@ -38,13 +40,17 @@ def _show(result: Evidence, file: Path) -> None:
     say()
     if result.url:
         say(f"This tested the server at {result.url}, and proves nothing of any wheel.")
-    say(f"evidence: {file}")
+    if venv:
+        say(f"This tested {venv} as it is, and counts for no wheel.")
+    if file:
+        say(f"evidence: {file}")
 
 
 @click.command()
 @wheelhouse_argument
 @require_option
 @up_to_option
+@click.option("--venv", type=EXISTING_FOLDER, help="Test this environment as it is, in place of the wheels.")
 @click.option("--mesh", envvar="MESH_DEVICE", show_envvar=True, help="The mesh to open: a name such as P150, or 1x2.")
 @click.option("--serve", is_flag=True, help="Also start a server and ask it a question. Downloads weights.")
 @click.option("--model", help="The model to serve or to ask for.")
@@ -63,6 +69,7 @@ def smoke(
     folder: Path,
     required: tuple[Level, ...],
     up_to: Level,
+    venv: Path | None,
     mesh: str | None,
     serve: bool,
     model: str | None,
@@ -78,6 +85,8 @@ def smoke(
 ) -> None:
     """Install a folder of wheels in a fresh venv, and test it as far as this host allows."""
     check_levels(required, up_to)
+    if venv and (url or python):
+        raise click.UsageError("--venv goes with neither --url nor --python")
     if url and not url.startswith(("http://", "https://")):
         raise BadInput(f"--url {url} is not an HTTP address", "Write it as http://127.0.0.1:8000.")
     options = SmokeOptions(
@@ -94,11 +103,23 @@ def smoke(
     )
     reporter = ConsoleReporter()
     recipes = load_recipes(reporter, own_folders, no_shipped_recipes)
-    result, file = pipeline.smoke(
-        reporter, recipes, folder, options, uses_wheels=bench or not url, python=python, evidence_folder=evidence_folder
-    )
+    file = None
+    if venv:
+        result = smoke_venv(reporter, recipes, venv, options)
+        if evidence_folder:
+            file = evidence.save(result, evidence_folder)
+    else:
+        result, file = pipeline.smoke(
+            reporter,
+            recipes,
+            folder,
+            options,
+            uses_wheels=bench or not url,
+            python=python,
+            evidence_folder=evidence_folder,
+        )
     if as_json:
         say_json(**dict(result), file=file)
     else:
-        _show(result, file)
+        _show(result, file, venv)
     evidence.demand(result.levels, required, reporter.logs)

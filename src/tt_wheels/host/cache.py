@@ -32,6 +32,7 @@ Inputs = Mapping[str, object]
 RECIPES = "shelves"
 LOGS = "logs"
 SCRATCH = "scratch"
+SMOKE = "smoke"
 
 LOCKS = "locks"
 _RECORD = "record.json"

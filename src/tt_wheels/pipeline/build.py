@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tt_wheels.errors import Failed, MissingOnHost, Unreachable
+from tt_wheels.errors import MissingOnHost, Unreachable
 from tt_wheels.host.cache import StageCache, cache_root
 from tt_wheels.host.files import link_or_copy
 from tt_wheels.host.python import Python, find_python
@@ -14,9 +14,9 @@ from tt_wheels.pipeline import assemble, compatibility, membership, stack
 from tt_wheels.pipeline.make import FinalWheel, make_wheel
 from tt_wheels.pipeline.plan import Plan
 from tt_wheels.pipeline.prepare import PreparedWheel, prepare, report_facts
-from tt_wheels.pipeline.smoke import smoke_folder
+from tt_wheels.pipeline.reuse import smoke_staged_set
 from tt_wheels.recipe.model import Recipe
-from tt_wheels.records import Evidence, LevelResult, WheelRecord
+from tt_wheels.records import LevelResult, WheelRecord
 from tt_wheels.release import evidence
 from tt_wheels.release.lock import LockOptions
 from tt_wheels.release.manifest import Manifest, Skipped
@@ -25,7 +25,6 @@ from tt_wheels.routes.workspace import BuildOptions
 from tt_wheels.smoke.request import SmokeOptions
 
 _WHOLE_SET = "whole_set"  # a part of the cache; no recipe's name has an underscore
-_HOLD_BACK_DELIVERY = ("install", "import")
 
 
 @dataclass(frozen=True)
@@ -108,18 +107,6 @@ def _report_edits(wheels: list[WheelRecord], reporter: Reporter) -> None:
                 reporter.note(f"{wheel.name}: the edit to {edit.after} is needless here: upstream allows it")
 
 
-def _smoke_test(plan: Plan, staging: Path, manifest: Manifest, options: SmokeOptions, reporter: Reporter) -> Evidence:
-    result = smoke_folder(reporter, plan.recipes, staging, manifest, options)
-    decisive = [level for level in result.levels if level.level in _HOLD_BACK_DELIVERY]
-    try:
-        evidence.demand(decisive, [], reporter.logs)
-    except Failed as error:
-        error.next_step = "The wheelhouse is unchanged. --no-smoke delivers these wheels untested."
-        raise
-    evidence.save(result, staging / evidence.FOLDER)
-    return result
-
-
 def _stage_set(plan: Plan, request: BuildRequest, house: Wheelhouse, staging: Path, reporter: Reporter) -> Manifest:
     set_cache = StageCache(cache_root(), _WHOLE_SET, reporter)
     names = membership.members_of(plan, house.manifest())
@@ -165,7 +152,7 @@ def build(plan: Plan, request: BuildRequest, reporter: Reporter) -> Delivery:
         previous = house.manifest()
         manifest = _stage_set(plan, request, house, staging, reporter)
         if request.smoke:
-            levels = _smoke_test(plan, staging, manifest, request.smoke, reporter).levels
+            levels = smoke_staged_set(reporter, plan.recipes, house.folder, staging, manifest, request.smoke)
         else:
             levels = evidence.summary(evidence.current(house.folder, manifest))
         house.commit(staging, manifest)

@@ -3,16 +3,19 @@
 import datetime
 import os
 import platform
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tt_wheels import hardware
+from tt_wheels import hardware, shipped
 from tt_wheels.errors import BadInput
 from tt_wheels.host.cache import scratch_folder
+from tt_wheels.host.code import code_digest
 from tt_wheels.host.environment import pasted_key
-from tt_wheels.host.files import digest_of, sha256_of
+from tt_wheels.host.files import digest_of, hashes_under, sha256_of
 from tt_wheels.host.python import Python, Target, find_python
 from tt_wheels.host.redact import redact
 from tt_wheels.host.reporter import Reporter
+from tt_wheels.levels import Level
 from tt_wheels.recipe.folders import check_files
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.recipes import Recipes
@@ -25,6 +28,18 @@ from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeOptions, SmokeRequest
 from tt_wheels.smoke.run import run_checks
 
 
+@dataclass(frozen=True)
+class Subject:
+    """What a smoke test is of. With no wheels, it is of the server that the options name."""
+
+    hardware: str | None
+    python: Python | None = None
+    wheels: dict[str, WheelUnderTest] = field(default_factory=dict)
+    hashes: dict[str, str] = field(default_factory=dict)
+    lock: Path | None = None
+    existing: Path | None = None
+
+
 def own_check_names(recipes: Recipes) -> list[str]:
     names: set[str] = set()
     for folder in recipes.check_folders:
@@ -32,7 +47,7 @@ def own_check_names(recipes: Recipes) -> list[str]:
     return sorted(names)
 
 
-def _under_test(name: str, path: Path, recipes: Recipes, manifest: Manifest | None) -> WheelUnderTest:
+def under_test(name: str, path: Path, recipes: Recipes, manifest: Manifest | None) -> WheelUnderTest:
     recipe = recipes.by_name.get(name, Recipe())
     not_applied = []
     record = manifest and manifest.wheel(name)
@@ -59,23 +74,38 @@ def _this_machine() -> str | None:
     return digest_of(["tt-wheels", machine_id])[:16]
 
 
-def _run(
-    reporter: Reporter,
-    recipes: Recipes,
-    hardware_name: str | None,
-    options: SmokeOptions,
-    *,
-    python: Python | None = None,
-    wheels: dict[str, WheelUnderTest] | None = None,
-    hashes: dict[str, str] | None = None,
-    lock: Path | None = None,
+def _host(subject: Subject) -> dict[str, object]:
+    host: dict[str, object] = {"system": platform.platform(), "python": None}
+    if subject.python:
+        host["python"] = subject.python.version
+    host.update(hardware.load(subject.hardware).describe())
+    return host
+
+
+def conditions_of(recipes: Recipes, subject: Subject, options: SmokeOptions) -> str:
+    """A digest of all that a result depends on, beside the wheels and the lock."""
+    checks = [code_digest(), hashes_under(shipped.RECIPES / "clusters")]
+    for folder in recipes.check_folders:
+        checks.append({name: sha256 for name, sha256 in hashes_under(folder).items() if "__pycache__" not in name})
+    wheels = {name: wheel.model_dump(exclude={"path"}) for name, wheel in subject.wheels.items()}
+    host = [_host(subject), _this_machine(), platform.node(), str(subject.python)]
+    return digest_of([checks, wheels, host, options.model_dump()])
+
+
+def run_smoke_test(
+    reporter: Reporter, recipes: Recipes, subject: Subject, options: SmokeOptions, only: tuple[Level, ...] | None = None
 ) -> Evidence:
-    machine = hardware.load(hardware_name)
+    machine = hardware.load(subject.hardware)
+    conditions = None
+    if not only and not options.url:
+        conditions = conditions_of(recipes, subject, options)
     with reporter.step("smoke test") as runner, scratch_folder() as scratch:
         request = SmokeRequest(
-            wheels=wheels or {},
-            lock=lock,
-            python=python.executable if python else Path(),
+            wheels=subject.wheels,
+            lock=subject.lock,
+            python=subject.python.executable if subject.python else Path(),
+            existing=subject.existing,
+            only=only,
             scratch=scratch,
             logs=reporter.logs,
             options=options,
@@ -85,25 +115,21 @@ def _run(
         levels, bench = run_checks(runner, folders, request, lambda level: reporter.note(f"  {level}"))
     return Evidence(
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds"),
-        wheels=hashes or {},
+        wheels=subject.hashes,
         url=options.url and redact(options.url),
-        lock=sha256_of(lock) if lock else None,
+        lock=sha256_of(subject.lock) if subject.lock else None,
         machine=_this_machine(),
+        conditions=conditions,
         tested=machine.tested(options.settings, own_server=not options.url),
-        host={"system": platform.platform(), "python": python and python.version, **machine.describe()},
+        host=_host(subject),
         levels=levels,
         bench=bench,
     )
 
 
-def smoke_folder(
-    reporter: Reporter,
-    recipes: Recipes,
-    folder: Path,
-    manifest: Manifest | None,
-    options: SmokeOptions,
-    python: str | None = None,
-) -> Evidence:
+def folder_subject(
+    reporter: Reporter, recipes: Recipes, folder: Path, manifest: Manifest | None, python: str | None
+) -> Subject:
     """The manifest, if there is one, tells the Python and the hardware that the wheels are for."""
     hardware_name = recipes.hardware
     default_python = recipes.python
@@ -124,11 +150,8 @@ def smoke_folder(
     lock = None
     if manifest and (folder / PYLOCK).exists():
         lock = folder / PYLOCK
-    if options.url:  # the wheels only lend their client
-        hashes = {}
-    wheels = {name: _under_test(name, path, recipes, manifest) for name, path in paths.items()}
-    interpreter = find_python(Target(python or default_python))
-    return _run(reporter, recipes, hardware_name, options, python=interpreter, wheels=wheels, hashes=hashes, lock=lock)
+    wheels = {name: under_test(name, path, recipes, manifest) for name, path in paths.items()}
+    return Subject(hardware_name, find_python(Target(python or default_python)), wheels, hashes, lock)
 
 
 def smoke(
@@ -148,8 +171,11 @@ def smoke(
         pasted_key(API_KEY_VARIABLE)  # a key that cannot be sent is no failure of the server
     evidence_folder = evidence_folder or folder / evidence.FOLDER
     if not uses_wheels:
-        result = _run(reporter, recipes, recipes.hardware, options)
+        result = run_smoke_test(reporter, recipes, Subject(recipes.hardware), options)
         return result, evidence.save(result, evidence_folder)
     with Wheelhouse.opened(folder, reporter) as house:
-        result = smoke_folder(reporter, recipes, house.folder, house.manifest(), options, python)
+        subject = folder_subject(reporter, recipes, house.folder, house.manifest(), python)
+        if options.url:  # the wheels only lend their client
+            subject = replace(subject, hashes={})
+        result = run_smoke_test(reporter, recipes, subject, options)
         return result, evidence.save(result, evidence_folder)

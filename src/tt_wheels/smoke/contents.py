@@ -6,6 +6,7 @@ import zipfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from tt_wheels.host.files import files_under
 from tt_wheels.smoke.request import WheelUnderTest
 from tt_wheels.wheel.binaries import installed_path
 
@@ -14,8 +15,13 @@ _PLAIN_LIBRARY = re.compile(r"lib\w*\.so")
 
 
 @functools.cache
-def installed_files(wheel: Path) -> list[str]:
-    with zipfile.ZipFile(wheel) as archive:
+def installed_files(path: Path) -> list[str]:
+    """Of a wheel, or of a package or module that is already installed."""
+    if path.is_dir():
+        return [f"{path.name}/{name}" for name in files_under(path)]
+    if path.suffix != ".whl":
+        return [path.name]
+    with zipfile.ZipFile(path) as archive:
         return [installed_path(name) for name in archive.namelist()]
 
 

@@ -79,6 +79,9 @@ def _fits(item: pytest.Item) -> bool:
             return False
     if options.url:
         return bool(item.get_closest_marker("any_server"))
+    only = _request().only
+    if only and _level(item) not in only:
+        return False
     for mark in item.iter_markers("needs"):
         if not set(mark.args) <= _request().wheels.keys():
             return False
@@ -92,6 +95,7 @@ def _place(item: pytest.Item) -> tuple[int, bool]:
 def pytest_configure(config: pytest.Config) -> None:
     sys.dont_write_bytecode = True  # or pytest writes into the user's folder of checks
     note_secrets_of_environment()
+    _request().outcomes_file.touch()
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
 

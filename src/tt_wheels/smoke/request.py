@@ -25,6 +25,7 @@ class SmokeOptions(Record):
 
 class WheelUnderTest(Record):
     path: Path
+    """The wheel or, in an environment that exists, its package."""
     imports: list[str] = []
     imports_need: list[str] = []
     exclude: list[str] = []
@@ -36,6 +37,10 @@ class SmokeRequest(Record):
     wheels: dict[str, WheelUnderTest]
     lock: Path | None
     python: Path
+    existing: Path | None = None
+    """An environment to test as it is, in place of a fresh one."""
+    only: tuple[Level, ...] | None = None
+    """The levels to run, if not all."""
     scratch: Path
     logs: Path
     options: SmokeOptions

@@ -19,6 +19,8 @@ _PYTEST_OPTIONS = "--verbose --capture=no --tb=short --import-mode=importlib -p 
 def _why_not_run(level: Level, request: SmokeRequest) -> str:
     if LADDER.index(level) > LADDER.index(request.options.up_to):
         return NOT_ASKED_FOR
+    if request.only and level not in request.only:
+        return NOT_ASKED_FOR
     if request.options.url:
         return "--url tests only a server"
     return NO_CHECK
@@ -94,7 +96,11 @@ def run_checks(
     root = _pytest_root([_FOR_ANY_WHEEL, *folders], request.scratch)
     command: list[str | Path] = [sys.executable, "-P", "-m", "pytest", "-p", "tt_wheels.smoke.plugin", root]
     process = runner.run(command, env=env, on_line=on_line, check=False)
-    if process.handle.returncode not in (0, 1):  # 1 is a failed check; any other leaves checks unaccounted for
+    if process.handle.returncode not in (
+        0,
+        1,
+        5,
+    ):  # a check failed, or none fits; any other leaves some unaccounted for
         raise process.failure("The checks themselves did not finish.")
     if not request.outcomes_file.exists():
         raise process.failure("The checks themselves did not start.")

@@ -1,4 +1,4 @@
-"""A fresh venv that holds the wheels, driven from outside."""
+"""The venv under test, driven from outside: a fresh one, or one that exists."""
 
 import contextlib
 import importlib.metadata
@@ -16,12 +16,15 @@ from packaging.version import Version
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.host.process import Process, Runner
-from tt_wheels.host.uv import make_venv, uv, uv_from_cache
+from tt_wheels.host.uv import make_venv, uv
 from tt_wheels.records import HOST_FAULT
+from tt_wheels.smoke import bytecode
+from tt_wheels.smoke.install import install_set
 from tt_wheels.smoke.interpreter import link_own_libraries
 from tt_wheels.smoke.request import SmokeRequest
 
 PROBES = Path(__file__).with_name("probes")
+_PRINT_STANDARD_LIBRARY = "import os; print(os.path.dirname(os.__file__))"
 
 
 class ProbeFailed(Failed):
@@ -36,17 +39,13 @@ class ProbeFailed(Failed):
         self.probe_step = step
 
 
-def _demand(process: Process, meaning: str) -> None:
-    if not process.ok:
-        raise Failed(f"{meaning}\n{process.tail}")
-
-
 class Venv:
     site_packages: Path
+    _standard_library: Path
 
     def __init__(self, request: SmokeRequest) -> None:
         self.request = request
-        self.folder = request.scratch / "venv"
+        self.folder = request.existing or request.scratch / "venv"
         self.python = self.folder / "bin/python"
         self._python_needs: dict[str, str] = {}
         self._installed: dict[str, tuple[int, int]] = {}
@@ -55,37 +54,40 @@ class Venv:
         return Runner(self.request.logs / f"smoke-{name}.log")
 
     def install(self) -> None:
+        """An environment that exists is only looked at."""
         runner = self.runner("install")
-        make_venv(runner, self.request.python, self.folder)
+        if not self.request.existing:
+            make_venv(runner, self.request.python, self.folder)
         self.site_packages = next(self.folder.glob("lib/python*/site-packages"))
-        self._make_python_start(runner)
-        _demand(self._uv_install(runner), "uv cannot install the wheels together")
+        self.make_python_start()
+        prefix = self.request.scratch / "bytecode"
+        if self.request.existing:
+            bytecode.link_by_path(prefix, self.site_packages, "existing-venv")
+        else:
+            install_set(runner, self.request, self.python)
+            bytecode.link_installed(prefix, self.site_packages)
+        bytecode.link_by_path(prefix, self._standard_library, "standard-library")
         self._installed = self._snapshot()
 
-    def _make_python_start(self, runner: Runner) -> None:
+    def root_of(self, name: str) -> Path:
+        """The folder that a wheel's files start from. That of an editable install is not site-packages."""
+        if self.request.existing:
+            return self.request.wheels[name].path.parent
+        return self.site_packages
+
+    def make_python_start(self) -> None:
         """This comes before any wheel is installed, so a failure cannot be theirs."""
         libraries = self.request.scratch / "python-libraries"
         if link_own_libraries(self.python, libraries):
             self._python_needs["LD_LIBRARY_PATH"] = str(libraries)
-        process = runner.run([self.python, "-c", "pass"], env=self.env(self.request.scratch), check=False)
+        command: list[str | Path] = [self.python, "-ISB", "-c", _PRINT_STANDARD_LIBRARY]
+        process = self.runner("install").run(command, env=self.env(self.request.scratch), check=False)
         if not process.ok:
             raise MissingOnHost(
                 f"{HOST_FAULT}: {self.request.python} does not start without your environment's variables; "
                 f"name another Python in TT_WHEELS_PYTHON\n{process.tail}"
             )
-
-    def _uv_install(self, runner: Runner) -> Process:
-        request = self.request
-        command: list[str | Path] = ["pip", "install", "--python", self.python]
-        if request.lock:
-            command += ["-r", request.lock]
-            # What is locked by hash cannot be stale, and behind a mirror that forbids caching uv would fetch it anew.
-            from_cache = uv_from_cache(runner, *command, cwd=request.scratch)
-            if from_cache.ok:
-                return from_cache
-        else:
-            command += [wheel.path for wheel in request.wheels.values()]
-        return uv(runner, *command, cwd=request.scratch, check=False)
+        self._standard_library = Path(process.stdout.strip())
 
     def versions(self) -> dict[str, Version]:
         found: dict[str, Version] = {}
@@ -93,9 +95,11 @@ class Venv:
             found[canonicalize_name(distribution.name)] = Version(distribution.version)
         return found
 
-    def check_requirements(self) -> None:
+    def broken_requirements(self) -> str | None:
         process = uv(self.runner("install"), "pip", "check", "--python", self.python, check=False)
-        _demand(process, "the installed packages break each other's requirements")
+        if process.ok:
+            return None
+        return f"the installed packages break each other's requirements\n{process.tail}"
 
     def _snapshot(self) -> dict[str, tuple[int, int]]:
         found = {}
@@ -136,7 +140,7 @@ class Venv:
         (folder / "arguments.json").write_text(json.dumps(arguments))
         steps = folder / "steps"
         steps.write_text("start\n")
-        command: list[str | Path] = [self.python, "-P", PROBES / "probe_kit.py", script, folder]
+        command: list[str | Path] = [self.python, PROBES / "probe_kit.py", script, folder]
         with self.runner(script.stem).start(command, cwd=folder, env=self.env(folder, env)) as process:
             while process.handle.returncode is None and not process.timed_out:
                 with contextlib.suppress(subprocess.TimeoutExpired):

@@ -31,6 +31,9 @@ class Tenstorrent:
             "sfpi": sfpi.installed_version(root),
         }
 
+    def is_present(self) -> bool:
+        return bool(Host().pci_devices() or Host().nodes())
+
     def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
         tested = {}
         if own_server and settings.get("serve"):

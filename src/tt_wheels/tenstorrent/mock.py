@@ -4,6 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 
+from tt_wheels.errors import MissingOnHost
 from tt_wheels.shipped import RECIPES
 from tt_wheels.smoke.venv import ProbeFailed, Venv
 from tt_wheels.tenstorrent import sfpi, stand_in
@@ -60,11 +61,14 @@ def error_summary(error: str) -> str:
 
 def mock_env(venv: Venv, cluster: str, *, slow_dispatch: bool = False) -> dict[str, str]:
     """ttnn is given a root of links to the wheel's files, with the stand-in as its compiler."""
+    package = venv.root_of("ttnn") / "ttnn"
+    if not (package / "tt_metal").is_dir() and venv.request.existing:
+        raise MissingOnHost("the mock needs a ttnn that was installed from a wheel")
     root = venv.new_folder()
     needed = sfpi.needed_by(wheel.path for wheel in venv.request.wheels.values())
     stand_in.install(root / "runtime/sfpi", needed)
     for name in ("tt_metal", "ttnn", "runtime/hw"):
-        (root / name).symlink_to(venv.site_packages / "ttnn" / name)
+        (root / name).symlink_to(package / name)
     env = dict(QUIET)
     env["TT_METAL_RUNTIME_ROOT"] = str(root)
     env["TT_METAL_MOCK_CLUSTER_DESC_PATH"] = str(RECIPES / f"clusters/{cluster}.yaml")

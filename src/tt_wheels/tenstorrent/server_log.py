@@ -136,7 +136,7 @@ class _Wheels:
             if module and file.startswith(f"{module[1]}/"):
                 names.append(name)
             elif call and file.endswith(".py"):
-                code = (self.venv.site_packages / file).read_text(errors="replace")
+                code = (self.venv.root_of(name) / file).read_text(errors="replace")
                 has_owner = not call["owner"] or re.search(rf"class {call['owner']}\b", code)
                 if has_owner and f"def {call['function']}(" in code:
                     names.append(name)
@@ -145,7 +145,7 @@ class _Wheels:
 
     def described(self, names: list[str]) -> list[str]:
         versions = self.venv.versions()
-        return [f"{name} {versions.get(name)}" for name in names]
+        return [f"{name} {versions.get(name, '')}".strip() for name in names]
 
 
 def _blame(wheels: _Wheels, frames: list[Frame], error: str) -> str:
@@ -169,6 +169,8 @@ def _with_frames(message: str, frames: list[Frame], next_step: str) -> Failed:
 
 def explain(symptom: Failed, log: str, venv: Venv, *, hung: bool) -> Failed | None:
     """None if the log tells no more than the symptom does."""
+    for name in venv.request.wheels:  # so that an editable install's files read as a wheel's do
+        log = log.replace(f'"{venv.root_of(name)}/', '"site-packages/')
     wheels = _Wheels(venv)
     cause = _first_error(log)
     if cause:

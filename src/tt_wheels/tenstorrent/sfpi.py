@@ -30,19 +30,25 @@ class Needed:
 
 
 def needed_by(wheels: Iterable[Path]) -> Needed | None:
+    """The wheels may also be packages that are already installed."""
     for wheel in wheels:
+        if wheel.name == "ttnn" and wheel.is_dir():
+            return _read(wheel.parent)
         if wheel.name.startswith("ttnn-") and zipfile.is_zipfile(wheel):
-            return _read(wheel)
+            return _read_wheel(wheel)
     return None
 
 
 @functools.cache
-def _read(wheel: Path) -> Needed | None:
+def _read_wheel(wheel: Path) -> Needed | None:
     with zipfile.ZipFile(wheel) as archive:
-        names = archive.namelist()
-        if VERSION_FILE not in names:
-            return None
-        text = archive.read(VERSION_FILE).decode(errors="replace")
+        return _read(zipfile.Path(archive))
+
+
+def _read(root: Path | zipfile.Path) -> Needed | None:
+    if not (root / VERSION_FILE).exists():
+        return None
+    text = (root / VERSION_FILE).read_bytes().decode(errors="replace")
     # The values end up in commands, so only plain words are taken.
     values = dict(re.findall(r"(?m)^sfpi_(\w+)=['\"]?([\w./:+-]*)['\"]?\s*$", text))
     version = values.get("version")
@@ -51,7 +57,7 @@ def _read(wheel: Path) -> Needed | None:
     system = f"{platform.machine()}_debian"
     repository = values.get("repo", "https://github.com/tenstorrent/sfpi")
     url = f"{repository}/releases/download/{version}/sfpi_{version}_{system}.deb"
-    is_bundled = f"ttnn/runtime/sfpi/{COMPILER}" in names
+    is_bundled = (root / f"ttnn/runtime/sfpi/{COMPILER}").exists()
     return Needed(version, values.get("build", ""), url, values.get(f"{system}_deb_hash"), is_bundled)
 
 

@@ -26,7 +26,9 @@ class Loaded:
 
 def _our_libraries(venv: Venv, smoke: SmokeRequest) -> dict[Path, Elf]:
     libraries = {}
-    for wheel in smoke.wheels.values():
+    for project, wheel in smoke.wheels.items():
+        if venv.root_of(project) != venv.site_packages:  # an editable install may well use the host's
+            continue
         for name in installed_files(wheel.path):
             path = venv.site_packages / name
             if ".so" in name and is_host_elf_file(path):

@@ -3,11 +3,14 @@
 import pytest
 from packaging.utils import parse_wheel_filename
 
+from tt_wheels.smoke.plugin import Findings
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
 
 
 def test_these_very_wheels_install(venv: Venv, smoke: SmokeRequest) -> None:
+    if smoke.existing:
+        pytest.skip("--venv installs nothing")
     installed = venv.versions()
     for name, wheel in smoke.wheels.items():
         version = parse_wheel_filename(wheel.path.name)[1]
@@ -15,5 +18,10 @@ def test_these_very_wheels_install(venv: Venv, smoke: SmokeRequest) -> None:
             pytest.fail(f"{name} {installed.get(name)} was installed, not {version}")
 
 
-def test_uv_pip_check(venv: Venv) -> None:
-    venv.check_requirements()
+def test_uv_pip_check(venv: Venv, smoke: SmokeRequest, findings: Findings) -> None:
+    broken = venv.broken_requirements()
+    if broken and smoke.existing:  # developers override requirements on purpose
+        findings.warnings.append(" ".join(broken.split()))
+        pytest.skip("it found conflicts")
+    if broken:
+        pytest.fail(broken)

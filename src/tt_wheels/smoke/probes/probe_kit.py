@@ -12,6 +12,8 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+_STANDARD_LIBRARY = str(Path(traceback.__file__).parent)
+
 
 def cause_of(error: BaseException) -> str:
     """The error at the bottom of a chain, which lazy importers hide, and the line that raised it."""
@@ -19,9 +21,9 @@ def cause_of(error: BaseException) -> str:
         error = error.__cause__
     text = f"{type(error).__name__}: {error}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        _, is_installed, file = frame.filename.rpartition("site-packages/")
-        if is_installed and not file.startswith("tt_wheels/"):
-            return f"{text} (at {file}:{frame.lineno})"
+        is_ours = "/tt_wheels/" in frame.filename and "/probes/" in frame.filename
+        if not is_ours and not frame.filename.startswith(("<", _STANDARD_LIBRARY)):
+            return f"{text} (at {frame.filename.rpartition('site-packages/')[2]}:{frame.lineno})"
     return text
 
 
@@ -45,6 +47,7 @@ def _run() -> None:
     script = sys.argv[1]
     folder = Path(sys.argv[2])
     del sys.argv[1:]
+    del sys.path[0]  # this folder
     # tt_wheels is not installed in the venv, and this is all of it that a probe may import.
     sys.modules["tt_wheels.smoke.probes.probe_kit"] = sys.modules[__name__]
     faulthandler.enable(all_threads=False)

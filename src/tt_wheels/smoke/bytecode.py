@@ -1,0 +1,58 @@
+"""Keep bytecode from one fresh venv to the next, since compiling torch and its like takes most of an import.
+
+Under PYTHONPYCACHEPREFIX, Python mirrors each source's path. There, every top folder of site-packages is a link
+into the cache, chosen by the hashes of that folder's files. So other code never meets this code's bytecode.
+"""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from tt_wheels.host.files import digest_of
+from tt_wheels.smoke import kept
+
+_FIXED_TIME = (1_000_000_000, 1_000_000_000)
+
+
+def _rows_by_top_folder(site_packages: Path) -> dict[str, list[str]]:
+    """The rows of every RECORD that name Python source. Each holds its file's hash."""
+    rows = defaultdict(list)
+    for record in sorted(site_packages.glob("*.dist-info/RECORD")):
+        for row in record.read_text(errors="replace").splitlines():
+            top, is_in_folder, _ = row.partition("/")
+            if is_in_folder and top.isidentifier() and ".py," in row:
+                rows[top].append(row)
+    return rows
+
+
+def _give_copies_one_time(site_packages: Path, rows: list[str]) -> None:
+    """Bytecode also holds its source's time, which is new on each install unless uv made a hard link."""
+    for row in rows:
+        source = f"{site_packages}/{row.rsplit(',', 2)[0]}"
+        if os.path.isfile(source) and os.stat(source).st_nlink == 1:  # noqa: PTH113, PTH116 (for 20,000 files)
+            os.utime(source, _FIXED_TIME)
+
+
+def _link(prefix: Path, sources: Path, name: str, identity: object) -> None:
+    versions = kept.folder_for("bytecode") / name
+    entry = versions / digest_of(identity)[:24]
+    entry.mkdir(parents=True, exist_ok=True)
+    os.utime(entry)
+    kept.keep_newest(versions)
+    link = prefix / sources.relative_to("/")
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(entry)
+
+
+def link_installed(prefix: Path, site_packages: Path) -> None:
+    """For a venv that was just installed, before anything has run in it."""
+    with kept.locked():
+        for top, rows in _rows_by_top_folder(site_packages).items():
+            _give_copies_one_time(site_packages, rows)
+            _link(prefix, site_packages / top, top, sorted(rows))
+
+
+def link_by_path(prefix: Path, sources: Path, kind: str) -> None:
+    """For files that stay where they are. Python tells by their times when they change, as it always does."""
+    with kept.locked():
+        _link(prefix, sources, kind, str(sources))

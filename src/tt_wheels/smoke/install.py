@@ -1,0 +1,104 @@
+"""Install a set into a venv, paying only once for a wheel that has not changed.
+
+uv knows a local wheel by its path and its time, so every run would leave another unpacked copy in uv's cache.
+So local wheels are installed from a store of our own, where each lies under its hash with a uv cache to itself.
+"""
+
+import os
+import shutil
+import tomllib
+from pathlib import Path
+
+import tomlkit
+from packaging.utils import canonicalize_name
+
+from tt_wheels.errors import Failed
+from tt_wheels.host.files import sha256_of
+from tt_wheels.host.process import Process, Runner
+from tt_wheels.host.pylock import Lock, files_of
+from tt_wheels.host.uv import resolve, uv, uv_from_cache
+from tt_wheels.smoke import kept
+from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.wheel.reader import write_shell
+
+_DO_NOT_INSTALL = "uv cannot install the wheels together"
+
+
+def _demand(process: Process) -> None:
+    if not process.ok:
+        raise Failed(f"{_DO_NOT_INSTALL}\n{process.tail}")
+
+
+def _resolve(runner: Runner, request: SmokeRequest, shells: Path) -> Lock:
+    """For a folder without a lock. uv is shown only the wheels' metadata."""
+    names = []
+    for wheel in request.wheels.values():
+        write_shell(wheel.path, shells / wheel.path.name)
+        names.append(f"./{wheel.path.name}")
+    process = resolve(runner, request.python, names, cwd=shells)
+    _demand(process)
+    lock = tomllib.loads(process.stdout)
+    lock["packages"] = [package for package in lock["packages"] if package["name"] not in request.wheels]
+    return lock
+
+
+def _take_local_wheels(lock: Lock, base: Path) -> list[Path]:
+    """Take those that lie in the lock's own folder out of it. Other paths are made absolute."""
+    local = []
+    remaining = []
+    for package in lock["packages"]:
+        files = files_of(package)
+        name = files[0].get("path", "") if files else ""
+        if name.endswith(".whl") and not name.startswith(("/", "..")):
+            if not (base / name).is_file() or sha256_of(base / name) != files[0]["hashes"]["sha256"]:
+                raise Failed(f"{_DO_NOT_INSTALL}\n{name} is missing, or is not the file that is locked")
+            local.append(base / name)
+            continue
+        for file in files:
+            if "path" in file:
+                file["path"] = str(base / file["path"])
+        remaining.append(package)
+    lock["packages"] = remaining
+    return local
+
+
+def _install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path) -> None:
+    if not lock["packages"]:
+        return
+    file = scratch / "pylock.toml"
+    file.write_text(tomlkit.dumps(lock))
+    command: list[str | Path] = ["pip", "install", "--python", python, "-r", file]
+    # What is locked by hash cannot be stale, and behind a mirror that forbids caching uv would fetch it anew.
+    if not uv_from_cache(runner, *command, cwd=scratch).ok:
+        _demand(uv(runner, *command, cwd=scratch, check=False))
+
+
+def _install_local(runner: Runner, python: Path, wheel: Path, *, is_under_test: bool) -> None:
+    project = kept.folder_for("wheels") / canonicalize_name(wheel.name.partition("-")[0])
+    entry = project / sha256_of(wheel)[:24]
+    stored = entry / wheel.name
+    if not stored.exists():
+        entry.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(wheel, entry / "partial")
+        (entry / "partial").rename(stored)
+    os.utime(entry)
+    kept.keep_newest(project)
+    options = ["--no-deps", "--no-index", f"--cache-dir={entry / 'uv'}"]
+    if is_under_test:  # through a hard link, a wheel that writes into itself would change the next run's files
+        options.append("--link-mode=copy")
+    _demand(uv(runner, "pip", "install", "--python", python, *options, stored, cwd=entry, check=False))
+
+
+def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
+    under_test = [wheel.path for wheel in request.wheels.values()]
+    if request.lock:
+        lock = tomllib.loads(request.lock.read_text())
+        local = _take_local_wheels(lock, request.lock.parent)
+    else:
+        shells = request.scratch / "shells"
+        lock = _resolve(runner, request, shells)
+        local = [*_take_local_wheels(lock, shells), *under_test]
+    _install_locked(runner, python, lock, request.scratch)
+    with kept.locked():
+        for wheel in local:
+            _install_local(runner, python, wheel, is_under_test=wheel in under_test)
