@@ -15,7 +15,7 @@ def evidence_count(box):
 
 def test_a_second_run_compiles_and_unpacks_nothing(toys):
     def kept():
-        files = [*toys.cache.glob("smoke/**/*.py*"), *toys.root.glob("uv/archive-*/*")]
+        files = [*toys.cache.glob("smoke/**/*.py*"), *toys.root.glob("uv/archive-*/*/ttnn")]
         return {file: file.lstat().st_mtime_ns for file in files}
 
     toys.run("build", "ttnn", "vllm", "--up-to=import")

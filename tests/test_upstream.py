@@ -180,3 +180,11 @@ def test_diff_compares_wheelhouses_and_wheels(toys):
     ):
         assert text in output
     assert toys.run("diff", toys.wheel("vllm"), toys.wheel("vllm")) == "vllm: the same\n"
+
+
+def test_a_repository_on_a_plain_file_server_is_fetched(toys):
+    toys.git(toys.plugin, "update-server-info")
+    toys.env["GIT_NO_LAZY_FETCH"] = "1"  # should the guard fail, git must not start itself without end
+    toys.build("vllm-tt-plugin", f"--source=vllm-tt-plugin={toys.server.url}/plugin/.git@main")
+    assert toys.record("vllm-tt-plugin")["commit"] == toys.git(toys.plugin, "rev-parse", "HEAD")
+    assert not [config for config in toys.cache.rglob(".git/config") if "promisor" in config.read_text()]

@@ -4,6 +4,7 @@ import contextlib
 import os
 import posixpath
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from tt_wheels.host.process import Runner
 from tt_wheels.host.redact import redact
 
 _UNKNOWN_COMMIT = re.compile(r"not\sour\sref|find\sremote\sref|unadvertised\sobject")
+_DUMB_TRANSPORT = re.compile(r"dumb\shttp\stransport")
 
 
 @dataclass(frozen=True)
@@ -51,20 +53,35 @@ def _has(clone: Path, wanted: Wanted) -> bool:
     return not wanted.history and bool(git.ask(clone, "for-each-ref", f"refs/fetched/{wanted.commit}*"))
 
 
+def _is_plain_folder_server(runner: Runner, clone: Path, url: str) -> bool:
+    """Git's "dumb" HTTP. Asked there for no blobs, git starts itself again without end for each object."""
+    real_url = git.ask(clone, "ls-remote", "--get-url") or url
+    if not real_url.startswith(("http://", "https://")):
+        return False
+    with tempfile.TemporaryDirectory() as scratch:
+        git.git(runner, Path(scratch), "init", "--quiet", "--bare")
+        trial = ["fetch", "--depth=1", "--filter=tree:0", "--", redact(url), "HEAD"]
+        process = git.git(runner, Path(scratch), *_login_settings(url), *trial, check=False)
+    return bool(_DUMB_TRANSPORT.search(process.output))
+
+
 def _fetch(runner: Runner, clone: Path, wanted: Wanted) -> None:
     git_remote.list_refs(runner, wanted.url, "HEAD")  # a fetch can have no deadline, so see that the host answers
     is_full = git.is_full_commit(wanted.commit)
     is_shallow = (clone / ".git/shallow").exists()
     has_history = bool(git.ask(clone, "for-each-ref", "--count=1", "refs/with-history"))
-    with_history = wanted.history or has_history or not is_full
+    sends_everything = _is_plain_folder_server(runner, clone, wanted.url)
+    with_history = wanted.history or has_history or sends_everything or not is_full
 
     options = ["--no-tags", "--depth=1"]
     if with_history:
         options = ["--tags", "--force"]
     if with_history and is_shallow:
         options.append("--unshallow")
+    if not sends_everything:
+        options.append("--filter=blob:none")
     refspec = wanted.commit if is_full else "+refs/heads/*:refs/remotes/origin/*"
-    command = ["fetch", "--no-recurse-submodules", "--filter=blob:none", *options, "origin", refspec]
+    command = ["fetch", "--no-recurse-submodules", *options, "origin", refspec]
     process = git.git(runner, clone, *_login_settings(wanted.url), *command, check=False)
     if not process.ok and _UNKNOWN_COMMIT.search(process.output) and wanted.commit in process.output:
         raise git_remote.no_such_ref(wanted.url, wanted.commit)
