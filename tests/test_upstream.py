@@ -54,8 +54,11 @@ def test_a_version_that_does_not_exist_is_refused_with_its_neighbours(toys):
 
 
 def test_a_needless_edit_is_reported(toys):
-    toys.add_recipes('[[recipe.vllm.edit]]\nrequire = "transformers>=5.6"\nwhy = "a test"\n')
-    assert "the edit to transformers>=5.6 is needless" in toys.build("vllm")
+    edits = ["opencv-python-headless>=4.11", "transformers>=5.5.3"]
+    toys.add_recipes("".join(f'[[recipe.vllm.edit]]\nrequire = "{edit}"\nwhy = "a test"\n' for edit in edits))
+    assert "the edit to transformers>=5.5.3 is needless" in toys.build("vllm")
+    assert requirements(read_metadata(toys.wheel("vllm"))) == edits
+    assert [edit["status"] for edit in toys.record("vllm")["edits"]] == ["applied", "needless"]
 
 
 def test_a_plugin_for_another_vllm_is_refused_before_any_build(toys):

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from tt_wheels.levels import LADDER, Level
 from tt_wheels.recipe.model import added_later
@@ -52,7 +52,8 @@ class EditResult(Record):
     before: str | None
     after: str
     why: str
-    status: Literal["applied", "needless"]
+    status: Literal["applied", "needless", "unmatched"]
+    """Needless: it changes nothing. Unmatched: the wheel has no requirement of that name."""
 
 
 class SourceFacts(Record):
@@ -194,6 +195,14 @@ class Evidence(Record):
     host: dict[str, Any]
     levels: list[LevelResult]
     bench: list[BenchRow] = []
+
+    @field_validator("host")
+    @classmethod
+    def _holds_texts(cls, host: dict[str, Any]) -> dict[str, Any]:
+        for key, value in host.items():
+            if not isinstance(value, str | list | None):
+                raise ValueError(f"`{key}` must be a text or a list, not {value!r}")
+        return host
 
 
 class Diagnosis(Record):

@@ -10,7 +10,7 @@ from tt_wheels.host.cache import StageCache, cache_root
 from tt_wheels.host.files import link_or_copy
 from tt_wheels.host.python import Python, find_python
 from tt_wheels.host.reporter import Reporter
-from tt_wheels.pipeline import assemble, compatibility, membership, stack
+from tt_wheels.pipeline import assemble, compatibility, membership, stack, unused
 from tt_wheels.pipeline.make import FinalWheel, make_wheel
 from tt_wheels.pipeline.plan import Plan
 from tt_wheels.pipeline.prepare import PreparedWheel, prepare, report_facts
@@ -100,13 +100,6 @@ def _make_all(
     return records
 
 
-def _report_edits(wheels: list[WheelRecord], reporter: Reporter) -> None:
-    for wheel in wheels:
-        for edit in wheel.edits:
-            if edit.status == "needless":
-                reporter.note(f"{wheel.name}: the edit to {edit.after} is needless here: upstream allows it")
-
-
 def _stage_set(plan: Plan, request: BuildRequest, house: Wheelhouse, staging: Path, reporter: Reporter) -> Manifest:
     set_cache = StageCache(cache_root(), _WHOLE_SET, reporter)
     names = membership.members_of(plan, house.manifest())
@@ -138,7 +131,7 @@ def _stage_set(plan: Plan, request: BuildRequest, house: Wheelhouse, staging: Pa
     for warning in stack.unmet_extras(wheels, staging, has_stack=bool(stacks)):
         reporter.warn(warning)
     stack_wheels = [stack.make_stack(name, recipe, wheels, staging) for name, recipe in stacks.items()]
-    _report_edits([*made, *stack_wheels], reporter)
+    unused.report_edits([*made, *stack_wheels], staging, reporter)
     wheels += stack_wheels
 
     lock_options = LockOptions(plan.target, constraints, request.resolver_flags, request.with_dependencies)

@@ -20,7 +20,7 @@ from tt_wheels.pipeline.prepare import PreparedWheel
 from tt_wheels.recipe.holds import settle
 from tt_wheels.recipe.model import Edit, Recipe
 from tt_wheels.records import WheelRecord
-from tt_wheels.stages.amend import edit_requirements
+from tt_wheels.stages.amend import edit_requirements, unmatched_edits
 from tt_wheels.wheel import metadata
 from tt_wheels.wheel.reader import read_metadata
 
@@ -43,6 +43,7 @@ class Member:
     requirements: list[str]
     holds: list[str]
     expects: dict[str, str]
+    unmatched_edits: Sequence[str] = ()
     is_kept: bool = False
     is_guessed: bool = False
 
@@ -51,10 +52,16 @@ class Member:
         return self.recipe.source or self.name
 
 
+def _expected(recipe: Recipe, version: str | None, stated: dict[str, str]) -> dict[str, str]:
+    """An equal version needs no source to be read, so it holds for an official wheel too."""
+    equal = {expect.recipe: version or "" for expect in recipe.expects if not expect.file}
+    return equal | stated
+
+
 def member_to_build(prepared: PreparedWheel) -> Member:
     job = prepared.planned.job
     facts = prepared.facts
-    requirements, _ = edit_requirements(facts.requirements, job.recipe, facts.source.version)
+    requirements, edits = edit_requirements(facts.requirements, job.recipe, facts.source.version)
     return Member(
         name=job.name,
         recipe=job.recipe,
@@ -62,20 +69,23 @@ def member_to_build(prepared: PreparedWheel) -> Member:
         exact=facts.source.exact,
         requirements=requirements,
         holds=facts.holds,
-        expects=facts.expects,
+        expects=_expected(job.recipe, facts.source.version, facts.expects),
+        unmatched_edits=unmatched_edits(edits, requirements),
         is_guessed=facts.source.guessed,
     )
 
 
 def kept_member(wheel: WheelRecord, folder: Path) -> Member:
+    recipe = Recipe.model_validate(wheel.recipe)
+    version = Version(wheel.version).public
     return Member(
         name=wheel.name,
-        recipe=Recipe.model_validate(wheel.recipe),
-        version=Version(wheel.version).public,
+        recipe=recipe,
+        version=version,
         exact=bool(wheel.source and wheel.source.exact),
         requirements=metadata.requirements(read_metadata(folder / wheel.file)),
         holds=wheel.holds,
-        expects=wheel.expects,
+        expects=_expected(recipe, version, wheel.expects),
         is_kept=True,
         is_guessed=bool(wheel.source and wheel.source.guessed),
     )
@@ -172,7 +182,10 @@ def _resolve(
         return
     if "No solution found" not in process.output:
         raise process.failure("Check uv's or pip's index settings.")
-    error = Failed("the requirements of the set conflict", _HOW_TO_EDIT)
+    causes = ["the requirements of the set conflict"]
+    for member in members:
+        causes += [f"{member.name}: {warning}" for warning in member.unmatched_edits]
+    error = Failed("\n".join(causes), _HOW_TO_EDIT)
     error.excerpt = process.output
     raise error
 

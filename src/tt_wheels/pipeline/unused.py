@@ -1,14 +1,20 @@
-"""Warnings for what the user wrote in a recipe or on the command line, and a plan has no use for."""
+"""Warnings for what the user wrote in a recipe or on the command line, and that has no effect."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.recipe import origins
 from tt_wheels.recipe.job import Job
-from tt_wheels.recipe.model import Recipe, nearest
+from tt_wheels.recipe.model import Recipe, in_range, nearest
 from tt_wheels.recipe.recipes import Recipes
+from tt_wheels.records import WheelRecord
 from tt_wheels.routes.base import Route
+from tt_wheels.stages.amend import unmatched_edits
+from tt_wheels.wheel.metadata import requirements
+from tt_wheels.wheel.reader import read_metadata
 
 _OF_A_STACK = {"stack", "enabled", "summary", "local-version", "requires", "constraints", "edit", "audit"}
 _OF_A_BUILD = {"env", "pass-env", "compile", "requirements-file", "repair.lib-dirs", "repair.add-libs"}
@@ -109,3 +115,18 @@ def in_assignments(recipes: Recipes, typed: Sequence[str], option: str, jobs: Se
                 yield f"{option} {name} is given more than once, and only the last counts"
             elif name not in winners:
                 yield f"{option} {name} has no effect, as no wheel of this run is made from it"
+
+
+def report_edits(wheels: Sequence[WheelRecord], folder: Path, reporter: Reporter) -> None:
+    """Only the finished wheel tells all its requirements."""
+    for wheel in wheels:
+        for edit in Recipe.model_validate(wheel.recipe).edit:
+            if not wheel.is_stack and not in_range(wheel.version, edit.versions):
+                reporter.note(f"{wheel.name}: the edit to {edit.require} is left out, as it is for {edit.versions}")
+        for result in wheel.edits:
+            if result.status == "needless":
+                reporter.note(f"{wheel.name}: the edit to {result.after} is needless here: it changes nothing")
+        if wheel.edits:
+            lines = requirements(read_metadata(folder / wheel.file))
+            for warning in unmatched_edits(wheel.edits, lines):
+                reporter.warn(f"{wheel.name}: {warning}")

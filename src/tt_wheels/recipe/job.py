@@ -49,4 +49,6 @@ class Job:
 
 def definition_of(recipe: Recipe, source: Source, patches: tuple[Patch, ...]) -> str:
     """A digest of the recipe files' part in a wheel. Manifests store it, so its form must not change."""
-    return digest_of([recipe.model_dump(), source.model_dump(), [patch.sha256 for patch in patches]])
+    # A shipped recipe gained this key, which only asks for what its edit always did.
+    fields = recipe.model_dump(exclude={"edit": {"__all__": {"only_lower"}}})
+    return digest_of([fields, source.model_dump(), [patch.sha256 for patch in patches]])

@@ -120,6 +120,15 @@ class Edit(Table):
     """The reason, for the manifest."""
     versions: Range = ""
     """The versions of the source that it applies to. Empty means all."""
+    only_lower: bool = added_later(False)
+    """Leave a requirement as it is if it allows the floor of `require` already, which must be one `>=` bound."""
+
+    @model_validator(mode="after")
+    def _has_a_floor(self) -> Self:
+        operators = [bound.operator for bound in Requirement(self.require).specifier]
+        if self.only_lower and operators != [">="]:
+            raise ValueError("with `only-lower`, write `require` as NAME>=VERSION")
+        return self
 
 
 class Hold(Table):
@@ -223,7 +232,7 @@ class Compile(Table):
     """Below this much free disk, the compile does not start."""
     advised_disk_gb: float = 0
     """Below this much, it warns."""
-    memory_gb_per_job: float = 1
+    memory_gb_per_job: Annotated[float, Field(gt=0)] = 1
     """Sets the default number of jobs."""
     cost: str = "a while"
     """How long it takes, as told to the user."""

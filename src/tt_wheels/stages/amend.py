@@ -2,43 +2,62 @@
 
 from collections.abc import Sequence
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tt_wheels.errors import Failed
 from tt_wheels.host.files import digest_of
-from tt_wheels.recipe.model import Edit, Recipe, in_range
+from tt_wheels.recipe.model import Edit, Recipe, in_range, nearest
 from tt_wheels.records import EditResult, SourceRecord
 from tt_wheels.wheel import metadata
 from tt_wheels.wheel.archive import Wheel
 
 
-def _is_needless(upstream: Requirement, ours: Requirement) -> bool:
-    """An edit that only lowers a floor is needless once upstream allows that floor."""
-    if upstream.specifier == ours.specifier:
-        return True
-    if len(ours.specifier) != 1:
-        return False
-    (bound,) = ours.specifier
-    return bound.operator == ">=" and upstream.specifier.contains(bound.version)
+def _package(line: str) -> str:
+    return canonicalize_name(Requirement(line).name)
+
+
+def _is_needless(edit: Edit, theirs: Requirement) -> bool:
+    ours = Requirement(edit.require)
+    if edit.only_lower:
+        (floor,) = ours.specifier
+        return theirs.specifier.contains(floor.version)
+    return (theirs.specifier, theirs.url) == (ours.specifier, ours.url)
 
 
 def _apply(edit: Edit, lines: list[str]) -> list[EditResult]:
     """Change the lines in place."""
     ours = Requirement(edit.require)
+    matching = [number for number, line in enumerate(lines) if _package(line) == _package(edit.require)]
+    if not matching:
+        return [EditResult(before=None, after=edit.require, why=edit.why, status="unmatched")]
     results = []
-    for number, line in enumerate(lines):
-        theirs = Requirement(line)
-        is_same_package = canonicalize_name(theirs.name) == canonicalize_name(ours.name)
-        if not is_same_package or _is_needless(theirs, ours):
+    for number in matching:
+        theirs = Requirement(lines[number])
+        if _is_needless(edit, theirs):
             continue
         theirs.specifier = ours.specifier
+        theirs.url = ours.url
+        results.append(EditResult(before=lines[number], after=str(theirs), why=edit.why, status="applied"))
         lines[number] = str(theirs)
-        results.append(EditResult(before=line, after=str(theirs), why=edit.why, status="applied"))
     if not results:
         return [EditResult(before=None, after=edit.require, why=edit.why, status="needless")]
     return results
+
+
+def unmatched_edits(results: Sequence[EditResult], lines: Sequence[str]) -> list[str]:
+    """A warning for each. `lines` are the wheel's requirements."""
+    warnings = []
+    for result in results:
+        if result.status != "unmatched":
+            continue
+        package = _package(result.after)
+        warning = f"the edit to {result.after} has no effect, as the wheel does not require {package}"
+        if lines:
+            warning += f"; the nearest is `{nearest(package, map(_package, lines))}`"
+        warnings.append(f"{warning}. `requires` adds a requirement")
+    return warnings
 
 
 def edit_requirements(lines: Sequence[str], recipe: Recipe, version: str | None) -> tuple[list[str], list[EditResult]]:
@@ -59,7 +78,11 @@ def edit_wheel(wheel: Wheel, recipe: Recipe) -> list[EditResult]:
     if not recipe.edit and not recipe.requires:
         return []
     lines = metadata.requirements(wheel.read(f"{wheel.dist_info}/METADATA"))
-    edited, results = edit_requirements(lines, recipe, wheel.version.public)
+    version = None if recipe.stack else wheel.version.public
+    try:
+        edited, results = edit_requirements(lines, recipe, version)
+    except InvalidRequirement as error:
+        raise Failed(f"{wheel.filename} has a requirement that is not valid: {error}", "Fix it with a patch.") from None
     metadata.set_requirements(wheel, edited)
     return results
 
