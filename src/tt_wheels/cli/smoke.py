@@ -54,6 +54,7 @@ def _show(result: Evidence, file: Path | None, venv: Path | None) -> None:
 @click.option("--mesh", envvar="MESH_DEVICE", show_envvar=True, help="The mesh to open: a name such as P150, or 1x2.")
 @click.option("--serve", is_flag=True, help="Also start a server and ask it a question. Downloads weights.")
 @click.option("--model", help="The model to serve or to ask for.")
+@click.option("--serve-arg", "serve_arguments", multiple=True, metavar="ARG", help="Passed on to `vllm serve`.")
 @click.option("--url", help="Test a running OpenAI-compatible server instead. Its key goes in TT_WHEELS_API_KEY.")
 @click.option("--bench", is_flag=True, help="Also measure the server.")
 @click.option("--shapes", type=FILE, help="A TOML file of shapes for --bench.")
@@ -73,6 +74,7 @@ def smoke(
     mesh: str | None,
     serve: bool,
     model: str | None,
+    serve_arguments: tuple[str, ...],
     url: str | None,
     bench: bool,
     shapes: Path | None,
@@ -87,6 +89,8 @@ def smoke(
     check_levels(required, up_to)
     if venv and (url or python):
         raise click.UsageError("--venv goes with neither --url nor --python")
+    if url and serve_arguments:
+        raise click.UsageError("--serve-arg cannot reach the server at --url, which already runs")
     if url and not url.startswith(("http://", "https://")):
         raise BadInput(f"--url {url} is not an HTTP address", "Write it as http://127.0.0.1:8000.")
     options = SmokeOptions(
@@ -95,8 +99,9 @@ def smoke(
         url=url,
         settings={
             "mesh": mesh,
-            "serve": serve or bench or bool(model) or "serve" in required,
+            "serve": serve or bench or bool(model or serve_arguments) or "serve" in required,
             "model": model,
+            "serve_arguments": list(serve_arguments),
             "bench": bench,
             "shapes": str(shapes) if shapes else None,
         },

@@ -10,6 +10,7 @@ class Settings(Record):
     mesh: str | None = None
     serve: bool = False
     model: str | None = None
+    serve_arguments: list[str] = []
     bench: bool = False
     shapes: Path | None = None
 

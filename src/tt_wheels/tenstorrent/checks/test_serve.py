@@ -38,7 +38,8 @@ def server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[Clie
     venv: Venv = request.getfixturevalue("venv")
     env = {**device.card_env(venv, Host()), **hub_env(), "MESH_DEVICE": settings.mesh}
     model = settings.model or DEFAULT_MODEL
-    with vllm_serving(venv, "serve", model, [], env, options.timeout * STARTING_TAKES_STEPS) as client:
+    timeout = options.timeout * STARTING_TAKES_STEPS
+    with vllm_serving(venv, "serve", model, settings.serve_arguments, env, timeout) as client:
         yield client
         client.call("/health")  # if the engine has died, this brings out its own error
 
