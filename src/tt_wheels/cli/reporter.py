@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 import time
 from collections.abc import Iterator
 
@@ -14,26 +15,39 @@ _SECONDS_BETWEEN_LINES = 20
 _SECONDS_WORTH_TELLING = 5
 
 
-@contextlib.contextmanager
-def _live_progress(title: str) -> Iterator[Progress]:
-    from rich import console, progress
+class _LiveBars:
+    """One display with a bar for each step that is running. It is there only while one is."""
 
-    bar = progress.Progress(
-        progress.SpinnerColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(20),
-        progress.TaskProgressColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TimeRemainingColumn(),
-        console=console.Console(stderr=True),
-        transient=True,
-        speed_estimate_period=600,
-    )
-    started = time.monotonic()
-    with bar:
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total or None)
-    say(f"{title} ({time.monotonic() - started:.1f} s)", err=True)
+    def __init__(self) -> None:
+        from rich import console, progress
+
+        self._lock = threading.Lock()
+        self._bars = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(20),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TimeRemainingColumn(),
+            console=console.Console(stderr=True),
+            transient=True,
+            speed_estimate_period=600,
+        )
+
+    @contextlib.contextmanager
+    def show(self, title: str) -> Iterator[Progress]:
+        started = time.monotonic()
+        with self._lock:
+            task = self._bars.add_task(title, total=None)
+            self._bars.start()
+        try:
+            yield lambda done, total: self._bars.update(task, completed=done, total=total or None)
+        finally:
+            with self._lock:
+                self._bars.remove_task(task)
+                if not self._bars.tasks:
+                    self._bars.stop()
+        say(f"{title} ({time.monotonic() - started:.1f} s)", err=True)
 
 
 def _duration(seconds: float) -> str:
@@ -53,18 +67,21 @@ def _plain_progress(title: str) -> Iterator[Progress]:
         if done and total and now - shown > _SECONDS_BETWEEN_LINES:
             shown = now
             left = (now - started) * (total - done) / done
-            say(f"  {done / total:.0%}, about {_duration(left)} left", err=True)
+            say(f"  {title}: {done / total:.0%}, about {_duration(left)} left", err=True)
 
     say(title, err=True)
     yield report
     seconds = time.monotonic() - started
     if seconds > _SECONDS_WORTH_TELLING:
-        say(f"  done ({seconds:.1f} s)", err=True)
+        say(f"  {title}: done ({seconds:.1f} s)", err=True)
 
 
 class ConsoleReporter(Reporter):
     def __init__(self) -> None:
         super().__init__(new_log_folder())
+        self._live: _LiveBars | None = None
+        if sys.stderr.isatty():
+            self._live = _LiveBars()
 
     def note(self, text: str) -> None:
         say(text, err=True)
@@ -74,6 +91,6 @@ class ConsoleReporter(Reporter):
         warn(text)
 
     def show(self, title: str) -> contextlib.AbstractContextManager[Progress]:
-        if sys.stderr.isatty():
-            return _live_progress(title)
+        if self._live:
+            return self._live.show(title)
         return _plain_progress(title)

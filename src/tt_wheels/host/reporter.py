@@ -1,13 +1,15 @@
 """How a long job says what it is doing, without printing."""
 
 import contextlib
+import itertools
 import re
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 from tt_wheels import owned
 from tt_wheels.errors import Error
-from tt_wheels.host.process import Progress, Runner
+from tt_wheels.host.process import Progress, Runner, stop_if_asked
 from tt_wheels.host.redact import conceal
 
 
@@ -17,7 +19,8 @@ class Reporter:
     def __init__(self, logs: Path) -> None:
         self.logs = logs
         self.warnings: list[str] = []
-        self._steps = 0
+        self._numbers = itertools.count(1)
+        self._logs_lock = threading.Lock()
 
     def note(self, text: str) -> None:
         pass
@@ -30,15 +33,16 @@ class Reporter:
 
     def runner(self, title: str) -> Runner:
         """A logged runner for work too quick to be shown as a step."""
-        self._steps += 1
-        if not self.logs.exists():
-            self.logs.mkdir(parents=True, exist_ok=True)
-            owned.tag(self.logs)
+        with self._logs_lock:
+            if not self.logs.exists():
+                self.logs.mkdir(parents=True, exist_ok=True)
+                owned.tag(self.logs)
         slug = re.sub(r"[^\w.]+", "-", conceal(title))[:60]
-        return Runner(self.logs / f"{self._steps:02}-{slug}.log")
+        return Runner(self.logs / f"{next(self._numbers):02}-{slug}.log")
 
     @contextlib.contextmanager
     def step(self, title: str) -> Iterator[Runner]:
+        stop_if_asked()
         log = self.runner(title).log
         try:
             with self.show(conceal(title)) as progress:

@@ -14,7 +14,7 @@ from requests.adapters import HTTPAdapter
 
 from tt_wheels.errors import Error, Failed, Unreachable
 from tt_wheels.host import access
-from tt_wheels.host.process import Runner
+from tt_wheels.host.process import Runner, stop_if_asked
 from tt_wheels.host.redact import redact
 from tt_wheels.host.settings import Settings, load_settings
 
@@ -118,6 +118,7 @@ def _attempt(session: requests.Session, runner: Runner, url: str, file: Path, st
                 for chunk in response.raw.stream(_CHUNK, decode_content=False):
                     out.write(chunk)
                     runner.progress(out.tell(), total)
+                    stop_if_asked()
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         raise _explain(url, error) from None
 

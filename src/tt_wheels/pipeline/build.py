@@ -2,17 +2,20 @@
 
 import contextlib
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tt_wheels.errors import MissingOnHost, Unreachable
+from tt_wheels.host import parallel
 from tt_wheels.host.cache import StageCache, cache_root
 from tt_wheels.host.files import link_or_copy
 from tt_wheels.host.python import Python, find_python
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.pipeline import assemble, compatibility, membership, stack, unused
 from tt_wheels.pipeline.make import FinalWheel, make_wheel
-from tt_wheels.pipeline.plan import Plan
+from tt_wheels.pipeline.plan import Plan, PlannedWheel
+from tt_wheels.pipeline.prefetch import prefetch
 from tt_wheels.pipeline.prepare import PreparedWheel, prepare, report_facts
 from tt_wheels.pipeline.reuse import smoke_staged_set
 from tt_wheels.recipe.model import Recipe
@@ -25,6 +28,7 @@ from tt_wheels.routes.workspace import BuildOptions
 from tt_wheels.smoke.request import SmokeOptions
 
 _WHOLE_SET = "whole_set"  # a part of the cache; no recipe's name has an underscore
+_AT_ONCE = 4  # recipes; they mostly wait for the network or for a child process
 
 
 @dataclass(frozen=True)
@@ -55,14 +59,17 @@ def _prepare_all(
     for name in sorted(caches):  # in one order, so that two runs cannot wait for each other
         locks.enter_context(caches[name].locked())
     options = replace(request.options, outputs=[request.wheelhouse])
-    prepared = []
-    skipped = []
-    for planned in plan.wheels:
+
+    def prepare_or_skip(planned: PlannedWheel) -> PreparedWheel | Skipped:
         name = planned.job.name
         try:
-            prepared.append(prepare(planned, caches[name], options))
+            return prepare(planned, caches[name], options)
         except Unreachable as error:
-            skipped.append(Skipped(name=name, reason=str(error), mend=f"--source {name}=PATH"))
+            return Skipped(name=name, reason=str(error), mend=f"--source {name}=PATH")
+
+    results = parallel.for_each(prepare_or_skip, plan.wheels, _AT_ONCE)
+    prepared = [result for result in results if isinstance(result, PreparedWheel)]
+    skipped = [result for result in results if isinstance(result, Skipped)]
     _report_skipped(plan, request, skipped, reporter)
     for wheel in prepared:
         report_facts(wheel.planned, wheel.facts, reporter)
@@ -89,18 +96,40 @@ def _stage(wheel: FinalWheel, house: Wheelhouse, staging: Path) -> None:
 
 
 def _make_all(
-    prepared: list[PreparedWheel], members: list[compatibility.Member], house: Wheelhouse, staging: Path
+    prepared: list[PreparedWheel],
+    members: list[compatibility.Member],
+    house: Wheelhouse,
+    staging: Path,
+    background: ThreadPoolExecutor,
 ) -> list[WheelRecord]:
-    records = []
-    # What is quick fails before what takes hours.
-    for wheel in sorted(prepared, key=lambda wheel: wheel.planned.route.compiles):
+    def make(wheel: PreparedWheel) -> WheelRecord:
         final = make_wheel(wheel, compatibility.ties(wheel.planned.job.name, members))
         _stage(final, house, staging)
-        records.append(final.record)
+        return final.record
+
+    quick = [wheel for wheel in prepared if not wheel.planned.route.compiles]
+    records = parallel.for_each(make, quick, _AT_ONCE)
+    # A compile comes last, so that what is quick fails first, and it has the machine to itself.
+    for wheel in prepared:
+        if wheel.planned.route.compiles:
+            background.shutdown()
+            records.append(make(wheel))
     return records
 
 
-def _stage_set(plan: Plan, request: BuildRequest, house: Wheelhouse, staging: Path, reporter: Reporter) -> Manifest:
+def _wants_prefetch(request: BuildRequest) -> bool:
+    """The early resolve knows nothing of the flags, and gathered dependencies are downloaded in another way."""
+    return bool(request.smoke) and not request.resolver_flags and not request.with_dependencies
+
+
+def _stage_set(
+    plan: Plan,
+    request: BuildRequest,
+    house: Wheelhouse,
+    staging: Path,
+    reporter: Reporter,
+    background: ThreadPoolExecutor,
+) -> Manifest:
     set_cache = StageCache(cache_root(), _WHOLE_SET, reporter)
     names = membership.members_of(plan, house.manifest())
     stacks: dict[str, Recipe] = {}
@@ -121,8 +150,10 @@ def _stage_set(plan: Plan, request: BuildRequest, house: Wheelhouse, staging: Pa
         members = [compatibility.member_to_build(wheel) for wheel in prepared]
         members += [compatibility.kept_member(wheel, house.folder) for wheel in kept]
         compatibility.check_versions(members, reporter, allow_mismatch=request.allow_mismatch)
-        compatibility.check_requirements(set_cache, plan.target, members, list(stacks.values()), constraints)
-        made = _make_all(prepared, members, house, staging)
+        resolved = compatibility.check_requirements(set_cache, plan.target, members, list(stacks.values()), constraints)
+        if resolved and _wants_prefetch(request):
+            background.submit(prefetch, reporter, plan.target, resolved, {member.name for member in members})
+        made = _make_all(prepared, members, house, staging, background)
 
     for wheel in kept:
         link_or_copy(house.folder / wheel.file, staging / wheel.file)
@@ -143,7 +174,8 @@ def build(plan: Plan, request: BuildRequest, reporter: Reporter) -> Delivery:
     with Wheelhouse.opened(request.wheelhouse, reporter, create=True) as house, house.staging() as staging:
         house.refuse_foreign(assemble.WRITTEN)
         previous = house.manifest()
-        manifest = _stage_set(plan, request, house, staging, reporter)
+        with parallel.threads(1) as background:
+            manifest = _stage_set(plan, request, house, staging, reporter, background)
         if request.smoke:
             levels = smoke_staged_set(reporter, plan.recipes, house.folder, staging, manifest, request.smoke)
         else:

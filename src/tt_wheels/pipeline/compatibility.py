@@ -162,7 +162,7 @@ def ties(name: str, members: Sequence[Member]) -> list[Edit]:
 
 def _resolve(
     runner: Runner, target: Target, members: Sequence[Member], wanted: list[str], constraints: Sequence[str]
-) -> None:
+) -> str:
     """Resolve empty wheels that have the real names and requirements, so that uv names the real sides."""
     unversioned = {member.name for member in members if not member.version}
 
@@ -179,7 +179,7 @@ def _resolve(
         python = find_python(target).executable
         process = resolve(runner, python, lines, cwd=folder, constraints=list(filter(can_be_checked, constraints)))
     if process.ok:
-        return
+        return process.stdout
     if "No solution found" not in process.output:
         raise process.failure("Check uv's or pip's index settings.")
     causes = ["the requirements of the set conflict"]
@@ -192,14 +192,17 @@ def _resolve(
 
 def check_requirements(
     cache: StageCache, target: Target, members: Sequence[Member], stacks: Sequence[Recipe], constraints: Sequence[str]
-) -> None:
+) -> str | None:
+    """Returns a lock of the set, unless these very requirements were checked before."""
+    resolved = None
     wanted = settle([(member.recipe.hold, member.holds) for member in members])
     for stack in stacks:
         wanted, _ = edit_requirements(wanted, stack, None)
 
     def check(_: Path) -> bool:
+        nonlocal resolved
         with cache.reporter.step("check that the requirements resolve") as runner:
-            _resolve(runner, target, members, wanted, constraints)
+            resolved = _resolve(runner, target, members, wanted, constraints)
         return True
 
     inputs = {
@@ -211,3 +214,4 @@ def check_requirements(
     }
     with cache.locked():
         cache.get_or_make("resolve", inputs, bool, check)
+    return resolved

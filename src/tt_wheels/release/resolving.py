@@ -143,7 +143,7 @@ def _use_index_urls(runner: Runner, target: Target, packages: list[Package]) -> 
             file["url"] = url
 
 
-def _prefer_the_index(runner: Runner, target: Target, lock: Lock) -> None:
+def prefer_the_index(runner: Runner, target: Target, lock: Lock) -> None:
     """pip's settings often add a local folder as a cache, which another host does not have."""
     local = []
     for package in lock["packages"]:
@@ -193,7 +193,7 @@ def resolve_set(
     ours = {wheel.name: wheel for wheel in wheels}
     lock, warnings = _run_resolver(runner, ours, options)
     if not options.with_dependencies:
-        _prefer_the_index(runner, target, lock)
+        prefer_the_index(runner, target, lock)
     local_files = _local_files(lock)
     if options.with_dependencies:
         others = [package for package in lock["packages"] if package.get("archive", {}).get("path") not in ours]

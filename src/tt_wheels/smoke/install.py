@@ -62,7 +62,7 @@ def _take_local_wheels(lock: Lock, base: Path) -> list[Path]:
     return local
 
 
-def _install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path) -> None:
+def install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path) -> None:
     if not lock["packages"]:
         return
     file = scratch / "pylock.toml"
@@ -98,7 +98,7 @@ def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
         shells = request.scratch / "shells"
         lock = _resolve(runner, request, shells)
         local = [*_take_local_wheels(lock, shells), *under_test]
-    _install_locked(runner, python, lock, request.scratch)
+    install_locked(runner, python, lock, request.scratch)
     with kept.locked():
         for wheel in local:
             _install_local(runner, python, wheel, is_under_test=wheel in under_test)

@@ -79,13 +79,10 @@ def _fits(item: pytest.Item) -> bool:
             return False
     if options.url:
         return bool(item.get_closest_marker("any_server"))
-    only = _request().only
-    if only and _level(item) not in only:
-        return False
     for mark in item.iter_markers("needs"):
         if not set(mark.args) <= _request().wheels.keys():
             return False
-    return LADDER.index(_level(item)) <= LADDER.index(options.up_to)
+    return _request().runs(_level(item))
 
 
 def _place(item: pytest.Item) -> tuple[int, bool]:

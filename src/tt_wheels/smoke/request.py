@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from tt_wheels.levels import Level
+from tt_wheels.levels import LADDER, Level
 from tt_wheels.records import BenchRow, Check, Record
 
 DEFAULT_TIMEOUT = 300.0
@@ -46,6 +46,12 @@ class SmokeRequest(Record):
     options: SmokeOptions
     env: dict[str, str] = {}
     """Variables that the hardware wants for every probe."""
+
+    def runs(self, level: Level) -> bool:
+        """Whether the wheels are to be tested at this level."""
+        if self.options.url or (self.only and level not in self.only):
+            return False
+        return LADDER.index(level) <= LADDER.index(self.options.up_to)
 
     @property
     def outcomes_file(self) -> Path:

@@ -107,4 +107,4 @@ def test_each_library_is_loaded_once(loaded: Loaded) -> None:
 
 @pytest.mark.last
 def test_site_packages_is_untouched(venv: Venv, loaded: Loaded) -> None:
-    venv.check_untouched("importing")
+    venv.check_untouched("using the wheels")

@@ -6,40 +6,20 @@ from typing import Any
 
 import pytest
 
-from tt_wheels.smoke.contents import modules_matching
 from tt_wheels.smoke.plugin import Findings
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.smoke.venv import ProbeFailed, Venv
+from tt_wheels.smoke.venv import Venv
+from tt_wheels.tenstorrent.ahead import Started
 from tt_wheels.tenstorrent.environment import PROBES
+from tt_wheels.tenstorrent.plugin_probe import NEEDS, WORKER_MODULES
 
-# Choosing the platform imports neither, and they are the first to break on another vLLM.
-WORKER_MODULES = ("vllm_tt_plugin.worker", "vllm_tt_plugin.model_runner")
-LOADING = "load the architecture "
-needs_the_plugin = pytest.mark.needs("vllm", "vllm-tt-plugin", "ttnn")
+needs_the_plugin = pytest.mark.needs(*NEEDS)
 
 
-@pytest.fixture(scope="module")
-def plugin(venv: Venv, smoke: SmokeRequest) -> Mapping[str, Any]:
-    modules = []
-    for module in WORKER_MODULES:
-        modules += modules_matching(smoke.wheels["vllm-tt-plugin"].path, module)
-    crashed: dict[str, str] = {}
-    while True:
-        try:
-            answer: dict[str, Any] = venv.probe(
-                PROBES / "vllm_plugin.py",
-                modules=modules,
-                try_architectures="tt-metal-models" in smoke.wheels,
-                passed_over=list(crashed),
-            )
-        except ProbeFailed as error:
-            if not error.probe_step.startswith(LOADING):
-                raise
-            # One architecture that takes the process down must not hide the others.
-            crashed[error.probe_step.removeprefix(LOADING)] = f"its process {error.ending}"
-        else:
-            answer["architectures"].update(crashed)
-            return answer
+@pytest.fixture
+def plugin(started: Started) -> Mapping[str, Any]:
+    assert started.plugin
+    return started.plugin.result()
 
 
 @pytest.mark.needs("ttnn")

@@ -4,6 +4,8 @@ import pytest
 
 from tt_wheels.smoke.venv import Venv
 
+pytestmark = pytest.mark.usefixtures("started")
+
 
 def test_torch_and_torchvision_are_of_one_build(venv: Venv) -> None:
     installed = venv.versions()

@@ -1,8 +1,6 @@
 """The real ttnn on mock clusters. This shows that the wheel is whole, not that a kernel runs."""
 
-import os
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 import pytest
 
@@ -11,6 +9,7 @@ from tt_wheels.smoke.plugin import Findings
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import mock
+from tt_wheels.tenstorrent.ahead import Started
 from tt_wheels.tenstorrent.environment import PROBES
 
 pytestmark = pytest.mark.needs("ttnn")
@@ -18,11 +17,9 @@ Trials = dict[str, Future[mock.Trial]]
 CONFTESTS = ("models.tt_transformers.conftest", "models.ttt_compat.conftest")
 
 
-@pytest.fixture(scope="module")
-def trials(venv: Venv) -> Iterator[Trials]:
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-    yield {name: pool.submit(mock.try_cluster, venv, name) for name in mock.CLUSTERS}
-    pool.shutdown(wait=False, cancel_futures=True)
+@pytest.fixture
+def trials(started: Started) -> Trials:
+    return started.trials
 
 
 def _if_it_ended(trials: Trials, cluster: str) -> mock.Trial:
