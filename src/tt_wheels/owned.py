@@ -15,17 +15,17 @@ from pathlib import Path
 from typing import IO
 
 TAG = "CACHEDIR.TAG"  # backup programs know this name and signature, and skip the folder
-_TAG_TEXT = b"Signature: 8a477f597d28d172789f06886806bc55\n# tt-wheels made this folder, and may delete it.\n"
+TAG_TEXT = b"Signature: 8a477f597d28d172789f06886806bc55\n# tt-wheels made this folder, and may delete it.\n"
 _PREFIX = "tt-wheels-"
 
 
 def tag(folder: Path) -> None:
-    (folder / TAG).write_bytes(_TAG_TEXT)
+    (folder / TAG).write_bytes(TAG_TEXT)
 
 
 def is_tagged(folder: Path) -> bool:
     try:
-        return (folder / TAG).read_bytes() == _TAG_TEXT
+        return (folder / TAG).read_bytes() == TAG_TEXT
     except OSError:
         return False
 
@@ -73,7 +73,7 @@ def temporary_folder(parent: Path) -> Iterator[Path]:
         Path(name, TAG).open("wb", buffering=0) as tag_file,
     ):
         _lock(tag_file)  # before the text, without which no sweep takes the folder
-        tag_file.write(_TAG_TEXT)
+        tag_file.write(TAG_TEXT)
         folder = Path(name, "files")
         folder.mkdir()
         yield folder

@@ -154,6 +154,14 @@ def folder_subject(
     return Subject(hardware_name, find_python(Target(python or default_python)), wheels, hashes, lock)
 
 
+def place_for_evidence(folder: Path, chosen: Path | None) -> Path:
+    if chosen:
+        return chosen
+    if folder.is_dir() and not os.access(folder, os.W_OK):
+        raise BadInput(f"{folder} is read-only, so the evidence cannot go there", "Name a place with --evidence.")
+    return folder / evidence.FOLDER
+
+
 def smoke(
     reporter: Reporter,
     recipes: Recipes,
@@ -165,11 +173,9 @@ def smoke(
     evidence_folder: Path | None,
 ) -> tuple[Evidence, Path]:
     """The evidence, and its file."""
-    if not evidence_folder and folder.is_dir() and not os.access(folder, os.W_OK):
-        raise BadInput(f"{folder} is read-only, so the evidence cannot go there", "Name a place with --evidence.")
+    evidence_folder = place_for_evidence(folder, evidence_folder)
     if options.url:
         pasted_key(API_KEY_VARIABLE)  # a key that cannot be sent is no failure of the server
-    evidence_folder = evidence_folder or folder / evidence.FOLDER
     if not uses_wheels:
         result = run_smoke_test(reporter, recipes, Subject(recipes.hardware), options)
         return result, evidence.save(result, evidence_folder)
