@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from support import warm_start
+
 PROJECT = Path(__file__).parents[2]
 MINIATURES = PROJECT / "tests/miniatures"
 _held = socket.socket()  # bound and never listening, so that no server can take the port
@@ -113,10 +115,18 @@ class Sandbox:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, cwd=self.root, env={**self.env, **(env or {})}, **pipes, **options)
 
+    def _run_to_its_end(self, arguments, options):
+        env = {**self.env, **(options.get("env") or {})}
+        changes_python = any(name.startswith(("PYTHON", "LD_")) for name, _ in env.items() - os.environ.items())
+        if changes_python or options.keys() - {"env"}:
+            process = self.start(*arguments, **options)
+            stdout, stderr = process.communicate()
+            return process.returncode, stdout, stderr
+        return warm_start.run(list(map(str, arguments)), env, self.root)
+
     def _finish(self, arguments, code, options):
-        process = self.start(*arguments, **options)
-        stdout, stderr = process.communicate()
-        assert process.returncode == code, stderr + stdout
+        returncode, stdout, stderr = self._run_to_its_end(arguments, options)
+        assert returncode == code, stderr + stdout
         assert "tt_wheels/cli" not in stderr, stderr  # a traceback of ours
         return stdout, stderr
 

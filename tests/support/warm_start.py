@@ -1,0 +1,67 @@
+"""Run `tt-wheels` in a fork of a process that has already imported it, since imports are most of a toy's build.
+
+Each command still gets a process, an environment and a working folder of its own.
+"""
+
+import gc
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+_COMMANDS = ("audit", "build", "diff", "host", "recipes", "release", "repair", "smoke")
+_LIBRARIES = ("auditwheel.lddtree", "auditwheel.policy", "build", "libcst.matchers", "requests", "tomlkit")
+_servers = threading.local()
+
+
+def run(arguments, env, cwd):
+    """The exit code, stdout and stderr."""
+    if not hasattr(_servers, "process"):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        _servers.process = subprocess.Popen([sys.executable, "-P", __file__], cwd="/", **pipes)
+    server = _servers.process
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
+        print(json.dumps([arguments, env, cwd, outputs], default=str), file=server.stdin, flush=True)
+        code = int(server.stdout.readline())
+        return code, *(file.read_text() for file in outputs)
+
+
+def _import_everything():
+    for name in [*_LIBRARIES, *(f"tt_wheels.cli.{command}" for command in _COMMANDS)]:
+        importlib.import_module(name)
+    records = importlib.import_module("tt_wheels.records")
+    model = importlib.import_module("tt_wheels.recipe.model")
+    for kind in [*records.Record.__subclasses__(), *model.Table.__subclasses__()]:
+        kind.model_rebuild()
+    gc.freeze()
+
+
+def _become_the_command(arguments, env, cwd, outputs):
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for descriptor, file in enumerate(outputs, start=1):
+        os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT), descriptor)
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    tempfile.tempdir = None
+    sys.argv = ["tt-wheels", *arguments]
+    importlib.import_module("tt_wheels.cli").main()
+
+
+def _serve():
+    _import_everything()
+    for line in sys.stdin:
+        child = os.fork()
+        if not child:
+            _become_the_command(*json.loads(line))
+            return
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+
+
+if __name__ == "__main__":
+    _serve()
