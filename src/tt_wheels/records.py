@@ -81,6 +81,15 @@ class RawWheel(Record):
     warnings: list[str] = []
 
 
+class RestoredFile(Record):
+    """A run-time source that the project's packaging left out, and that was copied from the checkout."""
+
+    member: str
+    origin: str
+    """Its path in the checkout."""
+    needed_by: str
+
+
 class RepairedWheel(Record):
     file: str
     raw: RawWheel
@@ -88,6 +97,7 @@ class RepairedWheel(Record):
     """False for an official wheel that is still byte for byte the same."""
     vendored: list[Vendored] = []
     dropped: list[str] = []
+    restored: list[RestoredFile] = []
     warnings: list[str] = []
 
 
@@ -134,6 +144,7 @@ class WheelRecord(Record):
     edits: list[EditResult] = []
     slim: bool = False
     dropped: list[str] = []
+    restored: list[RestoredFile] = []
     vendored: list[Vendored] = []
     holds: list[str] = []
     expects: dict[str, str] = {}

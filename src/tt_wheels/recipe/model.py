@@ -171,7 +171,7 @@ class Repair(Table):
 
 
 class NamedSources(Table):
-    """Source files that the wheel's libraries name, and compile at run time."""
+    """Source files that the wheel's libraries name, and compile at run time. A build copies in forgotten ones."""
 
     pattern: Pattern
     """A regular expression for such a path, as a whole string in a library."""
@@ -185,7 +185,9 @@ class Audit(Table):
     """The recipe's own rules, beside those for every wheel."""
 
     max_mb: float | None = None
-    """The size budget."""
+    """The size budget: a larger wheel is a fault."""
+    warn_mb: float | None = added_later(None)
+    """A budget for a wheel that is expected to grow: a larger one only warns."""
     required: list[str] = []
     """Globs that must each match a member."""
     known: list[str] = []
@@ -207,6 +209,23 @@ class Tree(Table):
     """The wheel's requirements."""
 
 
+class Library(Table):
+    """A library of the host that the compile's CMake looks for."""
+
+    name: Annotated[str, StringConstraints(pattern=r"^[\w.+-]+$")]
+    """As `find_library` takes it."""
+    is_package: bool = False
+    """It is looked for with `find_package`."""
+    apt: str
+    """The package that has it on Debian and Ubuntu."""
+    dnf: str
+    """The same on Fedora and its kin."""
+    unless_flag: str | None = None
+    """A flag of the command that makes it needless."""
+    unless_file: Annotated[str, StringConstraints(pattern=r"^/[^/]")] | None = None
+    """An absolute path, with `*` inside names only, of a copy that the source finds by itself."""
+
+
 class Compile(Table):
     """A long CMake and Ninja build that comes before packaging."""
 
@@ -220,6 +239,7 @@ class Compile(Table):
     """Captures, in the script, the path of its default CMake toolchain file, which names the compiler."""
     install_hint: str | None = None
     """The command that installs that compiler."""
+    libraries: list[Library] = added_later([])
     env: dict[str, str] = {}
     """Variables for the compile."""
     package_env: dict[str, str] = {}

@@ -91,11 +91,17 @@ def licence_findings(binaries: Binaries) -> Iterator[Finding]:
         yield warning("licence", "vendored", f"no licence text is recorded for {', '.join(missing)}")
 
 
+def _over_budget(budget: float, size: int, sizes: dict[str, int]) -> str:
+    parts = [f"{kind} {part / 1e6:.1f} MB" for kind, part in sizes.items()]
+    largest = ", ".join(parts[:3])
+    return f"{size / 1e6:.1f} MB is over the budget of {budget:g}: {largest}"
+
+
 def recipe_findings(wheel: Wheel, rules: Audit, size: int, sizes: dict[str, int]) -> Iterator[Finding]:
     if rules.max_mb is not None and size > rules.max_mb * 1e6:
-        parts = [f"{kind} {part / 1e6:.1f} MB" for kind, part in sizes.items()]
-        largest = ", ".join(parts[:3])
-        yield fault("size", "wheel", f"{size / 1e6:.1f} MB is over the budget of {rules.max_mb:g}: {largest}")
+        yield fault("size", "wheel", _over_budget(rules.max_mb, size, sizes))
+    elif rules.warn_mb is not None and size > rules.warn_mb * 1e6:
+        yield warning("size", "wheel", _over_budget(rules.warn_mb, size, sizes))
     for glob in rules.required:
         if not any(matches_any(name, [glob]) for name in wheel.members):
             yield fault("required", glob, f"{glob} is not in the wheel")
