@@ -2,13 +2,14 @@
 
 import base64
 import contextlib
+import functools
 import json
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -42,7 +43,8 @@ def bad_login(server: str, status: str) -> AccessRefused:
     )
 
 
-def _certificates_in(places: Iterable[str | None]) -> list[bytes]:
+@functools.cache
+def _certificates_in(*places: str | None) -> list[bytes]:
     files = []
     for place in filter(None, places):
         if Path(place).is_dir():
@@ -64,11 +66,11 @@ def certificate_bundle(settings: Settings) -> Iterator[str]:
     import certifi
 
     folders = settings.env.get("SSL_CERT_DIR", "").split(os.pathsep)
-    trusted = _certificates_in([settings.env.get("SSL_CERT_FILE"), *folders])
+    trusted = list(_certificates_in(settings.env.get("SSL_CERT_FILE"), *folders))
     if not trusted or settings.uses_system_certificates:
         system = ssl.get_default_verify_paths()
-        trusted += _certificates_in([certifi.where(), system.openssl_cafile, system.openssl_capath])
-    trusted += _certificates_in(settings.pip_certificates)
+        trusted += _certificates_in(certifi.where(), system.openssl_cafile, system.openssl_capath)
+    trusted += _certificates_in(*settings.pip_certificates)
     with tempfile.NamedTemporaryFile(suffix=".pem") as bundle:
         bundle.write(b"\n".join(dict.fromkeys(trusted)))
         bundle.flush()

@@ -12,7 +12,7 @@ from tt_wheels.smoke.contents import installed_files, modules_to_import
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import PROBES, Venv
 from tt_wheels.wheel import policy
-from tt_wheels.wheel.elf import Elf, is_host_elf_file, read_elf
+from tt_wheels.wheel.elf import Elf, is_host_elf_file, read_names
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def _our_libraries(venv: Venv, smoke: SmokeRequest) -> dict[Path, Elf]:
         for name in installed_files(wheel.path):
             path = venv.site_packages / name
             if ".so" in name and is_host_elf_file(path):
-                libraries[path.resolve()] = read_elf(path, str(path))
+                libraries[path.resolve()] = read_names(path)
     return libraries
 
 
@@ -50,7 +50,7 @@ def loaded(venv: Venv, smoke: SmokeRequest) -> Loaded:
 
     by_name: dict[str, dict[Path, Elf]] = defaultdict(dict)
     for path in filter(is_host_elf_file, map(Path, answer["mapped"])):
-        elf = read_elf(path, str(path))
+        elf = read_names(path)
         by_name[path.name][path] = elf
         if elf.soname:
             by_name[elf.soname][path] = elf
