@@ -1,12 +1,62 @@
-"""Build ttnn and vLLM with empty caches, smoke test included, and then again with nothing changed."""
+"""Whole runs up to `mock`, beside the release: with empty caches, after an edit, and with nothing changed.
+
+ttnn and vLLM are the real ones; the plugin and the models tree are the miniatures.
+"""
+
+import os
+import shutil
 
 from benchmarks.measure import measure, target
+from support import released
+from support.sandbox import Sandbox
+
+MOST_OF_THE_RELEASES_TIME = {"empty caches": 0.7, "one line of the plugin changed": 0.5, "nothing changed": 0.05}
+
+
+def _size(*folders):
+    """Each file once, however many hard links it has."""
+    sizes = {}
+    for folder in folders:
+        for top, _, names in os.walk(folder):
+            for name in names:
+                state = os.lstat(f"{top}/{name}")
+                sizes[state.st_ino] = state.st_size
+    return sum(sizes.values())
+
+
+def _three_runs(program, box):
+    box.tt_metal()
+    plugin = box.miniature("vllm-tt-plugin")
+    box.commit(plugin)
+    env = {**box.env, "UV_CACHE_DIR": str(box.root / "uv")}
+    build = [program, "build", "--up-to=mock", "-w", box.house]
+    build += [f"--source=tt-metal-models={box.root / 'tt-metal'}", f"--source=vllm-tt-plugin={plugin}"]
+
+    costs = [measure(*build, env=env)]
+    with (plugin / "src/vllm_tt_plugin/worker.py").open("a") as worker:
+        worker.write("EDITED = True\n")
+    costs.append(measure(*build, env=env))
+    costs.append(measure(*build, env=env))
+    return dict(zip(MOST_OF_THE_RELEASES_TIME, costs, strict=True)), env
 
 
 def run(folder):
-    env = {"TT_WHEELS_CACHE": str(folder / "cache"), "UV_CACHE_DIR": str(folder / "uv")}
-    build = ["tt-wheels", "build", "ttnn", "vllm", "-w", folder / "wheelhouse"]
-    cold = measure(*build, env=env)
-    warm = measure(*build, "--no-smoke", env=env)
-    print(f"cold, with the smoke test: {cold}\nwarm, without: {warm}")
-    return [target("cold, in seconds", cold.wall, most=180), target("warm, in seconds", warm.wall, most=2)]
+    (folder / "release").mkdir()
+    release = released.install_release(folder / "release")
+    measure(release.python, "-m", "compileall", "-q", "-j0", release.python.parents[1] / "lib")  # as ours is, by nox
+    theirs, _ = _three_runs(release.python.with_name("tt-wheels"), Sandbox(folder / "theirs"))
+    shutil.rmtree(folder / "theirs")
+    box = Sandbox(folder / "ours")
+    ours, env = _three_runs("tt-wheels", box)
+
+    results = []
+    for name, most in MOST_OF_THE_RELEASES_TIME.items():
+        print(f"{name}\n  the release: {theirs[name]}\n  today:       {ours[name]}")
+        results.append(target(f"{name}, of the release's time", ours[name].wall / theirs[name].wall, most=most))
+
+    caches = (box.cache, box.root / "uv")
+    before = _size(*caches)
+    for _ in range(10):
+        measure("tt-wheels", "smoke", "--up-to=mock", box.house, env=env)
+    results.append(target("MB by which ten smoke runs grow both caches", (_size(*caches) - before) / 1e6, most=50))
+    return results

@@ -33,7 +33,7 @@ def _give_copies_one_time(site_packages: Path, rows: list[str]) -> None:
             os.utime(source, _FIXED_TIME)
 
 
-def _link(prefix: Path, sources: Path, name: str, identity: object) -> None:
+def _link(prefix: Path, sources: Path, name: str, identity: object) -> Path:
     versions = kept.folder_for("bytecode") / name
     entry = versions / digest_of(identity)[:24]
     entry.mkdir(parents=True, exist_ok=True)
@@ -42,14 +42,19 @@ def _link(prefix: Path, sources: Path, name: str, identity: object) -> None:
     link = prefix / sources.relative_to("/")
     link.parent.mkdir(parents=True, exist_ok=True)
     link.symlink_to(entry)
+    return entry
 
 
-def link_installed(prefix: Path, site_packages: Path) -> None:
-    """For a venv that was just installed, before anything has run in it."""
+def link_installed(prefix: Path, site_packages: Path) -> list[str]:
+    """For a venv that was just installed, before anything has run in it. Returns the packages with no bytecode yet."""
+    uncompiled = []
     with kept.locked():
         for top, rows in _rows_by_top_folder(site_packages).items():
             _give_copies_one_time(site_packages, rows)
-            _link(prefix, site_packages / top, top, sorted(rows))
+            entry = _link(prefix, site_packages / top, top, sorted(rows))
+            if not any(entry.iterdir()):
+                uncompiled.append(top)
+    return uncompiled
 
 
 def link_by_path(prefix: Path, sources: Path, kind: str) -> None:

@@ -48,6 +48,7 @@ class Venv:
         self.folder = request.existing or request.scratch / "venv"
         self.python = self.folder / "bin/python"
         self._python_needs: dict[str, str] = {}
+        self._uncompiled: list[str] = []
         self._installed: dict[str, tuple[int, int]] = {}
 
     def runner(self, name: str) -> Runner:
@@ -65,7 +66,7 @@ class Venv:
             bytecode.link_by_path(prefix, self.site_packages, "existing-venv")
         else:
             install_set(runner, self.request, self.python)
-            bytecode.link_installed(prefix, self.site_packages)
+            self._uncompiled = bytecode.link_installed(prefix, self.site_packages)
         bytecode.link_by_path(prefix, self._standard_library, "standard-library")
         self._installed = self._snapshot()
 
@@ -133,6 +134,15 @@ class Venv:
             **self.request.env,
             **(extra or {}),
         }
+
+    def compiling_ahead(self, modules: list[str]) -> contextlib.AbstractContextManager[object]:
+        """For the block, have another core compile what these modules import."""
+        has_work = any(module.partition(".")[0] in self._uncompiled for module in modules)
+        if not has_work or len(os.sched_getaffinity(0)) < 2:
+            return contextlib.nullcontext()
+        command: list[str | Path] = [self.python, "-S", PROBES / "compile_ahead.py", self.site_packages]
+        command += [",".join(self._uncompiled), *modules]
+        return self.runner("bytecode").start(command, env=self.env(self.request.scratch))
 
     def probe(self, script: Path, env: Mapping[str, str] | None = None, **arguments: object) -> Any:
         """Call the script's `main(step, **arguments)`. Each call of `step(name)` starts a new deadline."""

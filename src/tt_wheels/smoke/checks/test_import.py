@@ -46,7 +46,8 @@ def loaded(venv: Venv, smoke: SmokeRequest) -> Loaded:
     abi = venv.site_packages.parent.name.removeprefix("python").replace(".", "")
     extension = re.compile(rf"\.(cpython-{abi}-.*|abi3)\.so$")
     extensions = [str(path) for path in ours if extension.search(path.name)]
-    answer = venv.probe(PROBES / "imports.py", modules=modules, extensions=extensions)
+    with venv.compiling_ahead(modules):
+        answer = venv.probe(PROBES / "imports.py", modules=modules, extensions=extensions)
 
     by_name: dict[str, dict[Path, Elf]] = defaultdict(dict)
     for path in filter(is_host_elf_file, map(Path, answer["mapped"])):
