@@ -23,7 +23,7 @@ class Record(BaseModel):
 class SourceRecord(Record):
     """What a source turned out to be."""
 
-    kind: Literal["index", "git", "path"]
+    kind: Literal["index", "git", "path", "url"]
     location: str
     ref: str | None = None
     subdirectory: str = ""

@@ -80,7 +80,7 @@ def describe(
         hardware=plan.recipes.hardware,
         wheels=wheels,
         missing=missing,
-        left_out=sorted(plan.recipes.by_name.keys() - accounted_for),
+        left_out=sorted(plan.recipes.by_name.keys() - accounted_for - plan.recipes.optional),
         constraints=list(lock_options.constraints),
         own_checks=own_check_names(plan.recipes),
         files=files,

@@ -12,7 +12,7 @@ from tt_wheels.host.cache import StageCache, cache_root
 from tt_wheels.host.files import link_or_copy
 from tt_wheels.host.python import Python, find_python
 from tt_wheels.host.reporter import Reporter
-from tt_wheels.pipeline import assemble, compatibility, membership, stack, unused
+from tt_wheels.pipeline import assemble, compatibility, followers, membership, stack, unused
 from tt_wheels.pipeline.make import FinalWheel, make_wheel
 from tt_wheels.pipeline.plan import Plan, PlannedWheel
 from tt_wheels.pipeline.prefetch import prefetch
@@ -117,6 +117,26 @@ def _make_all(
     return records
 
 
+def _add_followers(
+    plan: Plan, request: BuildRequest, house: Wheelhouse, staging: Path, reporter: Reporter, wheels: list[WheelRecord]
+) -> tuple[list[WheelRecord], list[Skipped]]:
+    """`plan` has only the followers, and `wheels` are the rest of the set."""
+    settled, unnamed = followers.settle(plan.wheels, wheels, staging)
+    _report_skipped(plan, request, unnamed, reporter)
+    records = []
+    with contextlib.ExitStack() as locks:
+        prepared, skipped = _prepare_all(replace(plan, wheels=settled), request, reporter, locks)
+        for wheel in prepared:
+            final = make_wheel(wheel)
+            _stage(final, house, staging)
+            records.append(final.record)
+    unreachable = {each.name for each in skipped}
+    for record in membership.same_as_before([wheel for wheel in settled if wheel.job.name in unreachable], house):
+        link_or_copy(house.folder / record.file, staging / record.file)
+        records.append(record)
+    return records, unnamed + skipped
+
+
 def _wants_prefetch(request: BuildRequest) -> bool:
     """The early resolve knows nothing of the flags, and gathered dependencies are downloaded in another way."""
     return bool(request.smoke) and not request.resolver_flags and not request.with_dependencies
@@ -140,10 +160,12 @@ def _stage_set(
         if recipe.stack:
             stacks[name] = recipe
 
+    first, last = followers.split(plan)
     with contextlib.ExitStack() as locks:
-        prepared, skipped = _prepare_all(plan, request, reporter, locks)
-        kept = membership.kept_wheels(plan, house, [wheel.planned.job.name for wheel in prepared], reporter)
-        if not prepared and not kept:
+        prepared, skipped = _prepare_all(first, request, reporter, locks)
+        built_now = [wheel.planned.job.name for wheel in prepared] + [wheel.job.name for wheel in last.wheels]
+        kept = membership.kept_wheels(plan, house, built_now, reporter)
+        if not prepared and not kept and (skipped or not last.wheels):
             raise MissingOnHost(
                 "there is no wheel to deliver", "Check the network, or give local copies with --source."
             )
@@ -157,8 +179,11 @@ def _stage_set(
 
     for wheel in kept:
         link_or_copy(house.folder / wheel.file, staging / wheel.file)
+    added, not_added = _add_followers(last, request, house, staging, reporter, [*kept, *made])
+    made += added
     wheels = sorted([*kept, *made], key=lambda wheel: wheel.name)
-    missing = membership.missing_wheels(plan, names, wheels, skipped)
+    followers.refuse_outdated(plan, wheels, staging)
+    missing = membership.missing_wheels(plan, names, wheels, skipped + not_added)
     for warning in stack.unmet_extras(wheels, staging, has_stack=bool(stacks)):
         reporter.warn(warning)
     stack_wheels = [stack.make_stack(name, recipe, wheels, staging) for name, recipe in stacks.items()]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tt_wheels.host.reporter import Reporter
-from tt_wheels.pipeline.plan import Plan
+from tt_wheels.pipeline.plan import Plan, PlannedWheel
 from tt_wheels.records import WheelRecord
 from tt_wheels.release.manifest import Manifest, Skipped
 from tt_wheels.release.wheelhouse import Wheelhouse
@@ -53,6 +53,15 @@ def kept_wheels(plan: Plan, house: Wheelhouse, built_now: Sequence[str], reporte
         else:
             kept.append(wheel)
     return kept
+
+
+def same_as_before(planned: Sequence[PlannedWheel], house: Wheelhouse) -> list[WheelRecord]:
+    """The earlier wheels that were made from these very inputs."""
+    previous = house.manifest()
+    if not previous:
+        return []
+    requests = {wheel.request for wheel in planned}
+    return [wheel for wheel in previous.wheels if wheel.request in requests and house.holds(wheel)]
 
 
 def missing_wheels(

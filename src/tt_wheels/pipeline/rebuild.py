@@ -45,7 +45,9 @@ def _same_origin(was: SourceRecord, source: Source) -> Origin:
         if source.git and redact(source.git) == was.location:  # the manifest has it without its login
             origin = replace(origin, location=quote_password(source.git))
         return replace(origin, ref=was.commit)
-    if was.kind == "index":
+    if was.ref:  # the name of a binary release
+        origin = replace(origin, version=was.ref)
+    if was.kind in ("index", "url"):
         return replace(origin, sha256=was.sha256)
     return origin
 

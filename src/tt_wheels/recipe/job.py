@@ -12,8 +12,9 @@ from tt_wheels.recipe.patches import Patch
 
 @dataclass(frozen=True)
 class Origin:
-    kind: Literal["index", "git", "path"]
+    kind: Literal["index", "git", "path", "url"]
     location: str
+    """A URL that another wheel names is only described, until that wheel is at hand."""
     ref: str | None = None
     version: str | None = None
     """Set when the pin states it; otherwise the tree's tags tell."""

@@ -90,8 +90,23 @@ class Pin(Table):
     """The hash of that release's file on the index: its sdist, or its official wheel."""
 
 
+class NamedBy(Table):
+    """A release that another wheel of the set names, in a file of NAME='VALUE' lines."""
+
+    recipe: Name
+    """That wheel."""
+    file: SourcePath
+    """The file, as a member of it."""
+    version: str
+    """The release. Here and below, `{cpu}` is filled in, and then each `{NAME}` of the file."""
+    url: str
+    """Where its archive is."""
+    sha256: str
+    """The archive's hash."""
+
+
 class Source(Pin):
-    """An upstream tree. With neither `git` nor `path`, it is the sdist of this name on the index."""
+    """An upstream tree. With no `git`, `path` or `named-by`, it is the sdist of this name on the index."""
 
     git: str | None = None
     """The repository's URL, or its path from the recipe file."""
@@ -101,12 +116,14 @@ class Source(Pin):
     """The URL of the repository whose tags tell the version of a fork that has none. By default, `git`."""
     path: str | None = None
     """A local folder, tar file or zip file, relative to the recipe file."""
+    named_by: NamedBy | None = added_later(None)
+    """In place of a pin, for a recipe with `archive`. A `path` beside it must hold the release that is named."""
 
     @model_validator(mode="after")
     def _is_pinned(self) -> Self:
         if self.git and self.path:
             raise ValueError("give `git` or `path`, not both")
-        if not (self.path or self.version or (self.git and self.commit)):
+        if not (self.path or self.version or self.named_by or (self.git and self.commit)):
             raise ValueError("give a `version`, a `path`, or `git` with a `commit`")
         return self
 
@@ -226,6 +243,27 @@ class Library(Table):
     """An absolute path, with `*` inside names only, of a copy that the source finds by itself."""
 
 
+class Archive(Table):
+    """Pack a binary release whole, with its links resolved."""
+
+    into: SourcePath
+    """The folder of site-packages that it is installed as."""
+    version_command: list[str] = Field(min_length=1)
+    """A program of the archive, and its arguments. It is run to check a local copy, which has no pinned hash."""
+    version_pattern: Pattern
+    """Captures the version in what that prints."""
+    licences: list[str] = []
+    """Licences whose texts are added, of Apache-2.0, GPL-2.0, GPL-3.0 and LGPL-2.1."""
+    source_code: str | None = None
+    """The URL of the source of these binaries, for the metadata. `{version}` is filled in."""
+
+    @model_validator(mode="after")
+    def _captures_a_version(self) -> Self:
+        if re.compile(self.version_pattern).groups != 1:
+            raise ValueError("`version-pattern` needs one group, around the version")
+        return self
+
+
 class Compile(Table):
     """A long CMake and Ninja build that comes before packaging."""
 
@@ -312,6 +350,7 @@ class Recipe(Table):
     repair: Repair = Field(default_factory=Repair)
     audit: Audit = Field(default_factory=Audit)
     tree: Tree | None = None
+    archive: Archive | None = added_later(None)
     compile: Compile | None = None
     container: Container | None = None
 

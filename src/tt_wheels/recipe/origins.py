@@ -48,6 +48,8 @@ def pinned_origin(name: str, source: Source, pin: Pin) -> Origin:
     if source.git:
         ref = pin.commit or source.tag.replace("{version}", pin.version or "")
         return Origin("git", quote_password(source.git), ref, pin.version)
+    if source.named_by:
+        return Origin("url", f"the release that {source.named_by.recipe} names", version=pin.version)
     return Origin("index", name, version=pin.version, sha256=pin.sha256)
 
 

@@ -43,6 +43,8 @@ class Recipes:
     """For each table, the keys that the user wrote, and in which file."""
     forks: frozenset[str]
     """The sources whose `git` a later folder has replaced."""
+    optional: frozenset[str]
+    """The recipes that are shipped off, and still are. A set without them leaves nothing out."""
     warnings: list[str]
 
     def source_of(self, recipe: str) -> str:
@@ -67,7 +69,8 @@ class Recipes:
         for name in self.made_from(source):
             if self.by_name[name].release:
                 return name
-        if self.sources[source].git or self.sources[source].path:
+        place = self.sources[source]
+        if place.git or place.path or place.named_by:
             return None
         return source
 
@@ -81,7 +84,14 @@ class Recipes:
 def _check_sources(recipes: Recipes) -> None:
     for name, recipe in recipes.by_name.items():
         source = recipes.source_of(name)
-        if recipe.stack or source in recipes.sources:
+        if recipe.stack:
+            continue
+        if source in recipes.sources:
+            if recipes.sources[source].named_by and not recipe.archive:
+                file = recipes.files["recipe", name]
+                raise BadInput(
+                    f"{file}: source.{source} has `named-by`, for an archive", f"Add [recipe.{name}.archive]."
+                )
             continue
         next_step = "Add one."
         if recipes.sources:
@@ -100,6 +110,7 @@ def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Reci
         patch_roots.append(shipped.PATCHES)
     else:
         del overlay.settings["hardware"]
+    shipped_off = [name for name, table in overlay.tables["recipe"].items() if table.get("enabled") is False]
 
     for folder in own_folders:
         folders.refuse_if_misplaced(folder)
@@ -128,6 +139,7 @@ def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Reci
         files=overlay.files,
         own_keys=overlay.own_keys,
         forks=frozenset(overlay.forks),
+        optional=frozenset(name for name in shipped_off if not parsed.recipe[name].enabled),
         warnings=warnings,
     )
     _check_sources(recipes)

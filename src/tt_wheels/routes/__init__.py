@@ -1,10 +1,11 @@
 """The ways from a source to a raw wheel."""
 
 from tt_wheels.recipe.job import Job
-from tt_wheels.routes import backend, compile, container, prebuilt, release, tree
+from tt_wheels.routes import archive, backend, compile, container, prebuilt, release, tree
 from tt_wheels.routes.base import Route
 
 ROUTES: list[Route] = [
+    archive.Archive(),
     prebuilt.Prebuilt(),
     container.Container(),
     release.Release(),

@@ -1,0 +1,204 @@
+"""Pack a binary release, such as a toolchain, as a wheel. Repair then vendors what its programs link."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tt_wheels import shipped
+from tt_wheels.errors import BadInput, Failed
+from tt_wheels.host import download
+from tt_wheels.host.cache import StageCache
+from tt_wheels.host.files import sha256_of
+from tt_wheels.host.process import Runner
+from tt_wheels.host.redact import redact
+from tt_wheels.host.reporter import Reporter
+from tt_wheels.recipe import model
+from tt_wheels.recipe.job import Job
+from tt_wheels.recipe.licences import licence_files
+from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
+from tt_wheels.routes.base import Route, SourceTree
+from tt_wheels.routes.workspace import Workspace
+from tt_wheels.stages import fetch, patch
+from tt_wheels.wheel.archive import Wheel
+from tt_wheels.wheel.metadata import new_wheel
+
+_LICENCE_TEXTS = shipped.RECIPES / "licences"
+_RELEASE_NUMBER = re.compile(r"\d+(\.\d+)*")
+
+
+def _rules(job: Job) -> model.Archive:
+    assert job.recipe.archive
+    return job.recipe.archive
+
+
+def _download(cache: StageCache, job: Job) -> fetch.LocatedSource:
+    origin = job.origin
+    if not origin.sha256:
+        raise BadInput(f"{job.name} is {origin}, so it has no pin of its own", "Move that wheel's pin instead.")
+    hashes = {"sha256": origin.sha256}
+
+    def make(folder: Path) -> str:
+        name = download.file_name(origin.location)
+        with cache.reporter.step(f"{job.name}: download {origin}") as runner:
+            download.download(runner, origin.location, folder / name, hashes)
+        return name
+
+    entry = cache.get_or_make("download", hashes, str, make)
+    record = SourceRecord(kind="url", location=redact(origin.location), version=origin.version, sha256=origin.sha256)
+    return fetch.LocatedSource(record, entry.folder / entry.record)
+
+
+def _printed_version(runner: Runner, job: Job, tree: Path) -> str:
+    rules = _rules(job)
+    program, *arguments = rules.version_command
+    if not (tree / program).is_file():
+        raise BadInput(f"{job.origin} has no {program}", f"Name a release archive of {job.name}, or its folder.")
+    process = runner.run([tree / program, *arguments], check=False, timeout=60)
+    if not process.ok:
+        raise process.failure(
+            "Take the archive for this CPU and distribution, and install the libraries that it links."
+        )
+    found = re.search(rules.version_pattern, process.stdout)
+    if not found:
+        first_line = process.stdout.partition("\n")[0]
+        raise BadInput(
+            f"{program} of {job.origin} prints `{first_line}`, which is no version of {job.name}",
+            f"Name a release archive of {job.name}.",
+        )
+    return found[1]
+
+
+def _checked_version(runner: Runner, job: Job, tree: Path) -> str:
+    """A local copy has no hash to go by, so its own program is asked."""
+    printed = _printed_version(runner, job, tree)
+    wanted = job.origin.version
+    if wanted and printed != wanted:
+        raise Failed(
+            f"{job.origin} is {job.name} {printed}, and the set needs {wanted}", f"Name the archive of {wanted}."
+        )
+    return printed
+
+
+def _as_release(source: SourceRecord, release: str) -> SourceRecord:
+    """The name of a release, such as 1.2-topic, need not be a version for a wheel, so it is kept as the ref."""
+    number = _RELEASE_NUMBER.search(release)
+    version = number[0] if number else "0"
+    return source.model_copy(update={"ref": release, "version": version, "exact": True})
+
+
+def _entries(folder: Path, top: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """All but the folders. A wheel holds no links, so one to a folder is followed, unless it leaves or loops."""
+    above = (*above, folder.resolve())
+    for entry in sorted(folder.iterdir()):
+        target = Path(os.path.realpath(entry))
+        if target.is_dir() and target.is_relative_to(top) and target not in above:
+            yield from _entries(entry, top, above)
+        else:
+            yield entry
+
+
+def _add_files(wheel: Wheel, top: Path, into: str) -> list[str]:
+    """Returns warnings."""
+    warnings = []
+    for entry in _entries(top, top):
+        name = entry.relative_to(top)
+        target = Path(os.path.realpath(entry))
+        if target.is_file() and target.is_relative_to(top):
+            is_executable = bool(target.stat().st_mode & 0o100)
+            wheel.put(str(into / name), target, executable=is_executable)
+        else:
+            warnings.append(f"{name} is left out: it is a link that leads to no file of the archive")
+    return warnings
+
+
+def _licence_texts(job: Job) -> dict[str, Path]:
+    at_hand = {text.stem: text for text in _LICENCE_TEXTS.glob("*.txt")}
+    texts = {}
+    for name in _rules(job).licences:
+        if name not in at_hand:
+            raise BadInput(
+                f"{job.name}: tt-wheels has no text of the licence {name}",
+                f"In `licences`, choose from {', '.join(sorted(at_hand))}.",
+            )
+        texts[at_hand[name].name] = at_hand[name]
+    return texts
+
+
+def _add_licences_and_source(wheel: Wheel, tree: SourceTree) -> None:
+    job = tree.space.job
+    rules = _rules(job)
+    texts = _licence_texts(job)
+    for name in licence_files(tree.space.tree):
+        texts[name] = tree.space.tree / name
+
+    fields = []
+    if rules.licences:
+        fields.append(f"License: {', '.join(rules.licences)}")
+    for name, text in texts.items():
+        wheel.put(f"{wheel.dist_info}/licenses/{name}", text)
+        fields.append(f"License-File: {name}")
+    if rules.source_code:
+        url = rules.source_code.replace("{version}", tree.facts.source.ref or "")
+        fields.append(f"Project-URL: Source, {url}")
+    metadata = f"{wheel.dist_info}/METADATA"
+    lines = "".join(f"{field}\n" for field in fields)
+    wheel.put(metadata, wheel.read(metadata) + lines.encode())
+
+
+class Archive(Route):
+    label = "archive"
+    links_to_its_tree = False
+    code = ("tt_wheels.recipe.licences", "tt_wheels.wheel.metadata")
+
+    def takes(self, job: Job, asked: str | None) -> bool:
+        return bool(job.recipe.archive)
+
+    def adopt(self, job: Job) -> Job:
+        """--slim strips the binaries of other CPUs, which here are a linker's input."""
+        return replace(job, slim=False)
+
+    def locate(self, cache: StageCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
+        if job.origin.kind == "url":
+            return _download(cache, job)
+        return super().locate(cache, job, outputs)
+
+    def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceTree:
+        job = space.job
+        with cache.reporter.step(f"{job.name}: unpack {job.origin}") as runner:
+            self.clear_tree(space)
+            copied = fetch.lay_out(runner, cache, job, located, space.tree)
+            if job.origin.kind == "url":
+                release = job.origin.version or ""
+            else:
+                release = _checked_version(runner, job, space.tree)
+            source = _as_release(copied.record, release)
+            results = patch.apply_all(runner, job.patches, space.tree, source.version)
+        facts = SourceFacts(source=source, patches=results, warnings=copied.warnings)
+        return SourceTree(space, located, facts)
+
+    def inputs(self, space: Workspace) -> dict[str, object]:
+        job = space.job
+        return {
+            "`archive` in the recipe": _rules(job).model_dump(),
+            "`summary` in the recipe": job.recipe.summary,
+            "the licence texts": [sha256_of(text) for text in _licence_texts(job).values()],
+        }
+
+    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
+        job = tree.space.job
+        into = _rules(job).into
+        version = tree.facts.source.version or "0"
+        with reporter.step(f"{job.name}: pack {into}"), new_wheel(job.name, version, job.recipe.summary, []) as wheel:
+            warnings = _add_files(wheel, tree.space.tree.resolve(), into)
+            _add_licences_and_source(wheel, tree)
+            return RawWheel(file=wheel.save(out).name, warnings=warnings)
+
+    def steps(self, space: Workspace) -> list[str]:
+        return [*super().steps(space), f"pack into {_rules(space.job).into}"]
+
+    def described(self, source: SourceRecord) -> str:
+        if source.kind == "url":
+            return "repacked from the binary release"
+        return "repacked from local binaries"
