@@ -3,6 +3,7 @@
 import functools
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from tt_wheels.errors import MissingOnHost
 from tt_wheels.shipped import RECIPES
@@ -13,6 +14,7 @@ from tt_wheels.tenstorrent.environment import PROBES, QUIET
 VALUES = [float(number % 251) for number in range(32 * 64)]  # two tiles, each value exact in bfloat16
 _SLOW_DISPATCH = {"TT_METAL_SLOW_DISPATCH_MODE": "1"}
 _MISSING_KERNEL = re.compile(r"Kernel file (\S+) doesn't exist")
+_COMPILER_ERROR = re.compile(r"\S+: (fatal )?error: .*")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ CLUSTERS = {
     "n150": Cluster("N150", 1, "N150"),
     "n300": Cluster("N300", 2, "N300"),
 }
+ONE_OF_EACH_CHIP = ("p150", "n150")
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,30 @@ def error_summary(error: str) -> str:
     return " ".join(error.partition("backtrace:")[0].split())
 
 
-def mock_env(venv: Venv, cluster: str, *, slow_dispatch: bool = False) -> dict[str, str]:
-    """ttnn is given a root of links to the wheel's files, with the stand-in as its compiler."""
+def needed_sfpi(venv: Venv) -> sfpi.Needed | None:
+    return sfpi.needed_by(wheel.path for wheel in venv.request.wheels.values())
+
+
+def real_sfpi(venv: Venv, root: Path = Path("/")) -> Path | None:
+    """The folder of the SFPI that ttnn would take, if it is the release that ttnn needs."""
+    needed = needed_sfpi(venv)
+    folder = sfpi.folder_for(venv.root_of("ttnn"), root)
+    if needed and folder and sfpi.version_in(folder) == needed.version:
+        return folder
+    return None
+
+
+def mock_env(venv: Venv, cluster: str, *, slow_dispatch: bool = False, compiler: Path | None = None) -> dict[str, str]:
+    """ttnn is given a root of links to the wheel's files. Its compiler is that SFPI folder, or else the stand-in."""
     package = venv.root_of("ttnn") / "ttnn"
     if not (package / "tt_metal").is_dir() and venv.request.existing:
         raise MissingOnHost("the mock needs a ttnn that was installed from a wheel")
     root = venv.new_folder()
-    needed = sfpi.needed_by(wheel.path for wheel in venv.request.wheels.values())
-    stand_in.install(root / "runtime/sfpi", needed)
+    (root / "runtime").mkdir()
+    if compiler:
+        (root / "runtime/sfpi").symlink_to(compiler)
+    else:
+        stand_in.install(root / "runtime/sfpi", needed_sfpi(venv))
     for name in ("tt_metal", "ttnn", "runtime/hw"):
         (root / name).symlink_to(package / name)
     env = dict(QUIET)
@@ -77,8 +96,8 @@ def mock_env(venv: Venv, cluster: str, *, slow_dispatch: bool = False) -> dict[s
     return env
 
 
-def _run(venv: Venv, cluster: str, *, slow_dispatch: bool) -> Trial:
-    env = mock_env(venv, cluster, slow_dispatch=slow_dispatch)
+def _run(venv: Venv, cluster: str, *, slow_dispatch: bool, compiler: Path | None = None) -> Trial:
+    env = mock_env(venv, cluster, slow_dispatch=slow_dispatch, compiler=compiler)
     answer = venv.probe(PROBES / "mock_cluster.py", env, values=VALUES)
     return Trial(**answer, slow_dispatch=slow_dispatch)
 
@@ -95,3 +114,22 @@ def try_cluster(venv: Venv, cluster: str) -> Trial:
             raise
     # ttnn 0.74 cannot start its dispatch kernels on a mock.
     return _run(venv, cluster, slow_dispatch=True)
+
+
+def _compiler_error(output: str) -> str | None:
+    found = _COMPILER_ERROR.search(output)
+    if not found:
+        return None
+    return found[0]
+
+
+def compile_problem(venv: Venv, cluster: str, compiler: Path) -> str | None:
+    """Run the operations with a real SFPI, and tell the first thing that goes wrong."""
+    try:
+        trial = _run(venv, cluster, slow_dispatch=False, compiler=compiler)
+    except ProbeFailed as failure:
+        return _compiler_error(failure.output) or str(failure)
+    for operation, error in trial.errors.items():
+        if error:
+            return f"{operation}: {_compiler_error(error) or error_summary(error)}"
+    return None

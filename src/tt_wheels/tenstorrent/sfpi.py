@@ -1,42 +1,84 @@
-"""SFPI, the kernel compiler: the version that a ttnn wheel needs, and the one that a host has."""
+"""SFPI, the kernel compiler: the release that a ttnn wheel needs, and the one that a set or a host has."""
 
 import functools
 import platform
 import re
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tt_wheels.errors import MissingOnHost
 from tt_wheels.host.process import Runner
+from tt_wheels.recipe.named import shell_variables
 from tt_wheels.records import Diagnosis
 
 COMPILER = "compiler/bin/riscv-tt-elf-g++"
 SYSTEM_FOLDER = "opt/tenstorrent/sfpi"
+VENV_FOLDER = "ttnn/runtime/sfpi"
 VERSION_FILE = "ttnn/tt_metal/sfpi-version"
+_AS_A_WHEEL = "build with `--with tt-sfpi`, which needs no root"
+
+
+@dataclass(frozen=True)
+class _Package:
+    family: str
+    suffix: str
+    installer: str
+
+
+_DEB = _Package("debian", "deb", "apt-get install")
+_RPM = _Package("fedora", "rpm", "dnf install")
+_PACKAGES = {"debian": _DEB, "ubuntu": _DEB, "fedora": _RPM, "rhel": _RPM}
 
 
 @dataclass(frozen=True)
 class Needed:
     version: str
     build: str
-    url: str
-    sha256: str | None
+    variables: dict[str, str]
+    """All that the version file sets."""
     is_bundled: bool
+    """The wheels bring it, in ttnn itself or as tt-sfpi."""
 
     @property
-    def install(self) -> str:
-        return f"curl -LO {self.url} && sudo apt-get install ./{self.url.rpartition('/')[2]}"
+    def repository(self) -> str:
+        return self.variables.get("sfpi_repo", "https://github.com/tenstorrent/sfpi")
+
+    @property
+    def url(self) -> str:
+        """Of the Debian package."""
+        return self.url_of(_DEB)
+
+    @property
+    def sha256(self) -> str | None:
+        """Of the Debian package."""
+        return self.sha256_of(_DEB)
+
+    def url_of(self, package: _Package) -> str:
+        # `sfpi_base` has no part in this: it names the earlier release that SFPI's own build starts from.
+        file = f"sfpi_{self.version}_{platform.machine()}_{package.family}.{package.suffix}"
+        return f"{self.repository}/releases/download/{self.version}/{file}"
+
+    def sha256_of(self, package: _Package) -> str | None:
+        """None if the release has no such package."""
+        return self.variables.get(f"sfpi_{platform.machine()}_{package.family}_{package.suffix}_hash")
 
 
 def needed_by(wheels: Iterable[Path]) -> Needed | None:
     """The wheels may also be packages that are already installed."""
+    needed = None
+    has_own_wheel = False
     for wheel in wheels:
         if wheel.name == "ttnn" and wheel.is_dir():
-            return _read(wheel.parent)
-        if wheel.name.startswith("ttnn-") and zipfile.is_zipfile(wheel):
-            return _read_wheel(wheel)
-    return None
+            needed = _read(wheel.parent)
+        elif wheel.name.startswith("ttnn-") and zipfile.is_zipfile(wheel):
+            needed = _read_wheel(wheel)
+        elif wheel.name.startswith("tt_sfpi-"):  # a build lets no other release than ttnn's into the set
+            has_own_wheel = True
+    if needed and has_own_wheel:
+        return replace(needed, is_bundled=True)
+    return needed
 
 
 @functools.cache
@@ -48,28 +90,60 @@ def _read_wheel(wheel: Path) -> Needed | None:
 def _read(root: Path | zipfile.Path) -> Needed | None:
     if not (root / VERSION_FILE).exists():
         return None
-    text = (root / VERSION_FILE).read_bytes().decode(errors="replace")
-    # The values end up in commands, so only plain words are taken.
-    values = dict(re.findall(r"(?m)^sfpi_(\w+)=['\"]?([\w./:+-]*)['\"]?\s*$", text))
-    version = values.get("version")
+    variables = shell_variables((root / VERSION_FILE).read_bytes())
+    version = variables.get("sfpi_version")
     if not version:
         return None
-    system = f"{platform.machine()}_debian"
-    repository = values.get("repo", "https://github.com/tenstorrent/sfpi")
-    url = f"{repository}/releases/download/{version}/sfpi_{version}_{system}.deb"
-    is_bundled = (root / f"ttnn/runtime/sfpi/{COMPILER}").exists()
-    return Needed(version, values.get("build", ""), url, values.get(f"{system}_deb_hash"), is_bundled)
+    is_bundled = (root / f"{VENV_FOLDER}/{COMPILER}").exists()
+    return Needed(version, variables.get("sfpi_build", ""), variables, is_bundled)
 
 
-def installed_version(root: Path) -> str | None:
-    compiler = root / SYSTEM_FOLDER / COMPILER
+def version_in(folder: Path) -> str | None:
+    """None if the folder has no compiler."""
+    compiler = folder / COMPILER
     if not compiler.is_file():
         return None
-    banner = Runner().run([compiler, "--version"], check=False, timeout=20).stdout
+    try:
+        banner = Runner().run([compiler, "--version"], check=False, timeout=20).stdout
+    except (OSError, MissingOnHost):
+        return "a compiler that does not start"
     found = re.search(r"sfpi:([\w.-]+)", banner)
     if not found:
         return "an unknown version"
     return found[1]
+
+
+def installed_version(root: Path) -> str | None:
+    return version_in(root / SYSTEM_FOLDER)
+
+
+def folder_for(site_packages: Path, root: Path = Path("/")) -> Path | None:
+    """The one that the ttnn in `site_packages` takes, whatever its version."""
+    for folder in (site_packages / VENV_FOLDER, root / SYSTEM_FOLDER):
+        if (folder / COMPILER).is_file():
+            return folder
+    return None
+
+
+def _package_for(root: Path) -> _Package | None:
+    """A host that does not say what it is gets the commonest."""
+    release = root / "etc/os-release"
+    if not release.is_file():
+        return _DEB
+    for names in re.findall(r"(?m)^ID(?:_LIKE)?=(.*)", release.read_text(errors="replace")):
+        for name in re.findall(r"\w+", names):
+            if name in _PACKAGES:
+                return _PACKAGES[name]
+    return None
+
+
+def _ways_to_get(needed: Needed, root: Path) -> str:
+    package = _package_for(root)
+    if not package or not needed.sha256_of(package):
+        return f"{_AS_A_WHEEL}; {needed.repository} has no package of {needed.version} for this system"
+    url = needed.url_of(package)
+    file = url.rpartition("/")[2]
+    return f"{_AS_A_WHEEL}, or run: curl -LO {url} && sudo {package.installer} ./{file}"
 
 
 def diagnose(wheels: Iterable[Path], root: Path) -> Diagnosis:
@@ -79,10 +153,12 @@ def diagnose(wheels: Iterable[Path], root: Path) -> Diagnosis:
     if not needed:
         found = f"{installed or 'none'}; there is no ttnn wheel to compare it with"
         if not installed:
-            fix = "run `tt-wheels build ttnn`, which prints the download"
-    elif needed.is_bundled or installed == needed.version:
+            fix = f"{_AS_A_WHEEL}, or run `tt-wheels build ttnn` and ask again for the system's package"
+    elif needed.is_bundled:
+        found = f"{needed.version}, which comes with the wheels"
+    elif installed == needed.version:
         found = needed.version
     else:
         found = f"ttnn needs SFPI {needed.version}, and /{SYSTEM_FOLDER} has {installed or 'none'}"
-        fix = needed.install
+        fix = _ways_to_get(needed, root)
     return Diagnosis(purpose="device", name="SFPI", found=found, mend=fix)

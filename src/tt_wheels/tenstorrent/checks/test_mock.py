@@ -8,13 +8,14 @@ from tt_wheels.smoke.contents import modules_matching
 from tt_wheels.smoke.plugin import Findings
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
-from tt_wheels.tenstorrent import mock
+from tt_wheels.tenstorrent import mock, sfpi
 from tt_wheels.tenstorrent.ahead import Started
 from tt_wheels.tenstorrent.environment import PROBES
 
 pytestmark = pytest.mark.needs("ttnn")
 Trials = dict[str, Future[mock.Trial]]
 CONFTESTS = ("models.tt_transformers.conftest", "models.ttt_compat.conftest")
+PROGRAM = 'extern "C" void _start() {}\n'
 
 
 @pytest.fixture
@@ -50,11 +51,28 @@ def test_mesh_opens(trials: Trials, cluster: str, findings: Findings) -> None:
         findings.warnings.append("this ttnn opens a mock only in slow dispatch mode, without its dispatch kernels")
 
 
+def _compile_with_a_real_sfpi(venv: Venv, cluster: str, findings: Findings) -> None:
+    """This has not met the real SFPI, and the mock's own limits may stop it, so it only warns."""
+    folder = mock.real_sfpi(venv)
+    if not folder:
+        return
+    compiler = f"the SFPI in {folder}"
+    if folder.is_relative_to(venv.root_of("ttnn")):
+        compiler = "the SFPI in the venv"
+    mesh = mock.CLUSTERS[cluster].mesh
+    problem = mock.compile_problem(venv, cluster, folder)
+    if problem:
+        findings.warnings.append(f"{compiler} did not compile the kernels for {mesh}: {problem}")
+    else:
+        findings.notes.append(f"{compiler} compiled the operations' kernels for {mesh}; none ran")
+
+
 @pytest.mark.parametrize("cluster", mock.CLUSTERS)
-def test_operations_find_their_kernels(trials: Trials, cluster: str) -> None:
+def test_operations_find_their_kernels(trials: Trials, cluster: str, venv: Venv, findings: Findings) -> None:
+    trial = _if_it_ended(trials, cluster)
     missing = []
     refused = []
-    for operation, error in _if_it_ended(trials, cluster).errors.items():
+    for operation, error in trial.errors.items():
         if not error:
             continue
         kernel = mock.missing_kernel(error)
@@ -66,6 +84,25 @@ def test_operations_find_their_kernels(trials: Trials, cluster: str) -> None:
         pytest.fail("\n".join(missing))
     if refused:  # the mock's own limits, or a new signature, would look the same
         pytest.skip("; ".join(refused))
+    if cluster in mock.ONE_OF_EACH_CHIP and not trial.slow_dispatch:  # slow dispatch compiles nothing
+        _compile_with_a_real_sfpi(venv, cluster, findings)
+
+
+@pytest.mark.needs("tt-sfpi")
+def test_tt_sfpi_compiles_and_links(venv: Venv) -> None:
+    folder = venv.site_packages / sfpi.VENV_FOLDER
+    needed = mock.needed_sfpi(venv)
+    version = sfpi.version_in(folder)
+    if needed and version != needed.version:
+        pytest.fail(f"ttnn needs SFPI {needed.version}, and tt-sfpi has {version or 'no compiler'}")
+    work = venv.new_folder()
+    (work / "program.cpp").write_text(PROGRAM)
+    command = [str(folder / sfpi.COMPILER), "-nostdlib", "program.cpp", "-o", "program"]
+    process = venv.runner("sfpi").run(
+        command, cwd=work, env=venv.env(work), check=False, timeout=venv.request.options.timeout
+    )
+    if not process.ok or not (work / "program").is_file():
+        pytest.fail(f"tt-sfpi cannot compile and link an empty program\n{process.tail}")
 
 
 @pytest.mark.needs("tt-metal-models")
