@@ -7,15 +7,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.sandbox import write_files
+from support.sandbox import PROJECT, write_files
 from support.toys import TTNN
 from support.wheels import PURE, write_wheel
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.venv import ProbeFailed
-from tt_wheels.tenstorrent import device
+from tt_wheels.tenstorrent import chips, device
 from tt_wheels.tenstorrent.cards import Host
+from tt_wheels.tenstorrent.defaults import default_model
 from tt_wheels.tenstorrent.hardware import HARDWARE
-from tt_wheels.tenstorrent.meshes import mesh_shape
+from tt_wheels.tenstorrent.meshes import mesh_shape, name_for_plugin
 
 A, B = device.operands()
 EXPECTED = device.on_the_cpu(A, B)
@@ -165,6 +166,99 @@ def test_missing_sfpi_or_a_busy_card_is_not_run(tmp_path, monkeypatch):
         device.require_card(smoke, busy)
     monkeypatch.setenv("TT_VISIBLE_DEVICES", "1")
     device.require_card(smoke, busy)
+
+
+@pytest.mark.parametrize(
+    ("command", "users"),
+    [
+        ("/opt/venv/bin/python3\0/home/a/.local/bin/tt-smi\0", []),
+        ("python\0-m\0tt_smi\0", []),
+        ("/usr/bin/tt_telemetry_server\0--verbose\0", []),
+        ("python3.12\0-u\0/venv/bin/vllm\0serve\0--api-key\0secret\0", ["7 (vllm)"]),
+        ("python\0train.py\0tt-smi\0", ["7 (train.py)"]),
+        ("tt-topology\0", ["7 (tt-topology)"]),
+        (None, ["7 (not visible from here)"]),
+    ],
+)
+def test_a_holder_is_named_and_a_monitor_is_passed_over(tmp_path, command, users):
+    assert made_up(tmp_path, {"proc/driver/tenstorrent/0/pids": "7\n", "proc/7/cmdline": command}).users() == users
+
+
+def test_devices_are_chosen_by_the_order_of_their_addresses(tmp_path):
+    host = made_up(tmp_path, {"dev/tenstorrent/1": "", "sys/class/tenstorrent/tenstorrent!1/tt_card_type": "p150a"})
+    for number, address in enumerate(["0000:41:00.0", "0000:01:00.0"]):
+        (host.root / f"sys/class/tenstorrent/tenstorrent!{number}/device").symlink_to(f"../../{address}")
+    for visible, names in {"": ["1", "0"], "0": ["1"], "41:00.0": ["0"], "1, 0": ["0", "1"]}.items():
+        assert [node.name for node in host.chosen_nodes(visible)] == names
+
+
+class MadeUpChips:
+    """Stands for a venv on a host with three cards of two chips, of which `together` open as one mesh."""
+
+    site_packages = PROJECT
+    request = SimpleNamespace(options=SimpleNamespace(timeout=60))
+
+    def __init__(self, together, broken=None):
+        self.together = together
+        self.broken = broken
+        self.opened = []
+
+    def probe(self, script, env, **_):
+        name = env.get("TT_VISIBLE_DEVICES")
+        self.opened.append(name)
+        if not name and not self.together:
+            raise ProbeFailed(
+                "device", "open the mesh", SimpleNamespace(timed_out=False, ending="", tail="", output="")
+            )
+        count = 2 if name else self.together
+        results = {operation: [matrix] * count for operation, matrix in EXPECTED.items()}
+        if name and name == self.broken:
+            results["add"][1] = A
+        return {"devices": 2 if name else 6, "chips": count, "results": results}
+
+
+@pytest.fixture
+def three_cards(tmp_path, monkeypatch):
+    monkeypatch.delenv("TT_VISIBLE_DEVICES", raising=False)
+    return made_up(tmp_path, {"dev/tenstorrent/1": "", "dev/tenstorrent/2": ""})
+
+
+def test_cabled_cards_are_tested_as_one_mesh(three_cards):
+    venv = MadeUpChips(together=6)
+    assert str(chips.survey_host(venv, three_cards)) == "Tested 6 chips, as one mesh."
+    assert "TT_VISIBLE_DEVICES" not in chips.env_for_mesh(venv, three_cards, (1, 2))
+    assert venv.opened == [None]
+
+
+@pytest.mark.parametrize("together", [0, 2])
+def test_uncabled_cards_are_tested_in_turn_and_a_small_mesh_gets_the_first(three_cards, together):
+    venv = MadeUpChips(together)
+    survey = chips.survey_host(venv, three_cards)
+    assert "6 chips, on the devices 0, 1, 2 in turn" in str(survey)
+    assert bool(survey.warning) == (together == 0)
+    assert chips.env_for_mesh(venv, three_cards, (1, 2))["TT_VISIBLE_DEVICES"] == "0"
+    assert venv.opened == [None, "0", "1", "2"]
+
+
+def test_one_bad_card_fails_by_name_and_the_rest_are_still_tested(three_cards):
+    venv = MadeUpChips(together=2, broken="1")
+    with pytest.raises(Failed, match="these failed: 1\ndevice 1: chip 1: add is wrong"):
+        chips.survey_host(venv, three_cards)
+    assert venv.opened[-1] == "2"
+
+
+def test_the_plugin_gets_an_exact_name_or_a_tuple():
+    typed = ["p150", "1x2", "(2,4)", "BHGLX", "p150X4"]
+    assert list(map(name_for_plugin, typed)) == ["P150", "(1, 2)", "(2, 4)", "BH-Galaxy", "P150x4"]
+
+
+def test_the_default_model_fits_the_mesh_or_there_is_none():
+    assert "SmolLM2" in default_model("P150")
+    for mesh in ("P300", "P150x4", "T3K", "2x4"):
+        assert "Llama-3.2-1B" in default_model(mesh)
+    for mesh in ("1x5", "TG", "1x0"):
+        with pytest.raises(MissingOnHost, match="--model"):
+            default_model(mesh)
 
 
 def test_no_mock_or_simulator_setting_reaches_a_card(tmp_path, monkeypatch):

@@ -2,12 +2,22 @@
 
 import importlib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from tt_wheels.host.python import Target
 from tt_wheels.levels import Level
-from tt_wheels.records import Diagnosis, LevelResult
+from tt_wheels.records import Diagnosis, Evidence, LevelResult
+
+
+@dataclass(frozen=True)
+class HandOver:
+    host_needs: Sequence[str] = ()
+    remark: str | None = None
+    """Leads in to the command, or says why there is none."""
+    command: str | None = None
+    """For a shell in the activated venv. It puts the wheels to their use."""
 
 
 class Hardware(Protocol):
@@ -37,6 +47,10 @@ class Hardware(Protocol):
     def needs(self, wheels: Sequence[Path]) -> list[str]:
         """What a user must install beside the wheels."""
         return []
+
+    def hand_over(self, wheels: Sequence[Path], runs: Sequence[Evidence]) -> HandOver:
+        """How the report and the page end. `runs` are those that count, the oldest first."""
+        return HandOver()
 
     def caveat(self, levels: Sequence[LevelResult]) -> str | None:
         """What whoever takes the wheels must be told first."""

@@ -1,6 +1,7 @@
 """Measure a server with `vllm bench serve`."""
 
 import json
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent.client import Client
+from tt_wheels.tenstorrent.defaults import MAX_SEQUENCES
 
 FIGURES = {"ttft_ms": "median_ttft_ms", "tpot_ms": "median_tpot_ms", "tokens_per_s": "output_throughput"}
 ROUNDS = 5
@@ -58,6 +60,30 @@ def past_capacity(shape: Shape, context: int | None, sequences: int | None) -> s
     return None
 
 
+def sequences_of(arguments: list[str]) -> int:
+    """How many a server that we started with these arguments takes at once."""
+    given = re.findall(r"--max[-_]num[-_]seqs[= ](\d+)", " ".join(arguments))
+    if given:
+        return int(given[-1])
+    return MAX_SEQUENCES
+
+
+def _tokenizer(server: Client, model: str) -> str:
+    """The name under which a model is served may be made up. Its root is not, but may be a folder on another host."""
+    root = server.models().get(model, {}).get("root")
+    if not root or (Path(root).is_absolute() and not os.access(root, os.R_OK)):
+        return model
+    return str(root)
+
+
+def _without_proxy_for_loopback(env: Mapping[str, str]) -> dict[str, str]:
+    hosts = [env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1", "localhost", "::1"]
+    no_proxy = ",".join(filter(None, hosts))
+    if hosts[0] == "*":  # it means every host only when it stands alone
+        no_proxy = "*"
+    return {**env, "no_proxy": no_proxy, "NO_PROXY": no_proxy}
+
+
 def measure(venv: Venv, env: Mapping[str, str], server: Client, model: str, shape: Shape) -> dict[str, Any]:
     folder = venv.new_folder()
     prompts = shape.concurrency * ROUNDS
@@ -66,6 +92,8 @@ def measure(venv: Venv, env: Mapping[str, str], server: Client, model: str, shap
         "base-url": server.url,
         "endpoint": "/v1/chat/completions",
         "model": model,
+        "tokenizer": _tokenizer(server, model),
+        "temperature": 0,  # as the published figures were measured
         "dataset-name": "random",
         "random-input-len": shape.input,
         "random-output-len": shape.output,
@@ -77,7 +105,7 @@ def measure(venv: Venv, env: Mapping[str, str], server: Client, model: str, shap
     command: list[str | Path] = [venv.folder / "bin/vllm", "bench", "serve", "--ignore-eos", "--save-result"]
     command += [f"--{name}={value}" for name, value in options.items()]
     # The client needs no plugin, and must not reach for the card that the server holds.
-    env = {**env, "OPENAI_API_KEY": server.key or "", "VLLM_PLUGINS": ""}
+    env = {**_without_proxy_for_loopback(env), "OPENAI_API_KEY": server.key or "", "VLLM_PLUGINS": ""}
     venv.runner("bench").run(command, cwd=folder, env=venv.env(folder, env), timeout=server.timeout * ROUNDS)
     result = json.loads((folder / "result.json").read_text())
     # It exits 0, with zeros, even when every request was refused.

@@ -9,6 +9,7 @@ from tt_wheels.records import Diagnosis
 
 VENDOR = "0x1e52"
 ARCHITECTURES = {"0xb140": "Blackhole", "0x401e": "Wormhole"}
+_MONITOR = re.compile(r"tt[-_](smi|top|toplike|telemetry)(?![a-z])|nvtop$")
 _INSTALL_DRIVER = "git clone https://github.com/tenstorrent/tt-kmd && sudo dkms install ./tt-kmd"
 _HUGEPAGE_COUNT = "sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages"
 _MOUNT_HUGEPAGES = "sudo mount --mkdir -t hugetlbfs -o pagesize=1G,mode=0777 none /dev/hugepages-1G"
@@ -45,15 +46,48 @@ class Host:
             values.append(_text(card / attribute) or "unknown")
         return values
 
+    def _in_sys(self, node: Path) -> Path:
+        return self.root / f"sys/class/tenstorrent/tenstorrent!{node.name}"
+
+    def _address(self, node: Path) -> str:
+        return (self._in_sys(node) / "device").resolve().name
+
+    def chosen_nodes(self, visible: str) -> list[Path]:
+        """Those that TT_VISIBLE_DEVICES lists, by PCI address or by their place in the order of the addresses."""
+        nodes = sorted(self.nodes(), key=lambda node: (self._address(node), int(node.name)))
+        if not visible:
+            return nodes
+        chosen = []
+        for word in visible.replace(",", " ").split():
+            for place, node in enumerate(nodes):
+                if word == str(place) or (not word.isdigit() and word in self._address(node)):
+                    chosen.append(node)
+        return chosen
+
+    def kind_of(self, node: Path) -> str:
+        return _text(self._in_sys(node) / "tt_card_type")
+
+    def _program(self, pid: str) -> str:
+        """The name of a process or, for an interpreter, of what it runs. Other arguments may hold secrets."""
+        words = _text(self.root / f"proc/{pid}/cmdline").split("\0")
+        name = Path(words[0]).name
+        if name.startswith("python") and "-c" not in words:
+            for word in words[1:]:
+                if word and not word.startswith("-"):
+                    return Path(word).name
+        return name
+
     def users(self, visible: str = "") -> list[str]:
-        """The processes that hold a card open: any card, or one that TT_VISIBLE_DEVICES lists."""
-        numbers = [node.name for node in self.nodes()]
-        if re.fullmatch(r"[\d,]+", visible):
-            numbers = visible.split(",")
+        """The processes that hold a chosen card open, without the monitors, which share it with any job."""
         pids = set()
-        for number in numbers:
-            pids.update(_text(self.root / f"proc/driver/tenstorrent/{number}/pids").split())
-        return sorted(pids)
+        for node in self.chosen_nodes(visible):
+            pids.update(_text(self.root / f"proc/driver/tenstorrent/{node.name}/pids").split())
+        users = []
+        for pid in sorted(pids):
+            program = self._program(pid)
+            if not _MONITOR.match(program):
+                users.append(f"{pid} ({program or 'not visible from here'})")
+        return users
 
     def diagnose(self) -> list[Diagnosis]:
         if not self.pci_devices() and not self.nodes():

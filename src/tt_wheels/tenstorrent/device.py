@@ -1,4 +1,4 @@
-"""Compute on a card, and judge the result against the CPU's. Nothing here resets a card."""
+"""Compute on one mesh, and judge the result against the CPU's. Nothing here resets a card."""
 
 import os
 import random
@@ -14,6 +14,7 @@ from tt_wheels.tenstorrent.environment import PROBES, QUIET
 from tt_wheels.tenstorrent.hardware import HARDWARE
 
 Matrix = list[list[float]]
+Answer = Mapping[str, Any]
 SIZE = 64
 TOLERANCE = 1 / 64  # right results lie a quarter apart
 _ONE_CHIP = "ttnn/tt_metal/fabric/mesh_graph_descriptors/p150_mesh_graph_descriptor.textproto"
@@ -41,13 +42,18 @@ def require_card(smoke: SmokeRequest, host: Host) -> None:
         )
 
 
-def card_env(venv: Venv, host: Host) -> dict[str, str]:
-    """Only the choice of chips comes from the caller, so a mock or a simulator setting never arrives."""
+def card_env(venv: Venv, host: Host, only: str | None = None) -> dict[str, str]:
+    """Only the choice of chips comes from the caller, so a mock or a simulator setting never arrives.
+
+    `only` narrows that choice to one PCI device.
+    """
     env = {**QUIET, **inherited("TT_VISIBLE_DEVICES", "TT_MESH_GRAPH_DESC_PATH")}
     env["TT_METAL_OPERATION_TIMEOUT_SECONDS"] = str(max(int(venv.request.options.timeout / 2), 1))
-    is_one_chip = env.get("TT_VISIBLE_DEVICES", "").isdigit()
-    is_p300 = any("p300" in kind for kind in host.each_card("tt_card_type"))
-    if is_one_chip and is_p300:
+    if only:
+        env["TT_VISIBLE_DEVICES"] = only
+        env.pop("TT_MESH_GRAPH_DESC_PATH", None)  # it describes the wider choice
+    nodes = host.chosen_nodes(env.get("TT_VISIBLE_DEVICES", ""))
+    if len(nodes) == 1 and "p300" in host.kind_of(nodes[0]):
         env.setdefault("TT_MESH_GRAPH_DESC_PATH", str(venv.site_packages / _ONE_CHIP))
     return env
 
@@ -92,7 +98,7 @@ def mismatch(operation: str, found: Matrix, expected: Matrix) -> str | None:
     return None
 
 
-def judge(answer: Mapping[str, Any], expected: Mapping[str, Matrix]) -> None:
+def judge(answer: Answer, expected: Mapping[str, Matrix]) -> None:
     problems = []
     for operation, right in expected.items():
         results = answer["results"][operation]
@@ -106,18 +112,27 @@ def judge(answer: Mapping[str, Any], expected: Mapping[str, Matrix]) -> None:
         raise Failed("\n".join(problems))
 
 
-def compute(venv: Venv, env: Mapping[str, str], shape: tuple[int, int] | None) -> Mapping[str, Any]:
+def failed_to_open(error: ProbeFailed) -> bool:
+    return error.probe_step in ("count the devices", "open the mesh")
+
+
+def run(venv: Venv, env: Mapping[str, str], shape: tuple[int, int] | None) -> Answer:
+    """What the chips computed, not yet judged."""
     a, b = operands()
     try:
-        answer: Mapping[str, Any] = venv.probe(PROBES / "device.py", env, shape=shape, a=a, b=b)
+        answer: Answer = venv.probe(PROBES / "device.py", env, shape=shape, a=a, b=b)
     except ProbeFailed as error:
-        was_opening = error.probe_step in ("count the devices", "open the mesh")
-        if was_opening and "Waiting for lock" in error.output:
+        if failed_to_open(error) and "Waiting for lock" in error.output:
             raise MissingOnHost(
                 "the card is busy: another process holds its lock; wait, or set TT_VISIBLE_DEVICES"
             ) from None
         advice = [text for sign, text in EXPLANATIONS.items() if sign.lower() in error.output.lower()]
         error.next_step = " ".join(advice)
         raise
-    judge(answer, on_the_cpu(a, b))
+    return answer
+
+
+def compute(venv: Venv, env: Mapping[str, str], shape: tuple[int, int] | None) -> Answer:
+    answer = run(venv, env, shape)
+    judge(answer, on_the_cpu(*operands()))
     return answer

@@ -1,17 +1,20 @@
 """What the engine asks about Tenstorrent hosts."""
 
+import contextlib
 import string
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tt_wheels.hardware import Hardware
+from tt_wheels.errors import Error
+from tt_wheels.hardware import HandOver, Hardware
 from tt_wheels.host.python import Target
 from tt_wheels.levels import Level
-from tt_wheels.records import Diagnosis, LevelResult
-from tt_wheels.tenstorrent import sfpi
+from tt_wheels.records import Diagnosis, Evidence, LevelResult
+from tt_wheels.tenstorrent import hand_over, sfpi
 from tt_wheels.tenstorrent.cards import Host
-from tt_wheels.tenstorrent.client import DEFAULT_MODEL
+from tt_wheels.tenstorrent.defaults import default_model
 from tt_wheels.tenstorrent.environment import QUIET
+from tt_wheels.tenstorrent.settings import Settings
 
 _HERE = Path(__file__).parent
 _UBUNTU_WITH_PYTHON = {"3.10": "22.04", "3.12": "24.04"}
@@ -35,13 +38,12 @@ class Tenstorrent:
         return bool(Host().pci_devices() or Host().nodes())
 
     def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
-        tested = {}
-        if own_server and settings.get("serve"):
-            tested["model"] = DEFAULT_MODEL
-        for name in ("mesh", "model"):
-            if settings.get(name):
-                tested[name] = str(settings[name])
-        return tested
+        chosen = Settings.model_validate(settings)
+        tested = {"mesh": chosen.mesh, "model": chosen.model, "serve arguments": hand_over.recorded_arguments(chosen)}
+        if own_server and chosen.serve and not chosen.model:
+            with contextlib.suppress(Error):  # then nothing was served, and the level says why
+                tested["model"] = default_model(chosen.mesh)
+        return {name: value for name, value in tested.items() if value}
 
     def diagnose(self, wheels: Sequence[Path], root: Path) -> list[Diagnosis]:
         return [*Host(root).diagnose(), sfpi.diagnose(wheels, root)]
@@ -51,6 +53,9 @@ class Tenstorrent:
         if not needed or needed.is_bundled:
             return []
         return [f"A card also needs SFPI {needed.version}, the kernel compiler: {needed.url}"]
+
+    def hand_over(self, wheels: Sequence[Path], runs: Sequence[Evidence]) -> HandOver:
+        return hand_over.for_set(wheels, runs)
 
     def caveat(self, levels: Sequence[LevelResult]) -> str | None:
         for result in levels:

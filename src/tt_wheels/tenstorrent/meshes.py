@@ -33,3 +33,14 @@ def mesh_shape(name: str | None) -> tuple[int, int] | None:
         if known.lower() == name.lower():
             return shape
     raise Failed(f"the mesh {name} is unknown", f"Use ROWSxCOLUMNS, or one of {', '.join(MESHES)}.")
+
+
+def name_for_plugin(name: str) -> str:
+    """The plugin takes only an exact name, or a tuple."""
+    shape = mesh_shape(name)
+    if name.upper() == "BHGLX":
+        return "BH-Galaxy"
+    for known in MESHES:
+        if known.lower() == name.lower():
+            return known
+    return str(shape)

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import re
 import resource
 import signal
 import socket
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tt_wheels.errors import Failed
@@ -14,10 +15,10 @@ from tt_wheels.host import reaper
 from tt_wheels.host.process import Command, Process, Runner
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent.client import Client, NoAnswer
+from tt_wheels.tenstorrent.defaults import BLOCK_SIZE, MAX_SEQUENCES
 from tt_wheels.tenstorrent.server_log import explain
 
-SERVING_SET = ("ttnn", "vllm", "vllm-tt-plugin", "tt-metal-models")
-MAX_SEQUENCES = 32
+_LOOKS_PER_TIMEOUT = 20
 _SECONDS_TO_LOG = 2
 
 
@@ -35,14 +36,37 @@ def _free_port() -> int:
         return int(free.getsockname()[1])
 
 
-def _wait_until_healthy(process: Process, url: str, timeout: float) -> None:
-    deadline = time.monotonic() + timeout
+def _progress(process: Process, growing: Sequence[Path]) -> tuple[int, int]:
+    """How many kinds of line it has logged, and how many bytes the folders hold.
+
+    A hung server spins, and may log one line with ever new times. So neither CPU time nor digits count.
+    """
+    kinds = {re.sub(r"\d+", "", line) for line in list(process.lines)}
+    size = 0
+    for folder in growing:
+        for top, _, names in os.walk(folder):
+            for name in names:
+                with contextlib.suppress(OSError):  # the server renames files as it goes
+                    size += Path(top, name).lstat().st_size
+    return len(kinds), size
+
+
+def _wait_until_healthy(process: Process, url: str, timeout: float, growing: Sequence[Path]) -> None:
+    progress = _progress(process, growing)
+    last_look = last_progress = time.monotonic()
     while process.handle.poll() is None:
         with contextlib.suppress(Failed):
             Client(url, timeout=5).call("/health")
             return
-        if time.monotonic() > deadline:
-            raise NoAnswer(f"the server was not healthy by its deadline of {timeout:g} s")
+        now = time.monotonic()
+        if now - last_look > timeout / _LOOKS_PER_TIMEOUT:
+            last_look = now
+            earlier = progress
+            progress = _progress(process, growing)
+            if progress != earlier:
+                last_progress = now
+            if now - last_progress > timeout:
+                raise NoAnswer(f"the server was not healthy by its deadline: {timeout:g} s without progress")
         time.sleep(0.2)
     raise Failed(f"the server {process.ending} before it was healthy")
 
@@ -57,14 +81,19 @@ def _make_it_say_where_it_hangs(process: Process) -> None:
 
 
 @contextlib.contextmanager
-def started(runner: Runner, command: Command, env: Mapping[str, str], cwd: Path, timeout: float) -> Iterator[str]:
-    """Run a server on a free port for the block, and give its URL once it is healthy."""
+def started(
+    runner: Runner, command: Command, env: Mapping[str, str], cwd: Path, timeout: float, growing: Sequence[Path] = ()
+) -> Iterator[str]:
+    """Run a server on a free port for the block, and give its URL once it is healthy.
+
+    The timeout starts again whenever it logs something new, or writes into a folder of `growing`.
+    """
     port = _free_port()
     url = f"http://127.0.0.1:{port}"
     command = [*command, "--host", "127.0.0.1", "--port", str(port)]
     with runner.start(command, cwd=cwd, env={**env, "PYTHONFAULTHANDLER": "1"}) as process:
         try:
-            _wait_until_healthy(process, url, timeout)
+            _wait_until_healthy(process, url, timeout, growing)
             yield url
             return
         except Failed as error:
@@ -81,15 +110,21 @@ def started(runner: Runner, command: Command, env: Mapping[str, str], cwd: Path,
 
 @contextlib.contextmanager
 def vllm_serving(
-    venv: Venv, level: str, model: str, arguments: list[str], env: Mapping[str, str], timeout: float
+    venv: Venv,
+    level: str,
+    model: str,
+    arguments: list[str],
+    env: Mapping[str, str],
+    timeout: float,
+    growing: Sequence[Path] = (),
 ) -> Iterator[Client]:
     """The venv's own `vllm serve`. A failure in the block is raised again with the engine's own cause."""
     home = venv.new_folder()
     command: list[str | Path] = [venv.folder / "bin/vllm", "serve", model]
-    command += ["--block-size=64", f"--max-num-seqs={MAX_SEQUENCES}", *arguments]
+    command += [f"--block-size={BLOCK_SIZE}", f"--max-num-seqs={MAX_SEQUENCES}", *arguments]
     env = venv.env(home, {**env, "HF_MODEL": model})
     try:
-        with started(venv.runner(level), command, env, home, timeout) as url:
+        with started(venv.runner(level), command, env, home, timeout, growing) as url:
             yield Client(url, venv.request.options.timeout)
     except ServerFailed as failure:
         raise explain(failure, failure.output, venv, hung=failure.hung) or failure from None

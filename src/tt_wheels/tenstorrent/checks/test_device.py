@@ -1,13 +1,11 @@
-"""A real card computes what the CPU computes."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Every chip computes what the CPU computes."""
 
 import pytest
 
+from tt_wheels.smoke.plugin import Findings
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
-from tt_wheels.tenstorrent import device
+from tt_wheels.tenstorrent import chips, device
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.meshes import mesh_shape
 from tt_wheels.tenstorrent.settings import settings_of
@@ -16,20 +14,31 @@ pytestmark = pytest.mark.needs("ttnn")
 
 
 @pytest.fixture(scope="module")
-def on_the_mesh(venv: Venv, smoke: SmokeRequest) -> Mapping[str, Any]:
+def survey(venv: Venv, smoke: SmokeRequest) -> chips.Survey:
     device.require_card(smoke, Host())
-    return device.compute(venv, device.card_env(venv, Host()), mesh_shape(settings_of(smoke).mesh))
+    return chips.survey_host(venv, Host())
 
 
-def test_add_and_matmul_on_the_mesh(on_the_mesh: Mapping[str, Any], smoke: SmokeRequest) -> None:
-    rows, columns = mesh_shape(settings_of(smoke).mesh) or (1, on_the_mesh["devices"])
-    if on_the_mesh["chips"] != rows * columns:
-        pytest.fail(f"{on_the_mesh['chips']} chips opened, not {rows * columns}")
+def _compute_on(venv: Venv, shape: tuple[int, int]) -> None:
+    opened = device.compute(venv, chips.env_for_mesh(venv, Host(), shape), shape)["chips"]
+    if opened != shape[0] * shape[1]:
+        pytest.fail(f"{opened} chips opened, not {shape[0] * shape[1]}")
 
 
-def test_add_and_matmul_on_one_chip_of_several(on_the_mesh: Mapping[str, Any], venv: Venv) -> None:
-    if on_the_mesh["chips"] == 1:
-        pytest.skip("the mesh already was one chip")
-    chips = device.compute(venv, device.card_env(venv, Host()), (1, 1))["chips"]
-    if chips != 1:
-        pytest.fail(f"{chips} chips opened, not one")
+def test_add_and_matmul_on_every_chip(survey: chips.Survey, findings: Findings) -> None:
+    findings.notes.append(str(survey))
+    if survey.warning:
+        findings.warnings.append(survey.warning)
+
+
+@pytest.mark.on_request("mesh")
+def test_add_and_matmul_on_the_mesh(survey: chips.Survey, venv: Venv, smoke: SmokeRequest) -> None:
+    shape = mesh_shape(settings_of(smoke).mesh)
+    assert shape
+    _compute_on(venv, shape)
+
+
+def test_add_and_matmul_on_one_chip_of_several(survey: chips.Survey, venv: Venv) -> None:
+    if max(survey.chips.values()) == 1:
+        pytest.skip("each mesh already was one chip")
+    _compute_on(venv, (1, 1))

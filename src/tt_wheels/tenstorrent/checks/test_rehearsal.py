@@ -7,7 +7,7 @@ from tt_wheels.smoke.plugin import Findings
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import mock, rehearsal
-from tt_wheels.tenstorrent.server import SERVING_SET
+from tt_wheels.tenstorrent.defaults import SERVING_SET
 from tt_wheels.tenstorrent.settings import settings_of
 
 pytestmark = pytest.mark.needs("ttnn")

@@ -8,15 +8,15 @@ from tt_wheels.host.environment import pasted_key
 from tt_wheels.smoke.plugin import Findings
 from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeRequest
 from tt_wheels.smoke.venv import Venv
-from tt_wheels.tenstorrent import bench, device
+from tt_wheels.tenstorrent import bench, chips, device, serving
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.client import DEFAULT_MODEL, Client, NoSuchEndpoint
+from tt_wheels.tenstorrent.defaults import SERVING_SET, default_model
 from tt_wheels.tenstorrent.environment import hub_env
-from tt_wheels.tenstorrent.server import MAX_SEQUENCES, SERVING_SET, vllm_serving
+from tt_wheels.tenstorrent.meshes import mesh_shape
 from tt_wheels.tenstorrent.settings import settings_of
 
 pytestmark = [pytest.mark.any_server, pytest.mark.needs("ttnn")]
-STARTING_TAKES_STEPS = 6  # the download, the weights' conversion, and the first compile of each kernel
 
 
 @pytest.fixture(scope="module")
@@ -36,12 +36,12 @@ def server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[Clie
     if not settings.mesh:
         pytest.skip("serving needs the name of a mesh, such as --mesh P150")
     venv: Venv = request.getfixturevalue("venv")
-    env = {**device.card_env(venv, Host()), **hub_env(), "MESH_DEVICE": settings.mesh}
-    model = settings.model or DEFAULT_MODEL
-    timeout = options.timeout * STARTING_TAKES_STEPS
-    with vllm_serving(venv, "serve", model, settings.serve_arguments, env, timeout) as client:
+    model = settings.model or default_model(settings.mesh)
+    shape = mesh_shape(settings.mesh)
+    assert shape
+    env = chips.env_for_mesh(venv, Host(), shape)
+    with serving.on_card(venv, env, settings.mesh, model, settings.serve_arguments) as client:
         yield client
-        client.call("/health")  # if the engine has died, this brings out its own error
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +49,12 @@ def model(server: Client, smoke: SmokeRequest) -> str:
     """A dead server or a 401 is named once, here, and stops the rest."""
     listed = list(server.models())
     chosen = settings_of(smoke).model
-    if chosen:
+    if chosen and smoke.options.url:
         return chosen
-    if listed and DEFAULT_MODEL not in listed:
+    wanted = chosen or DEFAULT_MODEL
+    if listed and wanted not in listed:  # another default, or the name that --served-model-name gave it
         return listed[0]
-    return DEFAULT_MODEL
+    return wanted
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +113,7 @@ def test_bench(
     settings = settings_of(smoke)
     shapes = bench.read_shapes(settings.shapes)
     context = server.models().get(model, {}).get("max_model_len")
-    sequences = None if smoke.options.url else MAX_SEQUENCES
+    sequences = None if smoke.options.url else bench.sequences_of(settings.serve_arguments)
     is_comparable = shapes.model == model and shapes.mesh.lower() == (settings.mesh or "").lower()
     for shape in shapes.shape:
         row = shape.model_dump()
