@@ -32,6 +32,9 @@ def _show_remarks(wheel: WheelRecord) -> None:
     if wheel.slim:
         for text in wheel.dropped:
             say(f"{wheel.name}: --slim dropped {text}")
+    if wheel.restored:
+        count = len(wheel.restored)
+        say(f"{wheel.name}: sources that its packaging left out, copied in: {count} (`restored` in the manifest)")
     compiles = sum(wheel.ccache.values())
     if compiles:
         hits = wheel.ccache["hits"]
