@@ -29,6 +29,8 @@ class Wanted:
     folders: Sequence[str]
     """Only these, and the top folder's files. With none, all files and submodules."""
     history: bool
+    unused_submodules: Sequence[str] = ()
+    """Globs of those that are not fetched."""
 
 
 def _login_settings(url: str) -> list[str]:
@@ -121,10 +123,12 @@ def _submodule_settings(url: str) -> list[str]:
     return ["-c", f"{rule}=git@{host[1]}:", "-c", f"{rule}=ssh://git@{host[1]}/"]
 
 
-def _update_submodules(runner: Runner, clone: Path, url: str) -> None:
+def _update_submodules(runner: Runner, clone: Path, wanted: Wanted) -> None:
     git.git(runner, clone, "submodule", "sync", "--recursive")
-    settings = _submodule_settings(git.ask(clone, "ls-remote", "--get-url") or url)
-    _run(runner, clone, url, *settings, "submodule", "update", "--init", "--recursive", "--force")
+    settings = _submodule_settings(git.ask(clone, "ls-remote", "--get-url") or wanted.url)
+    update = ["submodule", "update", "--init", "--recursive", "--force"]
+    unused = [f":(exclude){glob}" for glob in wanted.unused_submodules]
+    _run(runner, clone, wanted.url, *settings, *update, "--", *unused)
 
 
 def _check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
@@ -142,7 +146,7 @@ def _check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
     if missing:
         raise Failed(f"{redact(wanted.url)} is missing the git object of {missing[0]}", "Run `git fsck` there.")
     if not wanted.folders and (clone / ".gitmodules").exists():
-        _update_submodules(runner, clone, wanted.url)
+        _update_submodules(runner, clone, wanted)
 
 
 def _is_damaged(clone: Path) -> bool:

@@ -72,7 +72,8 @@ def _copy_archive(job: Job, record: SourceRecord, archive: Path, tree: Path) -> 
 def _copy_commit(runner: Runner, cache: StageCache, job: Job, record: SourceRecord, tree: Path) -> CopiedSource:
     folders = job.recipe.tree.folders if job.recipe.tree else []
     history = not record.version or not job.recipe.tree
-    wanted = clone.Wanted(job.origin.location, record.commit or "", folders, history)
+    unused_submodules = job.recipe.ignores if job.recipe.compile else []
+    wanted = clone.Wanted(job.origin.location, record.commit or "", folders, history, unused_submodules)
     with clone.checked_out(runner, cache, wanted) as folder:
         record = record.model_copy(update={"commit": git.ask(folder, "rev-parse", "HEAD")})
         listing = list_clone(folder, used_paths(job, folder))
