@@ -1,7 +1,8 @@
-"""The one place that starts processes."""
+"""The one place that starts processes, but for the ssh that may need the terminal."""
 
 import contextlib
 import functools
+import io
 import shlex
 import signal
 import subprocess
@@ -118,9 +119,9 @@ class Runner:
                 log.write(conceal(text))
 
     def _read(self, process: Process, pipe: IO[bytes], on_line: Callable[[str], None]) -> None:
-        with pipe:
-            for raw in pipe:
-                line = raw.decode(errors="surrogateescape")
+        # A carriage return ends a line too, and is kept: it is how progress is printed.
+        with io.TextIOWrapper(pipe, encoding="utf-8", errors="surrogateescape", newline="") as lines:
+            for line in lines:
                 process.lines.append(line)
                 if pipe is process.handle.stdout:
                     process.stdout_lines.append(line)
