@@ -1,5 +1,6 @@
 """`tt-wheels smoke`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -22,8 +23,8 @@ from tt_wheels.cli.options import (
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import BadInput
 from tt_wheels.levels import Level
-from tt_wheels.pipeline import smoke as pipeline
-from tt_wheels.pipeline.smoke_venv import smoke_venv
+from tt_wheels.pipeline.smoke_job import SmokeJob, run_job
+from tt_wheels.pipeline.smoke_ssh import FAR_END_FLAG, run_at_far_end, smoke_over_ssh
 from tt_wheels.records import Evidence
 from tt_wheels.release import evidence
 from tt_wheels.smoke.request import DEFAULT_TIMEOUT, SmokeOptions
@@ -46,11 +47,31 @@ def _show(result: Evidence, file: Path | None, venv: Path | None) -> None:
         say(f"evidence: {file}")
 
 
+def _venv_folder(ctx: click.Context, param: click.Parameter, value: str | None) -> Path | None:
+    if value is None:
+        return None
+    if isinstance(ctx.params.get("ssh_host"), str):  # then it lies on that machine, where commands start at home
+        return Path(value.removeprefix("~/"))
+    return EXISTING_FOLDER.convert(value, param, ctx)
+
+
+def _be_the_far_end(ctx: click.Context, param: click.Parameter, value: bool) -> None:
+    if value:
+        run_at_far_end(ConsoleReporter(), sys.stdin.buffer.read())
+        ctx.exit()
+
+
 @click.command()
 @wheelhouse_argument
 @require_option
 @up_to_option
-@click.option("--venv", type=EXISTING_FOLDER, help="Test this environment as it is, in place of the wheels.")
+@click.option(
+    "--ssh", "ssh_host", metavar="HOST", is_eager=True, help="Test on another machine, and bring its evidence back."
+)
+@click.option(FAR_END_FLAG, is_flag=True, hidden=True, is_eager=True, expose_value=False, callback=_be_the_far_end)
+@click.option(
+    "--venv", metavar="DIRECTORY", callback=_venv_folder, help="Test this environment as it is, in place of the wheels."
+)
 @click.option("--mesh", envvar="MESH_DEVICE", show_envvar=True, help="The mesh to open: a name such as P150, or 1x2.")
 @click.option("--serve", is_flag=True, help="Also start a server and ask it a question. Downloads weights.")
 @click.option("--model", help="The model to serve or to ask for.")
@@ -70,6 +91,7 @@ def smoke(
     folder: Path,
     required: tuple[Level, ...],
     up_to: Level,
+    ssh_host: str | None,
     venv: Path | None,
     mesh: str | None,
     serve: bool,
@@ -107,22 +129,19 @@ def smoke(
         },
     )
     reporter = ConsoleReporter()
-    recipes = load_recipes(reporter, own_folders, no_shipped_recipes)
-    file = None
-    if venv:
-        result = smoke_venv(reporter, recipes, venv, options)
-        if evidence_folder:
-            file = evidence.save(result, evidence_folder)
+    job = SmokeJob(
+        recipes=load_recipes(reporter, own_folders, no_shipped_recipes),
+        options=options,
+        folder=folder,
+        uses_wheels=not venv and (bench or not url),
+        venv=venv,
+        python=python,
+        evidence_folder=evidence_folder,
+    )
+    if ssh_host is None:
+        result, file = run_job(reporter, job)
     else:
-        result, file = pipeline.smoke(
-            reporter,
-            recipes,
-            folder,
-            options,
-            uses_wheels=bench or not url,
-            python=python,
-            evidence_folder=evidence_folder,
-        )
+        result, file = smoke_over_ssh(reporter, job, ssh_host)
     if as_json:
         say_json(**dict(result), file=file)
     else:
