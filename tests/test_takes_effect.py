@@ -99,3 +99,9 @@ def test_what_has_no_effect_is_named(tmp_path, text, choices, named):
 def test_what_has_an_effect_is_not_warned_of(tmp_path):
     assert not warnings_of(tmp_path, "", pins=["tt-metal=0.79.0"], named_set="tt-metal-0-79")
     assert not warnings_of(tmp_path, f'[recipe.ttnn]\n{HOLD}\nenv = {{ A = "1" }}', route="source")
+
+
+def test_an_image_without_a_container_and_a_missing_requirements_file_are_named(toys):
+    toys.add_recipes('[recipe.vllm]\nrequirements-file = "requirements/gone.txt"')
+    warnings = " ".join(toys.json("build", "vllm", "--no-smoke", "--image=mine")["warnings"])
+    assert "--image has no effect" in warnings and "has no requirements/gone.txt" in warnings

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.loading import load_recipes
@@ -175,6 +176,9 @@ def build(
         reporter.note(note)
     for warning in plan.warnings:
         reporter.warn(warning)
+    is_typed = click.get_current_context().get_parameter_source("image") == ParameterSource.COMMANDLINE
+    if is_typed and not container:
+        reporter.warn("--image has no effect without --container")
     if dry_run:
         _dry_run(plan, request, as_json)
         return

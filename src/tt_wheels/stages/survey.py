@@ -109,6 +109,9 @@ def survey(job: Job, source: SourceRecord, patches: list[PatchResult], tree: Pat
             warnings.append(
                 f"{patch.name} is for versions {patch.versions}, and is tried regardless: the source states no version"
             )
+    listed = job.recipe.requirements_file
+    if listed and not (project / listed).is_file():
+        warnings.append(f"{job.origin} has no {listed}, so its requirements are checked only after the build")
     holds = _holds(job, project, warnings)
     expects = _expects(job, project, source.version, warnings)
     requirements = _requirements(job, project)
