@@ -85,7 +85,14 @@ def test_the_sbom_and_the_containerfile_describe_the_set(full_set):
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
     assert {"ttnn", "vllm-tt-plugin", "numpy"} < {component["name"] for component in json.loads(text)["components"]}
     containerfile = (full_set.house / "Containerfile").read_text()
-    for part in ("sfpi_7.72.0_", "ab" * 32, "--require-hashes", "--device /dev/tenstorrent", '["vllm", "serve"'):
+    for part in (
+        "sfpi_7.72.0_",
+        "ab" * 32,
+        "--require-hashes",
+        "--device /dev/tenstorrent",
+        "-e HF_TOKEN",
+        '["vllm", "serve"',
+    ):
         assert part in containerfile
 
 

@@ -15,7 +15,7 @@ FLAGS = {
         "--notes-file": {},
     },
     "upload": {"--clobber": {"action": "store_true"}},
-    "download": {"--pattern": {}, "--output": {}},
+    "download": {"--pattern": {}, "--output": {}, "--dir": {}},
     "edit": {"--draft": {"choices": ["false"]}},
 }
 _, group, verb, *rest = sys.argv
@@ -36,6 +36,8 @@ elif not release.exists():
     sys.exit("release not found")
 elif verb == "view":
     print(str(draft.exists()).lower(), *(path.name for path in assets.iterdir()), sep="\n")
+elif verb == "download" and given.dir:
+    shutil.copytree(assets, given.dir)
 elif verb == "download":
     shutil.copyfile(assets / given.pattern, given.output)
 elif verb == "edit":

@@ -7,10 +7,20 @@ import click
 from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.levels import show_levels
 from tt_wheels.cli.loading import load_recipes
-from tt_wheels.cli.options import FOLDER, LEVEL, recipes_option, wheelhouse_argument
+from tt_wheels.cli.options import FILE, FOLDER, LEVEL, recipes_option, wheelhouse_argument
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.levels import Level
 from tt_wheels.pipeline import publish as pipeline
+from tt_wheels.release.notes import read_notes
+from tt_wheels.release.place import folder_url
+
+base_url_option = click.option(
+    "--base-url",
+    metavar="URL",
+    callback=lambda context, option, typed: typed and folder_url(typed),
+    help="Where the folder will be served. Its page then installs from there, locked by hash.",
+)
+notes_option = click.option("--notes", type=FILE, help="Your own title and text for the page, in Markdown.")
 
 
 @click.command()
@@ -45,9 +55,11 @@ def verify(folder: Path, rebuild: bool, own_folders: tuple[Path, ...], as_json: 
 @click.command()
 @wheelhouse_argument
 @click.option("-o", "--output", type=FOLDER, required=True, help="The folder to serve.")
-def index(folder: Path, output: Path) -> None:
+@base_url_option
+@notes_option
+def index(folder: Path, output: Path, base_url: str | None, notes: Path | None) -> None:
     """Copy a wheelhouse with a package index and its release page, whatever was tested."""
-    pipeline.index(folder, output, ConsoleReporter())
+    pipeline.index(folder, output, base_url, read_notes(notes), ConsoleReporter())
     say(f"the page is {output / 'index.html'}, and the index is {output / 'simple'}")
 
 
@@ -70,6 +82,8 @@ def index(folder: Path, output: Path) -> None:
     envvar="TT_WHEELS_ALLOW_PRIVATE_INDEX",
     help="Go on although the lock names a private index.",
 )
+@base_url_option
+@notes_option
 @click.option("--dry-run", is_flag=True, help="Check the set and list its files, but send nothing.")
 @json_option
 def publish(
@@ -80,6 +94,8 @@ def publish(
     tag: str | None,
     required: tuple[Level, ...],
     allow_private_index: bool,
+    base_url: str | None,
+    notes: Path | None,
     dry_run: bool,
     as_json: bool,
 ) -> None:
@@ -88,7 +104,11 @@ def publish(
         raise click.UsageError("say where to: --folder, --hf or --github")
     if bool(github) != bool(tag):
         raise click.UsageError("--github and --tag go together")
-    request = pipeline.PublishRequest(target, hf, github, tag or "", required, allow_private_index, dry_run)
+    if base_url and not target:
+        raise click.UsageError("--base-url goes with --folder; the addresses of --hf and --github are known")
+    request = pipeline.PublishRequest(
+        target, hf, github, tag or "", required, allow_private_index, dry_run, base_url, read_notes(notes)
+    )
     release, places = pipeline.publish(folder, request, ConsoleReporter())
     if as_json:
         say_json(dry_run=dry_run, places=places, wheels=release.manifest.wheel_hashes)

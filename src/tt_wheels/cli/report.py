@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import textwrap
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -10,8 +11,10 @@ from uv import find_uv_bin
 from tt_wheels.cli.console import say, say_table
 from tt_wheels.cli.findings import finding_rows
 from tt_wheels.cli.levels import show_levels, smoke_summary
+from tt_wheels.hardware import HandOver
 from tt_wheels.pipeline.build import BuildRequest, Delivery
 from tt_wheels.records import WheelRecord
+from tt_wheels.release.hand_over import hand_over
 from tt_wheels.release.lock import PYLOCK
 from tt_wheels.release.manifest import Manifest
 from tt_wheels.sizes import readable_size
@@ -75,8 +78,17 @@ def _show_how_to_install(delivery: Delivery, request: BuildRequest) -> None:
     else:
         say(f"  {uv} pip install {place}/*.whl")
         say(f"or, for exactly the locked dependencies: {uv} pip install -r {place}/{PYLOCK}")
-    for need in delivery.manifest.host_needs:
-        say(need)
+
+
+def _show_hand_over(ending: HandOver) -> None:
+    say("\nThe host needs:")
+    for need in ending.host_needs:
+        say(f"  {need}")
+    if ending.remark:
+        say(f"\n{ending.remark}")
+    if ending.command:
+        say("  . .venv/bin/activate")
+        say(textwrap.indent(ending.command, "  "))
 
 
 def show_delivery(delivery: Delivery, request: BuildRequest) -> None:
@@ -95,3 +107,4 @@ def show_delivery(delivery: Delivery, request: BuildRequest) -> None:
         show_levels(delivery.levels)
     _show_gaps(manifest)
     _show_how_to_install(delivery, request)
+    _show_hand_over(hand_over(request.wheelhouse, manifest))

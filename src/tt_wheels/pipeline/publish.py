@@ -13,8 +13,11 @@ from tt_wheels.pipeline.rebuild import rebuild
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.release import github, hub
 from tt_wheels.release import verify as verifying
+from tt_wheels.release.notes import Notes
+from tt_wheels.release.page import Release
+from tt_wheels.release.place import Place
 from tt_wheels.release.publish import admit
-from tt_wheels.release.site import Release, write_site
+from tt_wheels.release.site import write_site
 from tt_wheels.release.wheelhouse import Wheelhouse
 
 
@@ -28,6 +31,9 @@ class PublishRequest:
     """If empty, the level that the set's hardware asks for."""
     allow_private_index: bool
     dry_run: bool
+    base_url: str | None
+    """Where `folder` will be served."""
+    notes: Notes
 
 
 def unverified(folder: Path, problems: list[str]) -> Failed:
@@ -42,19 +48,18 @@ def verify(folder: Path, rebuild_with: Recipes | None, reporter: Reporter) -> ve
         return verdict.model_copy(update={"problems": rebuild(rebuild_with, house, reporter)})
 
 
-def index(folder: Path, output: Path, reporter: Reporter) -> None:
+def index(folder: Path, output: Path, base_url: str | None, notes: Notes, reporter: Reporter) -> None:
     with Wheelhouse.opened(folder, reporter) as house:
         problems = verifying.file_problems(house, house.required_manifest())
         if problems:
             raise unverified(folder, problems)
-        write_site(Release.of(house), output, reporter)
+        write_site(Release.of(house, notes), output, Place(base_url), reporter)
 
 
 def _to_hub(release: Release, repository: str, reporter: Reporter, *, dry_run: bool) -> str:
     if dry_run:
         return f"{repository} on Hugging Face"
     with reporter.step(f"upload to {repository}"), scratch_folder() as scratch:
-        write_site(release, scratch / "site", reporter)
         return hub.to_hub(release, scratch / "site", repository, reporter)
 
 
@@ -71,10 +76,10 @@ def publish(folder: Path, request: PublishRequest, reporter: Reporter) -> tuple[
     places = []
     with Wheelhouse.opened(folder, reporter) as house:
         required = request.required or [hardware.load(house.required_manifest().hardware).level_to_publish]
-        release = admit(house, required, allow_private_index=request.allow_private_index)
+        release = admit(house, required, request.notes, allow_private_index=request.allow_private_index)
         if request.folder:
             if not request.dry_run:
-                write_site(release, request.folder, reporter)
+                write_site(release, request.folder, Place(request.base_url), reporter)
             places.append(str(request.folder))
         if request.hub_repository:
             places.append(_to_hub(release, request.hub_repository, reporter, dry_run=request.dry_run))

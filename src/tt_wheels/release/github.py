@@ -1,14 +1,18 @@
 """Publish as a GitHub release, through `gh`. A file of a public release is never replaced."""
 
 import filecmp
+import os
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.host.cache import scratch_folder
 from tt_wheels.host.process import Process, Runner
 from tt_wheels.release.manifest import MANIFEST, SUMS
-from tt_wheels.release.site import Release
+from tt_wheels.release.page import Release
+from tt_wheels.release.place import Place
 
 
 @dataclass(frozen=True)
@@ -95,13 +99,24 @@ def _add_to_public_release(remote: _Remote, present: list[str], assets: list[Pat
     return str(remote)
 
 
+def _place(repository: str, tag: str) -> Place:
+    """The assets of a private repository can be had only through gh."""
+    address = repository
+    if repository.count("/") == 1:
+        address = f"{os.environ.get('GH_HOST') or 'github.com'}/{repository}"
+    download = shlex.join(["gh", "release", "download", f"--repo={repository}", "--dir=wheels", "--", tag])
+    commands = (download, "cd wheels", f"sha256sum --check --ignore-missing {SUMS}")
+    return Place(f"https://{quote(address)}/releases/download/{quote(tag)}", has_index=False, download=commands)
+
+
 def to_github(runner: Runner, release: Release, repository: str, tag: str) -> str:
     """The release is a draft until it is whole. SHA256SUMS goes up last, and marks it as whole."""
     remote = _Remote(runner, repository, tag)
+    place = _place(repository, tag)
     sums = release.folder / SUMS
     with scratch_folder() as scratch:
         page = scratch / "release.html"
-        page.write_text(release.render("release.html"))
+        page.write_text(release.render("release.html", place, evidence_folder=""), encoding="utf-8")
         assets = [*github_assets(release), page]
         state = remote.state()
         if state and not state.is_draft:
@@ -110,7 +125,7 @@ def to_github(runner: Runner, release: Release, repository: str, tag: str) -> st
             _refuse_other_wheels(str(remote), state.asset_names, assets)
         else:
             notes = scratch / "notes.md"
-            notes.write_text(release.render("release.md"))
+            notes.write_text(release.render("release.md", place), encoding="utf-8")
             remote.run("create", "--draft", "--verify-tag", f"--title={tag}", f"--notes-file={notes}")
         remote.run("upload", "--clobber", files=assets)
     remote.run("upload", "--clobber", files=[sums])

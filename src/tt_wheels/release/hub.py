@@ -12,7 +12,9 @@ from tt_wheels.host.files import files_under
 from tt_wheels.host.redact import redact
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.release.manifest import MANIFEST, Manifest
-from tt_wheels.release.site import Release
+from tt_wheels.release.page import Release
+from tt_wheels.release.place import Place
+from tt_wheels.release.site import write_site
 
 if TYPE_CHECKING:
     from huggingface_hub import CommitOperation, HfApi
@@ -43,12 +45,11 @@ def _new_front_page(read: Reader, page: bytes, reporter: Reporter) -> bytes | No
     return None
 
 
-def _uploads(release: Release, site: Path, read: Reader, reporter: Reporter) -> dict[str, Path | bytes]:
+def _uploads(page: bytes, site: Path, read: Reader, reporter: Reporter) -> dict[str, Path | bytes]:
     uploads: dict[str, Path | bytes] = {}
     for name in files_under(site):
         if not name.startswith("."):
             uploads[f"{HUB_FOLDER}/{name}"] = site / name
-    page = release.render("release.md").encode()
     uploads[_OUR_PAGE] = page
     front_page = _new_front_page(read, page, reporter)
     if front_page:
@@ -64,7 +65,7 @@ def _published_earlier(read: Reader) -> set[str]:
     return {f"{HUB_FOLDER}/{name}" for name in Manifest.model_validate_json(text).hashes}
 
 
-def _operations(api: HfApi, release: Release, site: Path, repository: str, reporter: Reporter) -> list[CommitOperation]:
+def _operations(api: HfApi, page: bytes, site: Path, repository: str, reporter: Reporter) -> list[CommitOperation]:
     from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
     present = set(api.list_repo_files(repository))
@@ -74,7 +75,7 @@ def _operations(api: HfApi, release: Release, site: Path, repository: str, repor
             return None
         return Path(api.hf_hub_download(repository, name, cache_dir=site / ".earlier")).read_bytes()
 
-    uploads = _uploads(release, site, read, reporter)
+    uploads = _uploads(page, site, read, reporter)
     ours = _published_earlier(read)
     operations: list[CommitOperation] = []
     for name, content in uploads.items():
@@ -94,17 +95,21 @@ def _operations(api: HfApi, release: Release, site: Path, repository: str, repor
 
 
 def to_hub(release: Release, site: Path, repository: str, reporter: Reporter) -> str:
-    """Returns the commit's URL. After a failure it can be run again."""
+    """Returns the commit's URL. `site` is a folder to work in. After a failure it can be run again."""
     try:
         import huggingface_hub
     except ImportError:
         raise MissingOnHost("huggingface_hub is not installed", "Run `pip install huggingface-hub`.") from None
     api = huggingface_hub.HfApi()
+    url = f"{api.endpoint}/{repository}/resolve/main/{HUB_FOLDER}"
+    place = Place(url, has_index=False, login="For a private repository, set HF_TOKEN first.")
+    write_site(release, site, place, reporter)
+    page = release.render("release.md", place).encode()
     stack = release.manifest.wheels[-1]
     message = f"Publish {stack.name} {stack.version}"
     try:
         api.create_repo(repository, exist_ok=True)
-        operations = _operations(api, release, site, repository, reporter)
+        operations = _operations(api, page, site, repository, reporter)
         return str(api.create_commit(repository, operations, commit_message=message).commit_url)
     except BadInput:
         raise

@@ -4,15 +4,16 @@ from collections.abc import Collection
 
 from tt_wheels.errors import Failed
 from tt_wheels.levels import ADVISORY, Level
-from tt_wheels.release.site import Release
+from tt_wheels.release.notes import Notes
+from tt_wheels.release.page import Release
 from tt_wheels.release.verify import verify
 from tt_wheels.release.wheelhouse import Wheelhouse
 
 
-def admit(house: Wheelhouse, required: Collection[Level], *, allow_private_index: bool) -> Release:
+def admit(house: Wheelhouse, required: Collection[Level], notes: Notes, *, allow_private_index: bool) -> Release:
     """Refuse a set that is not fit to ship, with every reason at once."""
     verdict = verify(house)
-    release = Release.of(house)
+    release = Release.of(house, notes)
     reasons = list(verdict.problems)
     for name in verdict.missing:
         reasons.append(f"the set is incomplete: it is missing {name}")

@@ -22,8 +22,8 @@ _HOST_NEEDS = [
 ]
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 _EXAMPLE = (
-    "To serve a small model on one P150, at http://127.0.0.1:8000. For another card, change MESH_DEVICE; "
-    "this model fits one chip, and a wider mesh needs one whose heads it divides:"
+    "To serve a small model on one P150, at http://127.0.0.1:8000. For another card, change MESH_DEVICE. "
+    "This model is for one chip: a mesh's columns must divide a model's attention heads and KV heads."
 )
 
 
@@ -36,7 +36,7 @@ def _command(mesh: str, model: str, arguments: Sequence[str] = ()) -> str:
 def recorded_arguments(settings: Settings) -> str:
     """Evidence gets published, so arguments that may hold a secret are not recorded."""
     text = shlex.join(settings.serve_arguments)
-    if re.search(r"--(api[-_]|hf[-_]t)", text):
+    if re.search(r"--(api[-_]k|hf[-_]t)", text):
         return "(withheld)"
     return text
 
