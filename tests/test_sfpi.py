@@ -15,6 +15,8 @@ from tt_wheels.errors import Failed
 from tt_wheels.pipeline import followers
 from tt_wheels.pipeline.plan import Choices, make_plan
 from tt_wheels.recipe.recipes import load
+from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import mock, sfpi
 
 INSTALLED = "ttnn/runtime/sfpi"
@@ -123,6 +125,20 @@ def test_doctor_offers_the_wheel_and_then_the_package(tmp_path, system, advice):
     write_files(tmp_path, {"etc/os-release": system})
     fix = sfpi.diagnose([ttnn_with(tmp_path, {VERSION_FILE: text})], tmp_path).mend
     assert fix.index("--with tt-sfpi") < fix.index(advice)
+
+
+@pytest.mark.parametrize(
+    ("version", "cause"), [("7.69.0", "tt-sfpi has 7.69.0"), ("7.72.0", "cannot compile and link")]
+)
+def test_a_broken_tt_sfpi_fails_the_mock_level(tmp_path, version, cause):
+    wheels = {"ttnn": WheelUnderTest(path=ttnn_with(tmp_path, TTNN))}
+    venv = Venv(
+        SmokeRequest(wheels=wheels, lock=None, python="", scratch=tmp_path, logs=tmp_path, options=SmokeOptions())
+    )
+    venv.site_packages = tmp_path / "site"
+    toolchain(venv.site_packages / INSTALLED, version)
+    with pytest.raises(Failed, match=cause):
+        mock.check_own_sfpi(venv)
 
 
 def test_the_mock_takes_only_the_compiler_that_ttnn_would(tmp_path):

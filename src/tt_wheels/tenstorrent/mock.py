@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from tt_wheels.errors import MissingOnHost
+from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.shipped import RECIPES
 from tt_wheels.smoke.venv import ProbeFailed, Venv
 from tt_wheels.tenstorrent import sfpi, stand_in
@@ -14,6 +14,7 @@ from tt_wheels.tenstorrent.environment import PROBES, QUIET
 VALUES = [float(number % 251) for number in range(32 * 64)]  # two tiles, each value exact in bfloat16
 _SLOW_DISPATCH = {"TT_METAL_SLOW_DISPATCH_MODE": "1"}
 _MISSING_KERNEL = re.compile(r"Kernel file (\S+) doesn't exist")
+_EMPTY_PROGRAM = 'extern "C" void _start() {}\n'
 _COMPILER_ERROR = re.compile(r"\S+: (fatal )?error: .*")
 
 
@@ -114,6 +115,23 @@ def try_cluster(venv: Venv, cluster: str) -> Trial:
             raise
     # ttnn 0.74 cannot start its dispatch kernels on a mock.
     return _run(venv, cluster, slow_dispatch=True)
+
+
+def check_own_sfpi(venv: Venv) -> None:
+    """With no ttnn in the way, a failure here is the fault of tt-sfpi."""
+    folder = venv.site_packages / sfpi.VENV_FOLDER
+    needed = needed_sfpi(venv)
+    version = sfpi.version_in(folder)
+    if needed and version != needed.version:
+        raise Failed(f"ttnn needs SFPI {needed.version}, and tt-sfpi has {version or 'no compiler'}")
+    work = venv.new_folder()
+    (work / "program.cpp").write_text(_EMPTY_PROGRAM)
+    command = [str(folder / sfpi.COMPILER), "-nostdlib", "program.cpp", "-o", "program"]
+    process = venv.runner("sfpi").run(
+        command, cwd=work, env=venv.env(work), check=False, timeout=venv.request.options.timeout
+    )
+    if not process.ok or not (work / "program").is_file():
+        raise Failed(f"tt-sfpi cannot compile and link an empty program\n{process.tail}")
 
 
 def _compiler_error(output: str) -> str | None:

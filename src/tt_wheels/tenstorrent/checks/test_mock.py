@@ -8,14 +8,13 @@ from tt_wheels.smoke.contents import modules_matching
 from tt_wheels.smoke.plugin import Findings
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
-from tt_wheels.tenstorrent import mock, sfpi
+from tt_wheels.tenstorrent import mock
 from tt_wheels.tenstorrent.ahead import Started
 from tt_wheels.tenstorrent.environment import PROBES
 
 pytestmark = pytest.mark.needs("ttnn")
 Trials = dict[str, Future[mock.Trial]]
 CONFTESTS = ("models.tt_transformers.conftest", "models.ttt_compat.conftest")
-PROGRAM = 'extern "C" void _start() {}\n'
 
 
 @pytest.fixture
@@ -90,19 +89,7 @@ def test_operations_find_their_kernels(trials: Trials, cluster: str, venv: Venv,
 
 @pytest.mark.needs("tt-sfpi")
 def test_tt_sfpi_compiles_and_links(venv: Venv) -> None:
-    folder = venv.site_packages / sfpi.VENV_FOLDER
-    needed = mock.needed_sfpi(venv)
-    version = sfpi.version_in(folder)
-    if needed and version != needed.version:
-        pytest.fail(f"ttnn needs SFPI {needed.version}, and tt-sfpi has {version or 'no compiler'}")
-    work = venv.new_folder()
-    (work / "program.cpp").write_text(PROGRAM)
-    command = [str(folder / sfpi.COMPILER), "-nostdlib", "program.cpp", "-o", "program"]
-    process = venv.runner("sfpi").run(
-        command, cwd=work, env=venv.env(work), check=False, timeout=venv.request.options.timeout
-    )
-    if not process.ok or not (work / "program").is_file():
-        pytest.fail(f"tt-sfpi cannot compile and link an empty program\n{process.tail}")
+    mock.check_own_sfpi(venv)
 
 
 @pytest.mark.needs("tt-metal-models")
