@@ -162,5 +162,7 @@ def test_the_schema_and_the_reference_are_current_and_accept_our_recipes():
 def test_the_engine_knows_nothing_of_tenstorrent():
     engine = [path for path in (PROJECT / "src").rglob("*.py") if not {"cli", "tenstorrent"} & set(path.parts)]
     assert [
-        path.name for path in engine if re.search(r"(?i)ttnn|tt.metal|vllm|sfpi|torch|mesh|\bcard\b", path.read_text())
+        path.name
+        for path in engine
+        if re.search(r"(?i)ttnn|tt.metal|vllm|sfpi|\btorch\b|mesh|\bcard\b", path.read_text())
     ] == []

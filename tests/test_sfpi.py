@@ -43,6 +43,7 @@ def test_the_release_that_ttnn_names_becomes_a_wheel(toys):
     toys.build(*some)
     assert toys.manifest()["complete"] and "tt-sfpi" not in toys.manifest()["left_out"]
     assert "SFPI" in str(toys.manifest()["host_needs"])
+    assert "sfpi_7.80.0_" in (toys.house / "Containerfile").read_text()
 
     toys.build(*some, "--with=tt-sfpi")
     with zipfile.ZipFile(toys.wheel("tt-sfpi")) as wheel:
@@ -57,6 +58,7 @@ def test_the_release_that_ttnn_names_becomes_a_wheel(toys):
     assert toys.manifest()["complete"] and "tt_sfpi-7.80.0+" in (toys.house / "pylock.toml").read_text()
     assert "releases/download" not in str(toys.manifest()["host_needs"])
     assert not sfpi.diagnose(toys.house.glob("*.whl"), toys.root).mend
+    assert "sfpi" not in (toys.house / "Containerfile").read_text()
     toys.run("verify", "--rebuild")
 
 

@@ -202,7 +202,7 @@ class Evidence(Record):
     conditions: str | None = None
     """A digest of the host, the checks and their options, by which a build knows that it can reuse this."""
     tested: dict[str, str] = {}
-    """What the hardware's checks ran with, such as the mesh and the model."""
+    """What the hardware's checks ran with, by the names of their options."""
     host: dict[str, Any]
     levels: list[LevelResult]
     bench: list[BenchRow] = []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.host.files import digest_of, write_whole
-from tt_wheels.levels import ADVISORY, LEVELS, Level
+from tt_wheels.levels import ADVISORY, LEVELS, NEED_HARDWARE, Level
 from tt_wheels.records import HOST_FAULT, NOT_ASKED_FOR, Evidence, LevelResult
 from tt_wheels.release.junit import as_junit
 from tt_wheels.release.manifest import Manifest, read_record
@@ -14,7 +14,7 @@ from tt_wheels.release.manifest import Manifest, read_record
 FOLDER = "evidence"
 NOT_TIED = "this evidence is not tied to the lock: the dependencies may have been others"
 _LOCK = "pylock.toml"
-_UPGRADED_IN_PLACE = ("driver", "firmware", "sfpi")
+_LASTING_FACTS = ("system", "python", "cards")
 _Run = tuple[Evidence, LevelResult]
 
 
@@ -49,7 +49,7 @@ def current(wheelhouse: Path, manifest: Manifest) -> dict[Path, Evidence]:
 
 
 def _lasting_facts(run: Evidence) -> dict[str, object]:
-    return {name: value for name, value in run.host.items() if name not in _UPGRADED_IN_PLACE}
+    return {name: run.host.get(name) for name in _LASTING_FACTS}
 
 
 def _same_host(earlier: Evidence, later: Evidence) -> bool:
@@ -64,10 +64,10 @@ def _with_remarks(run: Evidence, result: LevelResult) -> LevelResult:
     notes = list(result.notes)
     if run.lock is None and result.status == "passed":
         notes.append(NOT_TIED)
-    if result.level in ("device", "serve") and "mesh" in run.tested:
-        notes.append(f"mesh: {run.tested['mesh']}")
-    if result.level == "serve" and "model" in run.tested:
-        notes.append(f"model: {run.tested['model']}")
+    if result.level in NEED_HARDWARE:
+        for name, value in run.tested.items():
+            if name != "model" or result.level == "serve":
+                notes.append(f"{name}: {value}")
     return result.model_copy(update={"notes": notes})
 
 

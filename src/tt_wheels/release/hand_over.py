@@ -1,4 +1,4 @@
-"""How the closing report, the page and the card end: what the host needs, and what to run."""
+"""How the closing report and the pages end: what the host needs, and what to run."""
 
 import re
 from dataclasses import replace

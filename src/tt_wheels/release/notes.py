@@ -1,4 +1,4 @@
-"""The publisher's own title and text, for the page and the card."""
+"""The publisher's own title and text, for the pages."""
 
 from dataclasses import dataclass
 from pathlib import Path

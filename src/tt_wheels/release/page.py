@@ -1,4 +1,4 @@
-"""What is said of a release, as a page in HTML or a card in Markdown."""
+"""What is said of a release, in HTML or in Markdown."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Keep bytecode from one fresh venv to the next, since compiling torch and its like takes most of an import.
+"""Keep bytecode from one fresh venv to the next, since compiling large packages takes most of an import.
 
 Under PYTHONPYCACHEPREFIX, Python mirrors each source's path. There, every top folder of site-packages is a link
 into the cache, chosen by the hashes of that folder's files. So other code never meets this code's bytecode.

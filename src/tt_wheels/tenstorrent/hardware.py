@@ -18,6 +18,14 @@ from tt_wheels.tenstorrent.settings import Settings
 
 _HERE = Path(__file__).parent
 _UBUNTU_WITH_PYTHON = {"3.10": "22.04", "3.12": "24.04"}
+_INSTALL_SFPI = r"""
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends curl \
+    && curl --fail --location --output /tmp/sfpi.deb {url} \
+    && echo "{sha256}  /tmp/sfpi.deb" | sha256sum --check \
+    && apt-get install -y --no-install-recommends /tmp/sfpi.deb \
+    && rm -rf /tmp/sfpi.deb /var/lib/apt/lists/*
+"""
 
 
 class Tenstorrent:
@@ -66,14 +74,18 @@ class Tenstorrent:
     def containerfile(self, wheels: Sequence[Path], target: Target) -> str | None:
         needed = sfpi.needed_by(wheels)
         has_vllm = any(wheel.name.startswith("vllm-") for wheel in wheels)
-        if not needed or not needed.sha256 or not has_vllm or target.python not in _UBUNTU_WITH_PYTHON:
+        if not needed or not has_vllm or target.python not in _UBUNTU_WITH_PYTHON:
             return None
+        install_sfpi = ""
+        if not needed.is_bundled:
+            if not needed.sha256:
+                return None
+            install_sfpi = _INSTALL_SFPI.format(url=needed.url, sha256=needed.sha256)
         template = string.Template((_HERE / "Containerfile.in").read_text())
         return template.safe_substitute(
             ubuntu=_UBUNTU_WITH_PYTHON[target.python],
             python=target.python,
-            sfpi_url=needed.url,
-            sfpi_sha256=needed.sha256,
+            install_sfpi=install_sfpi,
         )
 
 

@@ -59,7 +59,7 @@ def required_projects(own_name: str, requires_dist: Iterable[str]) -> set[str]:
 
 
 def is_in_required_wheel(folder: str, projects: set[str]) -> bool:
-    """Judged by name: `nvidia/cublas/lib` may belong to nvidia-cublas-cu12, and `torch/lib` to torch."""
+    """Judged by name: `nvidia/cublas/lib` may belong to nvidia-cublas-cu12."""
     package = canonicalize_name(folder.partition("/")[0].removesuffix(".libs"))
     return any(f"-{package}-" in f"-{project}-" for project in projects)
 
