@@ -7,6 +7,7 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
+from support.sandbox import MINIATURES, write_files
 from support.wheels import write_wheel
 from tt_wheels.wheel.elf import is_host_elf_file, read_elf
 
@@ -17,8 +18,8 @@ def _soname_before_repair(name):
     return re.match(r".*?\.so(\.\d+)?", re.sub(r"-[0-9a-f]{8}\.", ".", name, count=1))[0]
 
 
-def make_raw(official, folder, *, developer_tree):
-    """The wheel as a compile leaves it, with absolute RPATHs into `folder`/tree.
+def unrepaired_files(official, folder, *, developer_tree):
+    """The wheel's files as a compile leaves them, in `folder`/stage, with absolute RPATHs into `folder`/tree.
 
     In a developer's tree the wheel's own libraries lie there too, first in every RPATH.
     """
@@ -43,7 +44,12 @@ def make_raw(official, folder, *, developer_tree):
             subprocess.run([PATCHELF, *edits, path], check=True)
     if developer_tree:
         shutil.copytree(next(stage.glob("*/build/lib")), own)
+    return stage
 
+
+def make_raw(official, folder, *, developer_tree):
+    """Those files as a wheel in `folder`."""
+    stage = unrepaired_files(official, folder, developer_tree=developer_tree)
     name, version, python, abi, platform = official.stem.split("-")
     files = {str(path.relative_to(stage)): path for path in sorted(stage.rglob("*")) if path.is_file()}
     files = {member: path for member, path in files.items() if not member.endswith(("info/RECORD", "info/WHEEL"))}
@@ -52,3 +58,27 @@ def make_raw(official, folder, *, developer_tree):
     )
     shutil.rmtree(stage)
     return wheel
+
+
+def make_compiled_checkout(official, folder, *, forgotten):
+    """A checkout with the wheel's run-time sources, whose packaging leaves out the paths in `forgotten`.
+
+    Nothing is compiled: build/package holds the official binaries, made raw, and the backend only zips that folder.
+    """
+    stage = unrepaired_files(official, folder, developer_tree=True)
+    checkout = folder / "tree"
+    for source in [*stage.glob("ttnn/**/*.[ch]pp"), *stage.glob("ttnn/**/*.h")]:
+        copy = checkout / source.relative_to(stage / "ttnn")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.hardlink_to(source)
+    for name in forgotten:
+        (stage / "ttnn" / name).unlink()
+    shutil.copy(next(stage.glob("ttnn/_ttnn*.so")), checkout / "build/lib")
+    stage.rename(checkout / "build/package")
+    (checkout / "runtime").mkdir(exist_ok=True)
+    files = {
+        ".gitignore": "/build/\n/deps/\n/runtime/\n",
+        "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "zip_backend"\nbackend-path = ["."]\n',
+        "zip_backend.py": (MINIATURES / "zip_backend.py").read_text(),
+    }
+    return write_files(checkout, files)

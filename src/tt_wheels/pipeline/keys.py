@@ -69,6 +69,7 @@ def keys_for(route: Route, space: Workspace, source: SourceRecord) -> Keys:
     repair = dict(build)
     repair["tt-wheels' own code"] = code_digest()
     repair["the rules of repair"] = recipe["repair"]
+    repair["`audit.named-sources` in the recipe"] = recipe["audit"]["named-sources"]
     repair["--slim"] = job.slim
     for tool in _REPAIR_TOOLS:
         tools[tool] = importlib.metadata.version(tool)

@@ -15,8 +15,8 @@ from tt_wheels.host.tools import version_line
 from tt_wheels.pipeline.prepare import PreparedWheel, checked_tree
 from tt_wheels.recipe.model import Edit, Recipe
 from tt_wheels.recipe.secrets import without_secrets
-from tt_wheels.records import AuditReport, RawWheel, RepairedWheel, WheelRecord
-from tt_wheels.stages import amend, fetch, lfs, patch, repair
+from tt_wheels.records import AuditReport, RawWheel, RepairedWheel, RestoredFile, WheelRecord
+from tt_wheels.stages import amend, fetch, lfs, patch, repair, restore
 from tt_wheels.stages.audit import audit
 from tt_wheels.stages.audit.findings import excused
 from tt_wheels.stages.repair import shrink
@@ -85,6 +85,20 @@ def _without_cache_paths(prepared: PreparedWheel, wheel: Wheel, vendored: list[V
     return renamed
 
 
+def _bring_back_tree(prepared: PreparedWheel) -> None:
+    """A raw wheel in the cache outlasts its tree. A new copy of the source needs no compile."""
+    if not prepared.tree and not prepared.space.holds_build(digest_of(prepared.keys.build)):
+        prepared.planned.route.lay_out(prepared.cache, prepared.space, prepared.located)
+
+
+def _restore_sources(prepared: PreparedWheel, wheel: Wheel) -> list[RestoredFile]:
+    rules = prepared.planned.job.recipe.audit.named_sources
+    if not rules:
+        return []
+    tree = prepared.space.tree
+    return restore.restore_sources(wheel, rules, tree, fetch.source_files(tree))
+
+
 def _shrink(prepared: PreparedWheel, wheel: Wheel) -> list[str]:
     job = prepared.planned.job
     rules = job.recipe.repair
@@ -116,6 +130,8 @@ def _repair(prepared: PreparedWheel, out: Path) -> RepairedWheel:
     )
     if prepared.planned.route.is_official:
         return _check_official(prepared, raw, out)
+    if job.recipe.audit.named_sources:
+        _bring_back_tree(prepared)
 
     rules = job.recipe.repair
     lib_dirs = [prepared.space.compiled / folder for folder in rules.lib_dirs]
@@ -134,6 +150,7 @@ def _repair(prepared: PreparedWheel, out: Path) -> RepairedWheel:
             raise Failed(
                 f"{job.origin} built {raw.record.file}, not {job.name}", "Check the source, or rename the recipe."
             )
+        restored = _restore_sources(prepared, wheel)
         unshipped = patch.check_reached(wheel, job.patches, prepared.facts.patches, was_built=not job.recipe.tree)
         dropped = _shrink(prepared, wheel)
         result = repair.repair(runner, wheel, options)
@@ -143,6 +160,7 @@ def _repair(prepared: PreparedWheel, out: Path) -> RepairedWheel:
         file=file.name,
         raw=raw.record,
         dropped=dropped,
+        restored=restored,
         vendored=vendored,
         warnings=[*unshipped, *result.warnings],
     )
@@ -244,6 +262,7 @@ def _finish(prepared: PreparedWheel, recipe: Recipe, entry: Entry[RepairedWheel]
             edits=edits,
             slim=job.slim,
             dropped=repaired.dropped,
+            restored=repaired.restored,
             vendored=vendored_in(wheel),
             holds=facts.holds,
             expects=facts.expects,
