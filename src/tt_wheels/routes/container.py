@@ -14,17 +14,19 @@ from tt_wheels.host.files import emptied
 from tt_wheels.host.process import Runner
 from tt_wheels.host.python import Target, find_python
 from tt_wheels.host.reporter import Reporter
+from tt_wheels.host.settings import load_settings
 from tt_wheels.host.uv import uv
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
-from tt_wheels.routes import compiling, preflight
+from tt_wheels.routes import compiling, container_network, preflight
 from tt_wheels.routes.base import Problem, Route, SourceTree
 from tt_wheels.routes.workspace import Workspace
 
 _KIT = ".tt-wheels"
 _REPAIR_NEEDS = ("auditwheel", "click", "deflate", "packaging", "patchelf", "pyelftools")
 _CCACHE = "/tt-wheels-ccache"
+_CARRIER = "TT_WHEELS_INSIDE_"
 _DEFAULTS = {
     "CIBW_BUILD_FRONTEND": "build",
     "CIBW_BUILD_VERBOSITY": "1",
@@ -35,10 +37,13 @@ _SECRET_NAME = re.compile("TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH")
 _PLAIN_VALUE = re.compile(r"[\w.-]{0,24}")
 
 
+def _passed_by_user() -> list[str]:
+    return os.environ.get("CIBW_ENVIRONMENT_PASS_LINUX", "").split()
+
+
 def _users_variables() -> dict[str, str]:
     """cibuildwheel's own, and those that it is told to pass on."""
-    passed_on = os.environ.get("CIBW_ENVIRONMENT_PASS_LINUX", "").split()
-    variables = inherited("CIBW_*", *passed_on)
+    variables = inherited("CIBW_*", *_passed_by_user())
     return {name: variables[name] for name in sorted(variables) if name not in _CHANGE_NOTHING}
 
 
@@ -101,12 +106,45 @@ def _engine_setting(engine: str, ccache: Path) -> str:
     return setting.replace("create_args:", " ".join(["create_args:", volume, ""]))
 
 
+def _network() -> container_network.Network:
+    engine_setting = os.environ.get("CIBW_CONTAINER_ENGINE", "")
+    return container_network.network_inside(load_settings(folders_too=False), engine_setting)
+
+
+def _network_variables(space: Workspace) -> dict[str, str]:
+    bundle = f"{_KIT}/certificates.pem"
+    settings = load_settings(folders_too=False)
+    trust = container_network.share_certificates(settings, space.tree / bundle, f"/project/{bundle}")
+    variables = {**_network().variables, **trust}
+    return {name: value for name, value in variables.items() if name not in _passed_by_user()}
+
+
+def cibuildwheel_env(inside: dict[str, str]) -> dict[str, str]:
+    """An environment in which cibuildwheel gives the build these variables, unless the user's own say otherwise.
+
+    A project's `environment` table beats what is merely passed, so they are added at its end.
+    Each value travels under a second name, and so needs no quoting.
+    """
+    carriers = {f"{_CARRIER}{name}": value for name, value in inside.items()}
+    assignments = [f'{name}="${_CARRIER}{name}"' for name in inside]
+    env = {**_DEFAULTS, **os.environ, **carriers}
+    env["CIBW_ENVIRONMENT_PASS_LINUX"] = " ".join([*carriers, *_passed_by_user()])
+
+    setting = "CIBW_ENVIRONMENT"
+    if "CIBW_ENVIRONMENT_LINUX" in env:
+        setting = "CIBW_ENVIRONMENT_LINUX"
+    if setting in env:  # the user has replaced the project's table
+        assignments.append(env[setting])
+    else:
+        env["CIBW_INHERIT"] = ";".join(filter(None, [env.get("CIBW_INHERIT"), "environment:append"]))
+    env[setting] = " ".join(assignments)
+    return env
+
+
 def _run_cibuildwheel(runner: Runner, space: Workspace, ccache: Path) -> Path:
     target = space.job.target
     engine = containers.engine() or "docker"
-    inside = _variables_inside(runner, space, engine)
-    env = {**_DEFAULTS, **os.environ, **inside}
-    env["CIBW_ENVIRONMENT_PASS_LINUX"] = " ".join([*inside, os.environ.get("CIBW_ENVIRONMENT_PASS_LINUX", "")])
+    env = cibuildwheel_env({**_network_variables(space), **_variables_inside(runner, space, engine)})
     env["CIBW_CONTAINER_ENGINE"] = _engine_setting(engine, ccache)
     env[f"CIBW_MANYLINUX_{target.cpu.upper()}_IMAGE"] = _image(space)
     env["CIBW_REPAIR_WHEEL_COMMAND_LINUX"] = _repair_command(space)
@@ -154,7 +192,10 @@ class Container(Route):
         return inputs
 
     def check_host(self, space: Workspace) -> list[Problem]:
-        return [*preflight.container(_image(space), _table(space)), *preflight.room(space)]
+        return [*preflight.container(_image(space), _table(space)), *_network().problems, *preflight.room(space)]
+
+    def check_checkout(self, space: Workspace) -> list[Problem]:
+        return preflight.submodules(space)
 
     def check_tree(self, space: Workspace, facts: SourceFacts | None) -> list[Problem]:
         return preflight.submodules(space)
