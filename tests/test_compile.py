@@ -25,7 +25,9 @@ from tt_wheels.records import SourceRecord
 from tt_wheels.routes.compiling import ninja_progress
 from tt_wheels.routes.workspace import BuildOptions
 
-OBJECTS = 12  # CMake's test of the compiler adds one
+LLAMA = "models/demos/t3000/llama2_70b/reference/llama"
+FORGOTTEN = ["tt_metal/api/tile.hpp", "tt_metal/fabric/kernels/router.cpp", "tt_metal/fabric/routes.hpp"]
+OBJECTS = 12  # CMake's tests of the compilers add some
 TRACY_PATCH = one_line_diff("tt_metal/tracy.cpp", "int tracy_zones() { return 1; }", "int tracy_zones() { return 2; }")
 
 
@@ -38,7 +40,16 @@ def metal(box):
         {"mine/small.toml": "[recipe.ttnn.compile]\nleast-disk-gb = 0.1\nmemory-gb-per-job = 0.2\n"},
     )
     box.env["TT_WHEELS_RECIPES"] = str(box.root / "mine")
-    return box.tt_metal()
+    metal = box.tt_metal()
+    # As upstream has one: a submodule that no compile needs. This one is empty, and cannot be fetched.
+    box.git(metal, "rm", "-r", LLAMA)
+    (metal / LLAMA).mkdir(parents=True)
+    box.git(metal, "config", "--file=.gitmodules", "submodule.llama.path", LLAMA)
+    box.git(metal, "config", "--file=.gitmodules", "submodule.llama.url", str(box.root / "nowhere"))
+    box.git(metal, "update-index", "--add", "--cacheinfo", f"160000,{box.git(metal, 'rev-parse', 'HEAD')},{LLAMA}")
+    box.git(metal, "tag", "--delete", "v0.78.0")
+    box.commit(metal, tag="v0.78.0")
+    return metal
 
 
 def build(box, *arguments, **options):
@@ -49,7 +60,18 @@ def compiles(box):
     return sum(box.record("ttnn")["ccache"].values())
 
 
+def has_the_forgotten_sources(box):
+    record = box.record("ttnn")
+    assert [file["origin"] for file in record["restored"]] == FORGOTTEN
+    shipped = members(box.wheel("ttnn"))
+    for name in FORGOTTEN:
+        assert shipped[f"ttnn/{name}"] == (box.root / "tt-metal" / name).read_bytes()
+    gaps = [finding["subject"] for finding in record["audit"]["findings"] if finding["code"] == "missing-source"]
+    assert gaps == ["tt_metal/kernels/dead.cpp"]
+
+
 def works_without_its_tree(box, expected=4):
+    has_the_forgotten_sources(box)
     for folder in (box.cache, box.root / "tt-metal"):
         shutil.rmtree(folder)
     assert "manylinux" in box.wheel("ttnn").name
@@ -153,14 +175,8 @@ def test_a_failed_compile_shows_its_first_error(box, metal):
     assert re.search(r"\| \S*tracy.cpp:1:\d+: error: .the_first_mistake", output) and output.count("\n") < 30
 
 
-def test_the_preflight_reports_every_lack_before_any_compile(box, metal):
-    write_files(
-        box.root / "mine",
-        {
-            "small.toml": "[recipe.ttnn.compile]\nleast-disk-gb = 1e9\n",
-            "patches/tt-metal/2.patch": TRACY_PATCH.replace("return 1", "return 0"),
-        },
-    )
+def test_the_preflight_reports_everything_before_any_copy_and_so_does_a_dry_run(box, metal):
+    write_files(box.root, {"mine/small.toml": "[recipe.ttnn.compile]\nleast-disk-gb = 1e9\n"})
     script = (metal / "build_metal.sh").read_text().replace('echo "--build-type ', 'echo "')
     write_files(
         metal,
@@ -171,20 +187,89 @@ def test_the_preflight_reports_every_lack_before_any_compile(box, metal):
         },
     )
     box.git(metal, "submodule", "deinit", "--all", "--force")
-    output = build(box, "--jobs=100000", env={"CXX": "absent++"}, code=3)
-    lacks = [
+    expected = [
         "absent++ is not",
         "clang++-99",
         "install_dependencies.sh",
         "GB free",
         "pass --jobs",
-        "2.patch does not apply",
-        "--build-type",
-        "submodule update --init",
+        "does not list --build-type",
+        "submodule update --init --recursive tt_metal/third_party/umd",
         "cmake>=99.1",
     ]
-    assert [text for text in lacks if text not in output] == []
-    assert not list(box.cache.glob("shelves/ttnn/work/compile/build*/"))
+    for flags, code in (([], 3), (["--dry-run"], 0)):
+        output = build(box, "--jobs=100000", *flags, env={"CXX": "absent++"}, code=code)
+        assert [text for text in expected if text not in output] == []
+        assert LLAMA not in output
+    assert not (box.cache / "shelves/ttnn/work/compile").exists()
+
+
+def test_a_patch_may_fix_what_the_preflight_would_refuse_and_a_misfit_is_listed_with_the_rest(box, metal):
+    toolchain = "cmake/x86_64-linux-gcc-toolchain.cmake"
+    write_files(metal, {toolchain: "set(CMAKE_CXX_COMPILER clang++-99)\n"})
+    fix = one_line_diff(toolchain, "set(CMAKE_CXX_COMPILER clang++-99)", "set(CMAKE_CXX_COMPILER clang++-98)")
+    misfit = TRACY_PATCH.replace("return 1", "return 0")
+    write_files(box.root / "mine/patches/tt-metal", {"2.patch": fix})
+    output = build(box, code=3)
+    assert "clang++-98" in output and "clang++-99" not in output
+    write_files(box.root / "mine/patches/tt-metal", {"2.patch": misfit})
+    write_files(box.root / "mine/patches/tt-metal", {"3.patch": fix})
+    output = build(box, code=3)
+    assert "2.patch does not apply" in output and "clang++-9" in output
+
+
+def hide_from_cmake(box, toolchain_text, *flags):
+    """Have the recipe name a toolchain file, through which CMake sees a host with less installed."""
+    toolchain = write_files(box.root, {"bare.cmake": toolchain_text}) / "bare.cmake"
+    command = ["build_metal.sh", "--toolchain-path", str(toolchain), *flags]
+    write_files(
+        box.root,
+        {
+            "mine/small.toml": f"""
+                source.tt-metal.path = "../tt-metal"
+                [recipe.ttnn.compile]
+                least-disk-gb = 0.1
+                advised-disk-gb = 0.1
+                memory-gb-per-job = 0.2
+                command = {command}
+            """
+        },
+    )
+    return command
+
+
+def test_the_preflight_the_dry_run_and_doctor_name_the_libraries_that_cmake_stops_for(box, metal):
+    nothing = "set(CMAKE_FIND_ROOT_PATH /nowhere)\nset(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)\n"
+    command = hide_from_cmake(box, nothing)
+    expected = [
+        "CMake does not find numa, and third_party/CMakeLists.txt stops without it",
+        "CMake does not find hwloc, and third_party/CMakeLists.txt stops without it",
+        "CMake does not find MPI, and CMakeLists.txt stops without it",
+    ]
+    for output in (build(box, code=3), build(box, "--dry-run")):
+        assert re.findall(r"CMake does not find[^:]*", output) == expected
+    rows = box.json("doctor")["checks"]
+    assert [row["found"] for row in rows if row["name"] == "ttnn" and row["purpose"] == "compile"] == expected
+    assert not (box.cache / "shelves/ttnn/work/compile").exists()
+
+    script = subprocess.run(["bash", *command], cwd=metal, env=box.env, capture_output=True, text=True)
+    assert script.returncode and "there is no libnuma" in script.stderr
+
+    write_files(metal, {"third_party/CMakeLists.txt": "find_library(NUMA_LIBRARY numa)\n"})  # it can do without
+    (plan,) = box.json("build", "ttnn", "--dry-run")["plan"]
+    assert [line.partition(":")[0] for line in plan["lacks"]] == ["warning", "warning", "problem"]
+
+
+def test_without_distributed_needs_no_mpi_and_growth_only_warns(box, metal):
+    hide_from_cmake(box, "set(CMAKE_DISABLE_FIND_PACKAGE_MPI ON)\n", "--without-distributed")
+    with (box.root / "mine/small.toml").open("a") as file:
+        file.write("[recipe.ttnn.audit]\nwarn-mb = 0.001\n")
+    output = build(box)
+    assert "CMake does not find" not in output and "over the budget" in output
+    assert "left out, copied in: 3" in output
+    assert answer(box) == 3
+    box.run("index", "-o", "site")
+    assert "ttnn/tt_metal/fabric/routes.hpp" in (box.root / "site/index.html").read_text()
 
 
 def test_the_prebuilt_route_changes_no_byte_of_the_checkout(box, metal):
@@ -198,6 +283,12 @@ def test_the_prebuilt_route_changes_no_byte_of_the_checkout(box, metal):
     patch.write_text(one_line_diff("ttnn/ttnn/__init__.py", line, f"{line}  # patched"))
     assert "packaged from a compiled checkout" in build(box, "--prebuilt")
     assert snapshot(metal) == before and b"# patched" in members(box.wheel("ttnn"))["ttnn/__init__.py"]
+    has_the_forgotten_sources(box)
+
+    with (box.root / "mine/small.toml").open("a") as file:  # a new rule, once the working tree is gone
+        file.write('[recipe.ttnn.audit.named-sources]\ngenerated = ["other.h"]\n')
+    build(box, "--prebuilt")
+    assert len(list(box.cache.glob("logs/*/*-ttnn-build-the-wheel.log"))) == 1
     works_without_its_tree(box)
 
 

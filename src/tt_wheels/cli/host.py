@@ -8,14 +8,15 @@ import click
 from packaging.utils import canonicalize_name
 
 from tt_wheels.cli.console import json_option, say, say_json, say_table
-from tt_wheels.cli.options import EXISTING_FOLDER, wheelhouse_argument
+from tt_wheels.cli.loading import load_recipes
+from tt_wheels.cli.options import EXISTING_FOLDER, recipes_option, wheelhouse_argument
+from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import BadInput, MissingOnHost
 from tt_wheels.host.cache import RECIPES, cache_root, parts_of
 from tt_wheels.host.environment import inherited
 from tt_wheels.host.prune import Usage, prune
 from tt_wheels.pipeline import doctor as pipeline
 from tt_wheels.pipeline.shell import failed_build
-from tt_wheels.recipe.recipes import load
 from tt_wheels.records import Diagnosis
 from tt_wheels.sizes import readable_size
 
@@ -37,10 +38,11 @@ def _show_diagnoses(found: list[Diagnosis]) -> None:
 @click.command()
 @wheelhouse_argument
 @click.option("--root", type=EXISTING_FOLDER, default="/", help="Where the host's /sys, /dev, /proc and /opt are.")
+@recipes_option
 @json_option
-def doctor(folder: Path, root: Path, as_json: bool) -> int:
+def doctor(folder: Path, root: Path, own_folders: tuple[Path, ...], as_json: bool) -> int:
     """Show what this host can build and run, and how to fix what is missing."""
-    found = pipeline.doctor(load(), folder, root)
+    found = pipeline.doctor(load_recipes(ConsoleReporter(), own_folders), folder, root)
     if as_json:
         say_json(checks=found)
     else:

@@ -12,7 +12,7 @@ class PlannedSteps(Record):
     source: str
     steps: list[str]
     lacks: list[str]
-    """What the preflight finds missing on this host."""
+    """What the preflight finds missing on this host, or in a local checkout."""
 
 
 def describe_plan(plan: Plan, options: BuildOptions) -> list[PlannedSteps]:
@@ -24,7 +24,7 @@ def describe_plan(plan: Plan, options: BuildOptions) -> list[PlannedSteps]:
         steps += [f"edit {edit.require}" for edit in job.recipe.edit]
         steps += [f"require {line}" for line in job.recipe.requires]
         problems = []
-        for problem in wheel.route.check_host(space):
+        for problem in wheel.route.preflight(space):
             severity = "problem" if problem.fatal else "warning"
             problems.append(f"{severity}: {problem}")
         described.append(

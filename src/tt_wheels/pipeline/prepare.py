@@ -46,22 +46,20 @@ def _stop_if_fatal(name: str, problems: list[Problem], reporter: Reporter) -> No
 
 
 def checked_tree(route: Route, cache: StageCache, space: Workspace, located: LocatedSource) -> SourceTree:
-    """Lay out the source, and report at once every reason why it cannot be built here."""
+    """Lay out the source. Before and after, report at once every known reason why it cannot be built here."""
     job = space.job
     if route.compiles and job.recipe.compile:
         cache.reporter.note(f"{job.name} will be compiled from {job.origin}, which takes {job.recipe.compile.cost}")
-    problems = route.check_host(space)
-    if job.origin.is_remote and any(problem.fatal for problem in problems):
-        _stop_if_fatal(job.name, problems, cache.reporter)  # a clone takes minutes, so say it now
+    _stop_if_fatal(job.name, route.preflight(space), cache.reporter)  # a copy or a clone takes minutes
     try:
         tree = route.lay_out(cache, space, located)
     except PatchMisfit as misfit:
-        problems += route.check_tree(space, None)
+        problems = route.check_tree(space, None)
         if any(problem.fatal for problem in problems):
             problems.append(Problem(str(misfit), misfit.next_step, of_host=False))
             _stop_if_fatal(job.name, problems, cache.reporter)
         raise
-    _stop_if_fatal(job.name, problems + route.check_tree(space, tree.facts), cache.reporter)
+    _stop_if_fatal(job.name, route.check_tree(space, tree.facts), cache.reporter)
     return tree
 
 

@@ -120,9 +120,23 @@ class Route(abc.ABC):
         """What can be told without the source."""
         return []
 
-    def check_tree(self, space: Workspace, facts: SourceFacts | None) -> list[Problem]:
-        """There are no facts if a patch did not fit."""
+    def check_checkout(self, space: Workspace) -> list[Problem]:
+        """What can be told from the user's own folder, which is `space.tree` here, and must not be changed."""
         return []
+
+    def check_tree(self, space: Workspace, facts: SourceFacts | None) -> list[Problem]:
+        """What can be told from our patched copy. There are no facts if a patch did not fit."""
+        return []
+
+    def preflight(self, space: Workspace) -> list[Problem]:
+        """All that can be told before any copy or clone."""
+        problems = self.check_host(space)
+        origin = space.job.origin
+        if origin.kind == "path" and Path(origin.location).is_dir():
+            problems += self.check_checkout(replace(space, tree=Path(origin.location)))
+        # The source may make certain what the host's check only suspected.
+        certain = {problem.fix for problem in problems if problem.fatal}
+        return [problem for problem in problems if problem.fatal or problem.fix not in certain]
 
     def steps(self, space: Workspace) -> list[str]:
         """For a dry run."""

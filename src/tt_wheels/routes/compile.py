@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from tt_wheels.globs import matches_any
 from tt_wheels.host.files import sha256_of
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.host.tools import version_line
@@ -37,6 +38,14 @@ def _command(space: Workspace, has_ccache: bool) -> list[str | Path]:
 def _toolchain_compilers(space: Workspace) -> dict[str, str]:
     file = toolchain.toolchain_file(space.project, compile_table(space))
     return {program: version_line(program) for program in toolchain.compilers_in(file)}
+
+
+def _patches_steer_the_build(space: Workspace) -> bool:
+    steering = [*kept_tree.STEER_THE_BUILD, f"*{Path(compile_table(space).command[0]).name}"]
+    for patch in space.job.patches:
+        if any(matches_any(name, steering) for name in patch.files):
+            return True
+    return False
 
 
 class Compile(Backend):
@@ -92,10 +101,21 @@ class Compile(Backend):
         return super().build(reporter, tree, out).model_copy(update={"compilers": compilers})
 
     def check_host(self, space: Workspace) -> list[Problem]:
-        return [*preflight.compilers(space), *preflight.room(space)]
+        libraries = preflight.host_libraries(space, compile_table(space))
+        return [*preflight.compilers(space), *libraries, *preflight.room(space)]
+
+    def check_checkout(self, space: Workspace) -> list[Problem]:
+        if _patches_steer_the_build(space):  # only the patched copy can tell the rest
+            return preflight.submodules(space)
+        settings = compile_table(space)
+        problems = [*preflight.submodules(space), *preflight.source(space, settings)]
+        if compiling.offers_help(space, settings):  # any other script might start to build, in the user's folder
+            problems += preflight.flags(space, settings)
+        return problems
 
     def check_tree(self, space: Workspace, facts: SourceFacts | None) -> list[Problem]:
-        return [*preflight.submodules(space), *preflight.script(space, compile_table(space))]
+        settings = compile_table(space)
+        return [*preflight.submodules(space), *preflight.source(space, settings), *preflight.flags(space, settings)]
 
     def steps(self, space: Workspace) -> list[str]:
         settings = compile_table(space)

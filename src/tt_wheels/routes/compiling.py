@@ -38,6 +38,11 @@ def job_count(space: Workspace, settings: Compile) -> int:
     return space.options.jobs or max(fitting, 1)
 
 
+def offers_help(space: Workspace, settings: Compile) -> bool:
+    script = space.project / settings.command[0]
+    return script.is_file() and b"--help" in script.read_bytes()
+
+
 def script_help(space: Workspace, settings: Compile) -> str:
     script = space.project / settings.command[0]
     return Runner().run([script, "--help"], cwd=space.project, env=space.env(), check=False, timeout=8).output
@@ -89,6 +94,7 @@ def launcher_env(space: Workspace, base: str, stats: str, *, has_ccache: bool) -
     launcher = None
     if options.ccache_remote:
         env["CCACHE_REMOTE_STORAGE"] = options.ccache_remote
+        env["CCACHE_SECONDARY_STORAGE"] = options.ccache_remote  # its name before 4.7, as on Ubuntu 22.04
     if options.distcc:
         launcher = "distcc"
         env["CCACHE_PREFIX"] = "distcc"

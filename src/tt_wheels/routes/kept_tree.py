@@ -9,7 +9,7 @@ from tt_wheels.globs import matches_any
 from tt_wheels.host.files import digest_of, sha256_of, write_whole
 from tt_wheels.stages import fetch
 
-_STEER_THE_BUILD = ("*CMakeLists.txt", "*.cmake", "*CMakePresets.json", "*.sh")
+STEER_THE_BUILD = ("*CMakeLists.txt", "*.cmake", "*CMakePresets.json", "*.sh")
 # Ninja checks an object against its command line and every header that it read.
 _OBJECTS = ("*.o", "*.gch", "*.pch", "*.ninja_log", "*.ninja_deps")
 
@@ -32,7 +32,7 @@ def _configuration(tree: Path, sources: Sequence[str], script: Path) -> str:
     hashes = {}
     for name in sources:
         path = tree / name
-        if (matches_any(name, _STEER_THE_BUILD) or path == script) and path.is_file():
+        if (matches_any(name, STEER_THE_BUILD) or path == script) and path.is_file():
             hashes[name] = sha256_of(path)
     return digest_of([sources, hashes])
 

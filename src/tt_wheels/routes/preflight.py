@@ -9,13 +9,14 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from tt_wheels.globs import matches_any
 from tt_wheels.host import containers, git
 from tt_wheels.host.files import size_of
 from tt_wheels.host.process import Runner
 from tt_wheels.host.python import find_python
 from tt_wheels.host.tools import install_command, version_line
-from tt_wheels.recipe.model import Compile, Container
-from tt_wheels.routes import compiling, toolchain
+from tt_wheels.recipe.model import Compile, Container, Library
+from tt_wheels.routes import compiling, libraries, toolchain
 from tt_wheels.routes.base import Problem
 from tt_wheels.routes.workspace import Workspace
 
@@ -28,6 +29,22 @@ def _has_any_cxx() -> bool:
         if any(folder.glob("clang++*")) or any(folder.glob("[cg]++*")):
             return True
     return False
+
+
+def _version_of(program: str) -> Version | None:
+    found = re.search(r"\d+\.\d+", version_line(program))
+    if not found:
+        return None
+    return Version(found[0])
+
+
+def _remote_ccache(space: Workspace) -> list[Problem]:
+    if not space.options.ccache_remote:
+        return []
+    version = _version_of("ccache")
+    if not version or version >= Version("4.4"):
+        return []
+    return [Problem(f"ccache {version} ignores --ccache-remote", "install ccache 4.4 or later", fatal=False)]
 
 
 def compilers(space: Workspace) -> list[Problem]:
@@ -53,6 +70,59 @@ def compilers(space: Workspace) -> list[Problem]:
     if re.search(r"\s", str(space.tree)):
         fix = "set TT_WHEELS_CACHE to a path without one"
         problems.append(Problem(f"the compile breaks on the space in {space.tree}", fix))
+    return problems + _remote_ccache(space)
+
+
+def _install_libraries(*wanted: Library) -> str:
+    if shutil.which("dnf"):
+        return install_command(" ".join(library.dnf for library in wanted))
+    return install_command(" ".join(library.apt for library in wanted))
+
+
+def _library_fix(space: Workspace, library: Library) -> str:
+    fix = _install_libraries(library)
+    if library.unless_flag:
+        fix += f", or add {library.unless_flag} to recipe.{space.job.name}.compile.command"
+    return fix
+
+
+def _missing_libraries(space: Workspace, settings: Compile) -> list[Library] | None:
+    """None if CMake cannot tell."""
+    wanted = libraries.wanted(settings)
+    if not wanted:
+        return []
+    if not shutil.which("cmake"):
+        return None
+    own_toolchain = None
+    if toolchain.named_in_command(settings):
+        own_toolchain = toolchain.toolchain_file(space.project, settings)
+        if not own_toolchain or not own_toolchain.is_file():
+            return None
+    env = {**space.env(), **space.filled(settings.env)}
+    return libraries.not_found(wanted, env, own_toolchain)
+
+
+def host_libraries(space: Workspace, settings: Compile) -> list[Problem]:
+    """These only warn: another version of the source may do without a library."""
+    missing = _missing_libraries(space, settings)
+    if missing is None:
+        wanted = libraries.wanted(settings)
+        names = ", ".join(library.name for library in wanted)
+        what = f"CMake cannot yet be asked whether it finds {names}"
+        return [Problem(what, _install_libraries(*wanted), fatal=False)]
+    problems = []
+    for library in missing:
+        problems.append(Problem(f"CMake does not find {library.name}", _library_fix(space, library), fatal=False))
+    return problems
+
+
+def _demanded_libraries(space: Workspace, settings: Compile) -> list[Problem]:
+    problems = []
+    for library in _missing_libraries(space, settings) or []:
+        file = libraries.file_that_demands(library, space.project)
+        if file:
+            what = f"CMake does not find {library.name}, and {file} stops without it"
+            problems.append(Problem(what, _library_fix(space, library)))
     return problems
 
 
@@ -108,14 +178,17 @@ def room(space: Workspace) -> list[Problem]:
 
 
 def submodules(space: Workspace) -> list[Problem]:
+    """Those under the recipe's `ignores` have no part in the wheel."""
     listing = git.ask(space.tree, "config", "--file=.gitmodules", "--get-regexp", r"\.path$") or ""
-    fix = shlex.join(["git", "-C", space.job.origin.location, "submodule", "update", "--init", "--recursive"])
+    update = ["git", "-C", space.job.origin.location, "submodule", "update", "--init", "--recursive"]
     problems = []
     for line in listing.splitlines():
         path = line.partition(" ")[2]
+        if matches_any(f"{path}/", space.job.recipe.ignores):
+            continue
         is_listed = git.ask(space.tree, "ls-files", "--", path)
         if is_listed and not any((space.tree / path).glob("*")):
-            problems.append(Problem(f"the submodule {path} is empty", fix))
+            problems.append(Problem(f"the submodule {path} is empty", shlex.join([*update, path])))
     return problems
 
 
@@ -136,20 +209,32 @@ def _cmake_version(space: Workspace) -> list[Problem]:
     if not lists.is_file():
         return []
     least = re.search(_LEAST_CMAKE, lists.read_text(errors="replace"))
-    found = re.search(r"\d+\.\d+", version_line("cmake"))
-    if not least or not found or Version(found[0]) >= Version(least[1]):
+    found = _version_of("cmake")
+    if not least or not found or found >= Version(least[1]):
         return []
-    return [Problem(f"CMake is {found[0]}, and the source needs {least[1]}", f"uv tool install 'cmake>={least[1]}'")]
+    return [Problem(f"CMake is {found}, and the source needs {least[1]}", f"uv tool install 'cmake>={least[1]}'")]
 
 
-def script(space: Workspace, settings: Compile) -> list[Problem]:
+def _has_script(space: Workspace, settings: Compile) -> bool:
+    return os.access(space.project / settings.command[0], os.X_OK)
+
+
+def source(space: Workspace, settings: Compile) -> list[Problem]:
+    """What the source's files ask of the host. Nothing of the source is run."""
+    if not _has_script(space, settings):
+        what = f"{space.job.origin} has no executable {settings.command[0]}"
+        return [Problem(what, "check the source", of_host=False)]
+    return [*_toolchain(space, settings), *_cmake_version(space), *_demanded_libraries(space, settings)]
+
+
+def flags(space: Workspace, settings: Compile) -> list[Problem]:
+    if not _has_script(space, settings):
+        return []
     name, *arguments = settings.command
-    if not os.access(space.project / name, os.X_OK):
-        return [Problem(f"{space.job.origin} has no executable {name}", "check the source", of_host=False)]
     help_text = compiling.script_help(space, settings)
     problems = []
     for flag in arguments:
         if flag.startswith("-") and not compiling.lists_flag(help_text, flag):
             fix = f"set recipe.{space.job.name}.compile.command in a --recipes folder"
             problems.append(Problem(f"`{name} --help` does not list {flag}", fix, of_host=False))
-    return [*problems, *_toolchain(space, settings), *_cmake_version(space)]
+    return problems

@@ -10,7 +10,8 @@ while [ $# -gt 0 ]; do
     --install-prefix) options+=("-DCMAKE_INSTALL_PREFIX=$2") && shift ;;
     --toolchain-path) toolchain_path=$2 && shift ;;
     --enable-ccache) options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache) ;;
-    --disable-profiler | --without-distributed) ;;
+    --without-distributed) options+=(-DENABLE_DISTRIBUTED=OFF) ;;
+    --disable-profiler) ;;
     --help)
         echo "--build-type --build-dir --install-prefix --toolchain-path --enable-ccache"
         echo "--disable-profiler --without-distributed"

@@ -1,13 +1,21 @@
+#ifdef WITH_MPI
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
+#endif
 
 int umd_libraries();
 int tracy_zones();
 
 const char* blank_kernel() { return "tt_metal/kernels/blank.cpp"; }
+// As upstream's libraries do, it names a kernel that setup.py forgets, and one that no longer exists.
+const char* router_kernel() { return "tt_metal/fabric/kernels/router.cpp"; }
+const char* dead_kernel() { return "tt_metal/kernels/dead.cpp"; }
 
 int linked_libraries() {
-    int version = 0, subversion = 0;
+    int version = 0;
+#ifdef WITH_MPI
+    int subversion = 0;
     MPI_Get_version(&version, &subversion);
+#endif
     return (version > 0) + umd_libraries() + tracy_zones();
 }

@@ -1,1 +1,3 @@
+#include "api/tile.hpp"
+
 void kernel_main() {}

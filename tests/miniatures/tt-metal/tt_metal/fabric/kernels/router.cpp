@@ -1,0 +1,3 @@
+#include "../routes.hpp"
+
+void kernel_main() {}
