@@ -28,6 +28,7 @@ from tt_wheels.routes.workspace import BuildOptions
 LLAMA = "models/demos/t3000/llama2_70b/reference/llama"
 FORGOTTEN = ["tt_metal/api/tile.hpp", "tt_metal/fabric/kernels/router.cpp", "tt_metal/fabric/routes.hpp"]
 OBJECTS = 12  # CMake's tests of the compilers add some
+ONE_OBJECT = 2  # with the test of MPI, which CMake compiles on every run
 TRACY_PATCH = one_line_diff("tt_metal/tracy.cpp", "int tracy_zones() { return 1; }", "int tracy_zones() { return 2; }")
 
 
@@ -115,7 +116,7 @@ def test_one_changed_file_recompiles_one_object(box, metal):
         file.write("int more;\n")
     before = snapshot(metal)
     build(box)
-    assert compiles(box) == 1 and ".dirty." in box.record("ttnn")["version"] and snapshot(metal) == before
+    assert compiles(box) == ONE_OBJECT and ".dirty." in box.record("ttnn")["version"] and snapshot(metal) == before
     works_without_its_tree(box, expected=5)
 
 
@@ -166,7 +167,7 @@ def test_a_killed_compile_leaves_no_process_and_resumes(box, metal, signum):
     gate.unlink()
     gate.touch()
     build(box)
-    assert compiles(box) == 1
+    assert compiles(box) == ONE_OBJECT
 
 
 def test_a_failed_compile_shows_its_first_error(box, metal):
