@@ -44,6 +44,11 @@ def bad_login(server: str, status: str) -> AccessRefused:
 
 
 @functools.cache
+def _certificates_of(file: Path, changed_ns: int) -> list[bytes]:
+    """Every call of uv needs all of them, and a system has hundreds of such files."""
+    return _CERTIFICATE.findall(file.read_bytes())
+
+
 def _certificates_in(*places: str | None) -> list[bytes]:
     files = []
     for place in filter(None, places):
@@ -54,7 +59,7 @@ def _certificates_in(*places: str | None) -> list[bytes]:
     found = []
     for file in files:
         with contextlib.suppress(OSError):  # as uv passes over what it cannot read
-            found += _CERTIFICATE.findall(file.read_bytes())
+            found += _certificates_of(file, file.stat().st_ctime_ns)
     return found
 
 
@@ -66,7 +71,7 @@ def certificate_bundle(settings: Settings) -> Iterator[str]:
     import certifi
 
     folders = settings.env.get("SSL_CERT_DIR", "").split(os.pathsep)
-    trusted = list(_certificates_in(settings.env.get("SSL_CERT_FILE"), *folders))
+    trusted = _certificates_in(settings.env.get("SSL_CERT_FILE"), *folders)
     if not trusted or settings.uses_system_certificates:
         system = ssl.get_default_verify_paths()
         trusted += _certificates_in(certifi.where(), system.openssl_cafile, system.openssl_capath)
