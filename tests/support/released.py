@@ -124,6 +124,10 @@ class User:
         return outcome.json
 
 
+# A manifest repeats only the keys that a recipe sets. These still work, but the shipped ttnn recipe has dropped them.
+NO_LONGER_SET = (".recipe.audit.known", ".recipe.audit.max-mb")
+
+
 def _json_type(value):
     if type(value) in (int, float):
         return "number"
@@ -155,7 +159,7 @@ def _object_breaks(old, new, place):
         key = _without_local_version(key)
         if key in present:
             breaks += json_breaks(value, present[key], f"{place}.{key}")
-        else:
+        elif not f"{place}.{key}".endswith(NO_LONGER_SET):
             breaks.append(f"{place}.{key} is gone")
     return breaks
 

@@ -50,6 +50,8 @@ class Job:
 
 def definition_of(recipe: Recipe, source: Source, patches: tuple[Patch, ...]) -> str:
     """A digest of the recipe files' part in a wheel. Manifests store it, so its form must not change."""
-    # A shipped recipe gained this key, which only asks for what its edit always did.
-    fields = recipe.model_dump(exclude={"edit": {"__all__": {"only_lower"}}})
+    # Shipped recipes gained these keys. The first asks for what its edit always did, and the others change no wheel.
+    fields = recipe.model_dump(
+        exclude={"edit": {"__all__": {"only_lower"}}, "audit": {"warn_mb"}, "compile": {"libraries"}}
+    )
     return digest_of([fields, source.model_dump(), [patch.sha256 for patch in patches]])
