@@ -224,5 +224,5 @@ def test_a_proxy_that_wants_a_login_is_not_a_network_that_is_down(home, monkeypa
             fetch_demo(home)
         with pytest.raises(AccessRefused):
             download(Runner(), url, home / "got", HASHES)
-        with pytest.raises(Failed, match="git exited"):
+        with pytest.raises(Failed, match="no login"):
             git_remote.look_up(Runner(), url, "main")
