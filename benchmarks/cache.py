@@ -9,6 +9,7 @@ import shutil
 from benchmarks.measure import measure, target
 from support import released
 from support.sandbox import Sandbox
+from support.wheels import SCRIPTS
 
 MOST_OF_THE_RELEASES_TIME = {"empty caches": 0.7, "one line of the plugin changed": 0.5, "nothing changed": 0.05}
 
@@ -37,6 +38,8 @@ def _three_runs(program, box):
         worker.write("EDITED = True\n")
     costs.append(measure(*build, env=env))
     costs.append(measure(*build, env=env))
+    for name, cost in zip(MOST_OF_THE_RELEASES_TIME, costs, strict=True):
+        print(f"{box.root.name}, {name}: {cost}", flush=True)
     return dict(zip(MOST_OF_THE_RELEASES_TIME, costs, strict=True)), env
 
 
@@ -44,19 +47,18 @@ def run(folder):
     (folder / "release").mkdir()
     release = released.install_release(folder / "release")
     measure(release.python, "-m", "compileall", "-q", "-j0", release.python.parents[1] / "lib")  # as ours is, by nox
-    theirs, _ = _three_runs(release.python.with_name("tt-wheels"), Sandbox(folder / "theirs"))
-    shutil.rmtree(folder / "theirs")
-    box = Sandbox(folder / "ours")
-    ours, env = _three_runs("tt-wheels", box)
+    theirs, _ = _three_runs(release.python.with_name("tt-wheels"), Sandbox(folder / "the-release"))
+    shutil.rmtree(folder / "the-release")
+    box = Sandbox(folder / "today")
+    ours, env = _three_runs(SCRIPTS / "tt-wheels", box)
 
     results = []
     for name, most in MOST_OF_THE_RELEASES_TIME.items():
-        print(f"{name}\n  the release: {theirs[name]}\n  today:       {ours[name]}")
         results.append(target(f"{name}, of the release's time", ours[name].wall / theirs[name].wall, most=most))
 
     caches = (box.cache, box.root / "uv")
     before = _size(*caches)
     for _ in range(10):
-        measure("tt-wheels", "smoke", "--up-to=mock", box.house, env=env)
+        measure(SCRIPTS / "tt-wheels", "smoke", "--up-to=mock", box.house, env=env)
     results.append(target("MB by which ten smoke runs grow both caches", (_size(*caches) - before) / 1e6, most=50))
     return results
