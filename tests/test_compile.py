@@ -134,7 +134,8 @@ def test_distcc_compiles(box, metal):
     need("distccd")
     port = free_port()
     with tempfile.NamedTemporaryFile("w") as allowed:  # outside the test's folder, which distccd's user cannot read
-        allowed.write(shutil.which("g++") + "\n" + shutil.which("g++").replace("g++", "x86_64-linux-gnu-g++") + "\n")
+        for compiler in ("cc", "gcc", "x86_64-linux-gnu-gcc", "g++", "x86_64-linux-gnu-g++"):
+            allowed.write(f"{Path(shutil.which('g++')).with_name(compiler)}\n")
         allowed.flush()
         Path(allowed.name).chmod(0o644)
         options = [
