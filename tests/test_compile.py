@@ -150,7 +150,9 @@ def test_distcc_compiles(box, metal):
         with daemon(
             port, "distccd", *options, env={"PATH": os.environ["PATH"], "DISTCC_CMDLIST": allowed.name}
         ) as server:
-            build(box, f"--distcc=127.0.0.1:{port}", env={"DISTCC_DIR": str(box.root), "DISTCC_FALLBACK": "0"})
+            # One of CMake's trial compiles is meant to fail, and distcc would then shun the host for a minute.
+            env = {"DISTCC_DIR": str(box.root), "DISTCC_FALLBACK": "0", "DISTCC_BACKOFF_PERIOD": "0"}
+            build(box, f"--distcc=127.0.0.1:{port}", env=env)
     assert server.output.count("COMPILE_OK") >= OBJECTS
 
 
