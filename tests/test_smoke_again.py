@@ -100,3 +100,11 @@ def test_an_existing_venv_is_tested_as_it_is_and_counts_for_no_wheel(editable):
     write_files(editable.plugin, {"src/vllm_tt_plugin/worker.py": "import absent"})
     assert "No module named 'absent'" in editable.run("smoke", "--venv=dev", "--up-to=import", code=1)
     editable.run("smoke", "--venv=plugin", code=2)
+
+
+def test_the_modules_are_imported_once_whatever_other_checks_come_between(box):
+    counts = box.root / "imports"
+    write_wheel(box.house, {"demo.py": f"open({str(counts)!r}, 'a').write('x')"}, tag=PURE)
+    write_files(box.root, {"own/checks/test_import.py": "def test_it(venv): assert venv.python.exists()"})
+    box.run("smoke", "--recipes=own")
+    assert counts.read_text() == "x"

@@ -36,7 +36,7 @@ def _our_libraries(venv: Venv, smoke: SmokeRequest) -> dict[Path, Elf]:
     return libraries
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")  # other folders' checks run before this file's last one
 def loaded(venv: Venv, smoke: SmokeRequest) -> Loaded:
     modules = []
     for wheel in smoke.wheels.values():
