@@ -69,6 +69,7 @@ def _watchdog() -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
+        cwd="/",  # it outlives the run by a moment, and must not hold the user's folder
         bufsize=0,
         start_new_session=True,
     )
