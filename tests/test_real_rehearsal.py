@@ -101,17 +101,13 @@ def test_a_server_that_hangs(venv):
 def test_a_kernel_that_is_missing_from_ttnn_is_named(venv):
     kernels = venv.site_packages / "ttnn/ttnn/cpp/ttnn/operations"
     kernel = kernels / "transformer/sdpa/device/kernels/compute/sdpa.cpp"
-    mock.try_cluster.cache_clear()
     with removed(kernel):
         errors = mock.try_cluster(venv, "p150").errors
-    mock.try_cluster.cache_clear()
     assert [name for name, error in errors.items() if error] == ["attention"]
     assert mock.missing_kernel(errors["attention"]) == os.path.relpath(kernel, venv.site_packages / "ttnn")
 
 
 def test_a_ttnn_that_can_run_no_operation_is_not_rehearsed(venv):
-    mock.try_cluster.cache_clear()
     operations = venv.site_packages / "ttnn/ttnn/cpp/ttnn/operations"
-    with removed(operations), pytest.raises(MissingOnHost, match="by itself"), rehearsal.serving(venv, "p150"):
-        pass
-    mock.try_cluster.cache_clear()
+    with removed(operations), pytest.raises(MissingOnHost, match="by itself"):
+        rehearsal.working_mock("p150", lambda: mock.try_cluster(venv, "p150"))

@@ -34,6 +34,17 @@ def hashes_under(folder: Path) -> dict[str, str]:
     return {name: sha256_of(folder / name) for name in files_under(folder)}
 
 
+def states_under(folder: Path) -> dict[str, tuple[int, int, int]]:
+    """Each file's size, time and mode, by its whole path."""
+    states = {}
+    for top, _, names in os.walk(folder):
+        for name in names:
+            path = f"{top}/{name}"
+            state = os.lstat(path)
+            states[path] = (state.st_size, state.st_mtime_ns, state.st_mode)
+    return states
+
+
 def size_of(folder: Path) -> int:
     total = 0
     for parent, _, names in os.walk(folder):

@@ -13,7 +13,7 @@ import tomlkit
 from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import Failed
-from tt_wheels.host.files import sha256_of
+from tt_wheels.host.files import digest_of, emptied, sha256_of, states_under
 from tt_wheels.host.process import Process, Runner
 from tt_wheels.host.pylock import Lock, files_of
 from tt_wheels.host.uv import resolve, uv, uv_from_cache
@@ -73,7 +73,7 @@ def install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path) -> N
         _demand(uv(runner, *command, cwd=scratch, check=False))
 
 
-def _install_local(runner: Runner, python: Path, wheel: Path, *, is_under_test: bool) -> None:
+def _install_local(runner: Runner, python: Path, wheel: Path) -> None:
     project = kept.folder_for("wheels") / canonicalize_name(wheel.name.partition("-")[0])
     entry = project / sha256_of(wheel)[:24]
     stored = entry / wheel.name
@@ -83,22 +83,27 @@ def _install_local(runner: Runner, python: Path, wheel: Path, *, is_under_test: 
         (entry / "partial").rename(stored)
     os.utime(entry)
     kept.keep_newest(project)
-    options = ["--no-deps", "--no-index", f"--cache-dir={entry / 'uv'}"]
-    if is_under_test:  # through a hard link, a wheel that writes into itself would change the next run's files
-        options.append("--link-mode=copy")
+
+    # Through a hard link, a wheel that writes into itself changes the unpacked copy too.
+    unpacked = entry / "uv"
+    seal = entry / "seal"
+    if not seal.exists() or seal.read_text() != digest_of(states_under(unpacked)):
+        emptied(unpacked)
+    options = ["--no-deps", "--no-index", f"--cache-dir={unpacked}"]
     _demand(uv(runner, "pip", "install", "--python", python, *options, stored, cwd=entry, check=False))
+    seal.write_text(digest_of(states_under(unpacked)))
 
 
 def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
-    under_test = [wheel.path for wheel in request.wheels.values()]
     if request.lock:
         lock = tomllib.loads(request.lock.read_text())
         local = _take_local_wheels(lock, request.lock.parent)
     else:
         shells = request.scratch / "shells"
         lock = _resolve(runner, request, shells)
-        local = [*_take_local_wheels(lock, shells), *under_test]
+        local = _take_local_wheels(lock, shells)
+        local += [wheel.path for wheel in request.wheels.values()]
     install_locked(runner, python, lock, request.scratch)
     with kept.locked():
         for wheel in local:
-            _install_local(runner, python, wheel, is_under_test=wheel in under_test)
+            _install_local(runner, python, wheel)

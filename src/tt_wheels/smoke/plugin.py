@@ -17,6 +17,8 @@ from tt_wheels.host.files import tells_of_full_disk
 from tt_wheels.host.redact import conceal, note_secrets_of_environment
 from tt_wheels.levels import ADVISORY, LADDER, Level
 from tt_wheels.records import HOST_FAULT, BenchRow, Check, Status
+from tt_wheels.smoke.forked import Probe
+from tt_wheels.smoke.imports import Loaded, import_the_set
 from tt_wheels.smoke.request import REQUEST_VARIABLE, Outcome, SmokeRequest
 from tt_wheels.smoke.venv import Venv
 
@@ -59,6 +61,17 @@ def venv() -> Venv:
     made = Venv(_request())
     made.install()
     return made
+
+
+@pytest.fixture(scope="session")
+def after_imports() -> dict[str, Probe]:
+    """Probes that need much of what `loaded` imports. Add them before the level `import`."""
+    return {}
+
+
+@pytest.fixture(scope="session")
+def loaded(venv: Venv, after_imports: dict[str, Probe]) -> Loaded:
+    return import_the_set(venv, after_imports)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tt_wheels.errors import Failed, MissingOnHost
+from tt_wheels.host.files import states_under
 from tt_wheels.host.process import Process, Runner
 from tt_wheels.host.uv import make_venv, uv
 from tt_wheels.records import HOST_FAULT
@@ -49,7 +50,7 @@ class Venv:
         self.python = self.folder / "bin/python"
         self._python_needs: dict[str, str] = {}
         self._uncompiled: list[str] = []
-        self._installed: dict[str, tuple[int, int]] = {}
+        self._installed: dict[str, tuple[int, int, int]] = {}
 
     def runner(self, name: str) -> Runner:
         return Runner(self.request.logs / f"smoke-{name}.log")
@@ -68,7 +69,7 @@ class Venv:
             install_set(runner, self.request, self.python)
             self._uncompiled = bytecode.link_installed(prefix, self.site_packages)
         bytecode.link_by_path(prefix, self._standard_library, "standard-library")
-        self._installed = self._snapshot()
+        self._installed = states_under(self.site_packages)
 
     def root_of(self, name: str) -> Path:
         """The folder that a wheel's files start from. That of an editable install is not site-packages."""
@@ -102,21 +103,12 @@ class Venv:
             return None
         return f"the installed packages break each other's requirements\n{process.tail}"
 
-    def _snapshot(self) -> dict[str, tuple[int, int]]:
-        found = {}
-        for top, _, names in os.walk(self.site_packages):
-            for name in names:
-                if name.endswith(".pyc"):  # a user's own check may start Python in its ordinary way
-                    continue
-                state = os.lstat(f"{top}/{name}")
-                found[f"{top}/{name}"] = (state.st_size, state.st_mtime_ns)
-        return found
-
     def check_untouched(self, activity: str) -> None:
         """Fail if a file of site-packages has changed since the install."""
         changed = set()
-        for path, _ in self._snapshot().items() ^ self._installed.items():
-            changed.add(os.path.relpath(path, self.site_packages))
+        for path, _ in states_under(self.site_packages).items() ^ self._installed.items():
+            if not path.endswith(".pyc"):  # a user's own check may start Python in its ordinary way
+                changed.add(os.path.relpath(path, self.site_packages))
         if changed:
             raise Failed(f"{activity} wrote into site-packages: {', '.join(sorted(changed)[:10])}")
 
@@ -144,10 +136,16 @@ class Venv:
         command += [",".join(self._uncompiled), *modules]
         return self.runner("bytecode").start(command, env=self.env(self.request.scratch))
 
-    def probe(self, script: Path, env: Mapping[str, str] | None = None, **arguments: object) -> Any:
-        """Call the script's `main(step, **arguments)`. Each call of `step(name)` starts a new deadline."""
+    def probe_folder(self, arguments: Mapping[str, object]) -> Path:
         folder = self.new_folder()
         (folder / "arguments.json").write_text(json.dumps(arguments))
+        return folder
+
+    def probe(self, script: Path, env: Mapping[str, str] | None = None, **arguments: object) -> Any:
+        """Call the script's `main(step, **arguments)`. Each call of `step(name)` starts a new deadline."""
+        return self.probe_in(self.probe_folder(arguments), script, env)
+
+    def probe_in(self, folder: Path, script: Path, env: Mapping[str, str] | None) -> Any:
         steps = folder / "steps"
         steps.write_text("start\n")
         command: list[str | Path] = [self.python, PROBES / "probe_kit.py", script, folder]

@@ -1,4 +1,4 @@
-"""Start the slow probes as soon as there is a venv, so that they run beside the other checks."""
+"""Start the probes of ttnn as soon as there is a venv, so that they run beside the other checks."""
 
 import contextlib
 import os
@@ -7,32 +7,62 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from tt_wheels.errors import MissingOnHost
 from tt_wheels.host import process
-from tt_wheels.smoke.venv import Venv
-from tt_wheels.tenstorrent import mock, plugin_probe
+from tt_wheels.smoke.forked import Probe, run_and_fork
+from tt_wheels.smoke.venv import ProbeFailed, Venv
+from tt_wheels.tenstorrent import mock, ttnn_probes
+from tt_wheels.tenstorrent.environment import PROBES
 
 
 @dataclass(frozen=True)
 class Started:
+    forked: Future[dict[str, Any]]
+    """By the probe's name, the answers of those that shared one import of ttnn and ended well."""
     trials: dict[str, Future[mock.Trial]]
-    plugin: Future[dict[str, Any]] | None
+
+
+def _wants_mocks(venv: Venv) -> bool:
+    return venv.request.runs("mock") and "ttnn" in venv.request.wheels
+
+
+def _share_one_import(venv: Venv) -> dict[str, Any]:
+    """ttnn imports torch, which takes several times as long as any of these probes."""
+    if not _wants_mocks(venv):
+        return {}
+    try:
+        probes = {ttnn_probes.HOST_TENSOR: ttnn_probes.host_tensor()}
+        for cluster in mock.CLUSTERS:
+            probes[cluster] = mock.cluster_probe(venv, cluster)
+        if "tt-metal-models" in venv.request.wheels:
+            probes[ttnn_probes.MESH_FIXTURE] = ttnn_probes.mesh_fixture(venv)
+        # Should a ttnn choose its cluster on import, it is no card, and it is the one that the fixture needs.
+        env = mock.mock_env(venv, ttnn_probes.FIXTURE_CLUSTER)
+        _, answers = run_and_fork(venv, Probe(PROBES / "import_ttnn.py", env), probes)
+    except (MissingOnHost, ProbeFailed):  # each probe then runs alone, and its check reports this
+        return {}
+    return answers
+
+
+def _trial(venv: Venv, cluster: str, forked: Future[dict[str, Any]]) -> mock.Trial:
+    if cluster in forked.result():
+        trial = mock.Trial(**forked.result()[cluster])
+        if trial.is_flawless_on(cluster):
+            return trial
+    return mock.try_cluster(venv, cluster)
 
 
 @contextlib.contextmanager
 def probes_started(venv: Venv) -> Iterator[Started]:
-    request = venv.request
     spare_cores = len(os.sched_getaffinity(0)) - 1
     pool = ThreadPoolExecutor(max(spare_cores, 1))
+    forked = pool.submit(_share_one_import, venv)
     trials = {}
-    plugin = None
-    # The mocks come first: by their end, the other imports have compiled the bytecode that the plugin needs.
-    if request.runs("mock") and "ttnn" in request.wheels:
-        for name in mock.CLUSTERS:
-            trials[name] = pool.submit(mock.try_cluster, venv, name)
-    if request.runs("import") and set(plugin_probe.NEEDS) <= request.wheels.keys():
-        plugin = pool.submit(plugin_probe.load_plugin, venv)
+    if _wants_mocks(venv):
+        for cluster in mock.CLUSTERS:
+            trials[cluster] = pool.submit(_trial, venv, cluster, forked)
     try:
-        yield Started(trials, plugin)
+        yield Started(forked, trials)
     finally:
         with process.all_stopped():
             pool.shutdown(cancel_futures=True)

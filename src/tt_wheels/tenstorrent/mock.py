@@ -1,12 +1,12 @@
 """Put the real ttnn on a mock cluster, and run the host side of operations there."""
 
-import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.shipped import RECIPES
+from tt_wheels.smoke.forked import Probe
 from tt_wheels.smoke.venv import ProbeFailed, Venv
 from tt_wheels.tenstorrent import sfpi, stand_in
 from tt_wheels.tenstorrent.environment import PROBES, QUIET
@@ -48,7 +48,12 @@ class Trial:
     opened: int
     errors: dict[str, str | None]
     """For each operation, what it raised."""
-    slow_dispatch: bool
+    slow_dispatch: bool = False
+
+    def is_flawless_on(self, cluster: str) -> bool:
+        expected = CLUSTERS[cluster]
+        has_its_chips = self.cluster == expected.kind and self.devices == self.opened == expected.chips
+        return has_its_chips and self.values == VALUES and not any(self.errors.values())
 
 
 def missing_kernel(output: str) -> str | None:
@@ -97,13 +102,16 @@ def mock_env(venv: Venv, cluster: str, *, slow_dispatch: bool = False, compiler:
     return env
 
 
-def _run(venv: Venv, cluster: str, *, slow_dispatch: bool, compiler: Path | None = None) -> Trial:
+def cluster_probe(venv: Venv, cluster: str, *, slow_dispatch: bool = False, compiler: Path | None = None) -> Probe:
     env = mock_env(venv, cluster, slow_dispatch=slow_dispatch, compiler=compiler)
-    answer = venv.probe(PROBES / "mock_cluster.py", env, values=VALUES)
-    return Trial(**answer, slow_dispatch=slow_dispatch)
+    return Probe(PROBES / "mock_cluster.py", env, {"values": VALUES})
 
 
-@functools.cache
+def _run(venv: Venv, cluster: str, *, slow_dispatch: bool, compiler: Path | None = None) -> Trial:
+    probe = cluster_probe(venv, cluster, slow_dispatch=slow_dispatch, compiler=compiler)
+    return Trial(**probe.run_alone(venv), slow_dispatch=slow_dispatch)
+
+
 def try_cluster(venv: Venv, cluster: str) -> Trial:
     try:
         return _run(venv, cluster, slow_dispatch=False)

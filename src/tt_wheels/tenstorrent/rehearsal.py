@@ -5,7 +5,7 @@ No kernel runs and every read gives zeros. So it shows that the wheels fit each 
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from tt_wheels.errors import Failed, MissingOnHost
@@ -43,10 +43,10 @@ def _write_model(venv: Venv, cluster: str) -> str:
     return folder
 
 
-def _working_mock(venv: Venv, cluster: str) -> mock.Trial:
+def working_mock(cluster: str, trial_of: Callable[[], mock.Trial]) -> mock.Trial:
     cannot = f"ttnn cannot run an operation on the {mock.CLUSTERS[cluster].mesh} mock by itself"
     try:
-        trial = mock.try_cluster(venv, cluster)
+        trial = trial_of()
     except ProbeFailed as error:
         raise MissingOnHost(f"{cannot}: {error}") from None
     if all(trial.errors.values()):
@@ -55,11 +55,10 @@ def _working_mock(venv: Venv, cluster: str) -> mock.Trial:
 
 
 @contextlib.contextmanager
-def serving(venv: Venv, cluster: str) -> Iterator[tuple[Client, str]]:
+def serving(venv: Venv, cluster: str, *, slow_dispatch: bool = False) -> Iterator[tuple[Client, str]]:
     """A client of the server, and the name of its model."""
-    trial = _working_mock(venv, cluster)
     model = _write_model(venv, cluster)
-    env = mock.mock_env(venv, cluster, slow_dispatch=trial.slow_dispatch)
+    env = mock.mock_env(venv, cluster, slow_dispatch=slow_dispatch)
     env["MESH_DEVICE"] = mock.CLUSTERS[cluster].mesh
     env["HF_HUB_OFFLINE"] = "1"
     arguments = ["--additional-config", _NO_TRACE]

@@ -1,61 +1,14 @@
 """The wheels import, load only their own libraries, and write nothing."""
 
-import re
-from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from tt_wheels.globs import matches_any
-from tt_wheels.smoke.contents import installed_files, modules_to_import
+from tt_wheels.smoke.imports import Loaded
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.smoke.venv import PROBES, Venv
+from tt_wheels.smoke.venv import Venv
 from tt_wheels.wheel import policy
-from tt_wheels.wheel.elf import Elf, is_host_elf_file, read_names
-
-
-@dataclass(frozen=True)
-class Loaded:
-    errors: dict[str, str]
-    ours: dict[Path, Elf]
-    """The libraries that our wheels ship."""
-    by_name: dict[str, dict[Path, Elf]]
-    """All that the process has mapped, by soname and by file name."""
-
-
-def _our_libraries(venv: Venv, smoke: SmokeRequest) -> dict[Path, Elf]:
-    libraries = {}
-    for project, wheel in smoke.wheels.items():
-        if venv.root_of(project) != venv.site_packages:  # an editable install may well use the host's
-            continue
-        for name in installed_files(wheel.path):
-            path = venv.site_packages / name
-            if ".so" in name and is_host_elf_file(path):
-                libraries[path.resolve()] = read_names(path)
-    return libraries
-
-
-@pytest.fixture(scope="session")  # other folders' checks run before this file's last one
-def loaded(venv: Venv, smoke: SmokeRequest) -> Loaded:
-    modules = []
-    for wheel in smoke.wheels.values():
-        if set(wheel.imports_need) <= smoke.wheels.keys():
-            modules += modules_to_import(wheel)
-    ours = _our_libraries(venv, smoke)
-    abi = venv.site_packages.parent.name.removeprefix("python").replace(".", "")
-    extension = re.compile(rf"\.(cpython-{abi}-.*|abi3)\.so$")
-    extensions = [str(path) for path in ours if extension.search(path.name)]
-    with venv.compiling_ahead(modules):
-        answer = venv.probe(PROBES / "imports.py", modules=modules, extensions=extensions)
-
-    by_name: dict[str, dict[Path, Elf]] = defaultdict(dict)
-    for path in filter(is_host_elf_file, map(Path, answer["mapped"])):
-        elf = read_names(path)
-        by_name[path.name][path] = elf
-        if elf.soname:
-            by_name[elf.soname][path] = elf
-    return Loaded(answer["errors"], ours, by_name)
 
 
 def test_modules_import(loaded: Loaded, smoke: SmokeRequest) -> None:

@@ -4,14 +4,18 @@ The answer goes back through a file, since native libraries log to stdout.
 """
 
 import faulthandler
+import gc
 import importlib
 import json
+import os
 import runpy
 import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+IN_A_FORK = "in a fork: "
+ENDED_WELL = "ended-well"
 _STANDARD_LIBRARY = str(Path(traceback.__file__).parent)
 
 
@@ -35,12 +39,33 @@ def import_error(module: str) -> str | None:
     return None
 
 
-def _recorder(file: Path) -> Callable[[str], None]:
+def _recorder(file: Path, prefix: str = "") -> Callable[[str], None]:
     def step(name: str) -> None:
         with file.open("a") as steps:
-            steps.write(name + "\n")
+            steps.write(prefix + name + "\n")
 
     return step
+
+
+def _answer(script: str, folder: Path, step: Callable[[str], None]) -> None:
+    arguments = json.loads((folder / "arguments.json").read_text())
+    answer = runpy.run_path(script)["main"](step, **arguments)
+    (folder / "answer.json").write_text(json.dumps(answer))
+
+
+def _answer_in_a_fork(step: Callable[[str], None], script: str, folder: Path, env: dict[str, str]) -> None:
+    step("start")
+    sys.stdout.flush()
+    child = os.fork()
+    if not child:
+        os.chdir(folder)
+        os.environ.clear()
+        os.environ.update(env)
+        _answer(script, folder, step)
+        sys.exit()  # not os._exit: a crash at exit counts
+    _, status = os.waitpid(child, 0)
+    if status == 0 and (folder / "answer.json").exists():
+        (folder / ENDED_WELL).touch()
 
 
 def _run() -> None:
@@ -52,10 +77,17 @@ def _run() -> None:
     sys.modules["tt_wheels.smoke.probes.probe_kit"] = sys.modules[__name__]
     faulthandler.enable(all_threads=False)
 
+    # Looking for garbage among thousands of modules takes a third of a large import, and a probe is short-lived.
+    gc.disable()
     step = _recorder(folder / "steps")
-    arguments = json.loads((folder / "arguments.json").read_text())
-    answer = runpy.run_path(script)["main"](step, **arguments)
-    (folder / "answer.json").write_text(json.dumps(answer))
+    _answer(script, folder, step)
+    gc.freeze()  # or Python looks once more as it exits
+
+    forks = folder / "forks.json"
+    if forks.exists():
+        step_in_a_fork = _recorder(folder / "steps", IN_A_FORK)
+        for fork in json.loads(forks.read_text()):
+            _answer_in_a_fork(step_in_a_fork, fork["script"], Path(fork["folder"]), fork["env"])
     step("exit")
 
 

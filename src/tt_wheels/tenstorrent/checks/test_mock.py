@@ -4,17 +4,14 @@ from concurrent.futures import Future
 
 import pytest
 
-from tt_wheels.smoke.contents import modules_matching
 from tt_wheels.smoke.plugin import Findings
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
-from tt_wheels.tenstorrent import mock
+from tt_wheels.tenstorrent import mock, ttnn_probes
 from tt_wheels.tenstorrent.ahead import Started
-from tt_wheels.tenstorrent.environment import PROBES
 
 pytestmark = pytest.mark.needs("ttnn")
 Trials = dict[str, Future[mock.Trial]]
-CONFTESTS = ("models.tt_transformers.conftest", "models.ttt_compat.conftest")
 
 
 @pytest.fixture
@@ -93,15 +90,13 @@ def test_tt_sfpi_compiles_and_links(venv: Venv) -> None:
 
 
 @pytest.mark.needs("tt-metal-models")
-def test_P150_asks_for_one_chip_of_four(venv: Venv, smoke: SmokeRequest) -> None:
+def test_P150_asks_for_one_chip_of_four(venv: Venv, smoke: SmokeRequest, started: Started) -> None:
     wheel = smoke.wheels["tt-metal-models"]
     if any("mesh-device" in name for name in wheel.patches_not_applied):
         pytest.skip("the optional MESH_DEVICE patch was not applied")
-    modules = []
-    for name in CONFTESTS:
-        modules += modules_matching(wheel.path, name)
-    env = {**mock.mock_env(venv, "p150x4"), "MESH_DEVICE": "P150"}
-    answers = venv.probe(PROBES / "mesh_fixture.py", env, modules=modules)
+    answers = started.forked.result().get(ttnn_probes.MESH_FIXTURE)
+    if answers is None:
+        answers = ttnn_probes.mesh_fixture(venv).run_alone(venv)
     if not answers:
         pytest.skip("the models tree has no fixture device_params")
     for module, answer in answers.items():

@@ -7,6 +7,7 @@ from tt_wheels.smoke.plugin import Findings
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import mock, rehearsal
+from tt_wheels.tenstorrent.ahead import Started
 from tt_wheels.tenstorrent.defaults import SERVING_SET
 from tt_wheels.tenstorrent.settings import settings_of
 
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.needs("ttnn")
 WRONG_GRID = "The compute worker grid on this device is"
 
 
-def test_vllm_serve_returns_every_token(venv: Venv, smoke: SmokeRequest, findings: Findings) -> None:
+def test_vllm_serve_returns_every_token(venv: Venv, smoke: SmokeRequest, started: Started, findings: Findings) -> None:
     missing = set(SERVING_SET) - smoke.wheels.keys()
     if missing:
         pytest.skip(f"the set has no {', '.join(sorted(missing))}")
@@ -23,8 +24,9 @@ def test_vllm_serve_returns_every_token(venv: Venv, smoke: SmokeRequest, finding
     name = mock.CLUSTERS[cluster].mesh
     if mesh and mesh.lower() != cluster:
         findings.notes.append(f"There is no mock called {mesh}, so the {name} mock was used.")
+    trial = rehearsal.working_mock(cluster, started.trials[cluster].result)
     try:
-        with rehearsal.serving(venv, cluster) as (client, model):
+        with rehearsal.serving(venv, cluster, slow_dispatch=trial.slow_dispatch) as (client, model):
             rehearsal.ask(client, model)
     except Failed as error:
         if cluster == "n300" and WRONG_GRID in str(error):

@@ -1,0 +1,63 @@
+"""Import the set's modules in one process, and see what that has loaded."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tt_wheels.smoke.contents import installed_files, modules_to_import
+from tt_wheels.smoke.forked import Probe, run_and_fork
+from tt_wheels.smoke.venv import PROBES, Venv
+from tt_wheels.wheel.elf import Elf, is_host_elf_file, read_names
+
+
+@dataclass(frozen=True)
+class Loaded:
+    errors: dict[str, str]
+    ours: dict[Path, Elf]
+    """The libraries that our wheels ship."""
+    by_name: dict[str, dict[Path, Elf]]
+    """All that the process has mapped, by soname and by file name."""
+    forked: dict[str, Any]
+    """The answers of the probes that ran afterwards, in forks."""
+
+
+def _our_libraries(venv: Venv) -> dict[Path, Elf]:
+    libraries = {}
+    for project, wheel in venv.request.wheels.items():
+        if venv.root_of(project) != venv.site_packages:  # an editable install may well use the host's
+            continue
+        for name in installed_files(wheel.path):
+            if ".so" not in name:
+                continue
+            path = venv.site_packages / name
+            if is_host_elf_file(path):
+                libraries[path.resolve()] = read_names(path)
+    return libraries
+
+
+def import_the_set(venv: Venv, afterwards: Mapping[str, Probe]) -> Loaded:
+    wheels = venv.request.wheels
+    modules = []
+    for wheel in wheels.values():
+        if set(wheel.imports_need) <= wheels.keys():
+            modules += modules_to_import(wheel)
+    ours = _our_libraries(venv)
+    abi = venv.site_packages.parent.name.removeprefix("python").replace(".", "")
+    extension = re.compile(rf"\.(cpython-{abi}-.*|abi3)\.so$")
+    extensions = [str(path) for path in ours if extension.search(path.name)]
+    probe = Probe(PROBES / "imports.py", arguments={"modules": modules, "extensions": extensions})
+    with venv.compiling_ahead(modules):
+        answer, forked = run_and_fork(venv, probe, afterwards)
+    if answer["errors"]:  # an import that failed halfway may mislead the next
+        forked = {}
+
+    by_name: dict[str, dict[Path, Elf]] = defaultdict(dict)
+    for path in filter(is_host_elf_file, map(Path, answer["mapped"])):
+        elf = read_names(path)
+        by_name[path.name][path] = elf
+        if elf.soname:
+            by_name[elf.soname][path] = elf
+    return Loaded(answer["errors"], ours, by_name, forked)
