@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -75,6 +76,21 @@ def scratch_folder() -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     with owned.temporary_folder(parent) as folder:
         yield folder
+
+
+def remove_in_background(*folders: Path) -> None:
+    """They are gone from their places at once. Beside a large download, deleting a source tree takes many seconds."""
+    present = [folder for folder in folders if folder.exists()]
+    if not present:
+        return
+    removal = contextlib.ExitStack()
+    trash = removal.enter_context(scratch_folder())
+    for number, folder in enumerate(present):
+        try:
+            folder.rename(trash / str(number))
+        except OSError:  # on another disk
+            shutil.rmtree(folder, ignore_errors=True)
+    threading.Thread(target=removal.close).start()  # Python waits for it before it exits
 
 
 @dataclass(frozen=True)

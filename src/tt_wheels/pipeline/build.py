@@ -201,9 +201,9 @@ def build(plan: Plan, request: BuildRequest, reporter: Reporter) -> Delivery:
         previous = house.manifest()
         with parallel.threads(1) as background:
             manifest = _stage_set(plan, request, house, staging, reporter, background)
-        if request.smoke:
-            levels = smoke_staged_set(reporter, plan.recipes, house.folder, staging, manifest, request.smoke)
-        else:
-            levels = evidence.summary(evidence.current(house.folder, manifest))
+            if request.smoke:
+                levels = smoke_staged_set(reporter, plan.recipes, house.folder, staging, manifest, request.smoke)
+            else:
+                levels = evidence.summary(evidence.current(house.folder, manifest))
         house.commit(staging, manifest)
     return Delivery(manifest, python, levels, previous)

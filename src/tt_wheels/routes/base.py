@@ -1,12 +1,11 @@
 """What every route has. A route owns its preflight, its cache key and its working tree."""
 
 import abc
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tt_wheels.host.cache import StageCache
+from tt_wheels.host.cache import StageCache, remove_in_background
 from tt_wheels.host.files import emptied
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.recipe.job import Job
@@ -97,7 +96,7 @@ class Route(abc.ABC):
         """Remove what a repaired wheel no longer needs."""
         space.remove_environment()
         space.forget_build()
-        shutil.rmtree(space.tree, ignore_errors=True)
+        remove_in_background(space.tree)
 
     def confirm_source(self, cache: StageCache, tree: SourceTree) -> None:
         """After the build. A route that reads more than its own copy raises `SourceChanged` if that has changed."""

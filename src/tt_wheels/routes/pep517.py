@@ -1,10 +1,14 @@
 """Run a project's PEP 517 backend, in a uv venv of the target Python."""
 
+import contextlib
+import functools
 import shlex
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import build
 from packaging.requirements import Requirement
@@ -17,6 +21,8 @@ from tt_wheels.host.python import find_python
 from tt_wheels.host.uv import make_venv, uv
 from tt_wheels.routes.base import SourceTree
 from tt_wheels.routes.workspace import Workspace
+
+_building: ContextVar[Runner | None] = ContextVar("building", default=None)
 
 
 @dataclass(frozen=True)
@@ -88,8 +94,29 @@ def installed(runner: Runner, environment: BuildEnvironment) -> list[str]:
     return uv(runner, "pip", "freeze", "--python", environment.python).stdout.splitlines()
 
 
-def _into_the_log(runner: Runner) -> Callable[..., None]:
-    return lambda message, *_, **__: runner.write(f"warning: {message}\n")
+@functools.cache
+def _reroute_warnings() -> None:
+    """Once and for good: builds run side by side, and `catch_warnings` is not safe in threads."""
+    show_as_usual = warnings.showwarning
+
+    def show(message: Warning | str, *details: Any, **more: Any) -> None:
+        runner = _building.get()
+        if runner:
+            runner.write(f"warning: {message}\n")
+        else:
+            show_as_usual(message, *details, **more)
+
+    warnings.showwarning = show
+
+
+@contextlib.contextmanager
+def _warnings_into_the_log(runner: Runner) -> Iterator[None]:
+    _reroute_warnings()
+    before = _building.set(runner)
+    try:
+        yield
+    finally:
+        _building.reset(before)
 
 
 def _failure(name: str, error: build.BuildBackendException) -> Failed:
@@ -106,8 +133,7 @@ def build_wheel(runner: Runner, environment: BuildEnvironment, out: Path) -> Pat
     builder = _builder(runner, environment)
     space.save_for_shell(environment.variables)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _into_the_log(runner)
+        with _warnings_into_the_log(runner):
             _install(runner, environment, builder.get_requires_for_build("wheel"))
             wheel = Path(builder.build("wheel", space.scratch / "dist"))
     except build.BuildBackendException as error:

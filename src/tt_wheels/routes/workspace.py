@@ -2,11 +2,11 @@
 
 import json
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tt_wheels.host.cache import remove_in_background
 from tt_wheels.host.environment import NETWORK, TOOLCHAIN, inherited
 from tt_wheels.host.redact import conceal, is_secret_name, note_secret
 from tt_wheels.recipe.job import Job
@@ -104,8 +104,7 @@ class Workspace:
 
     def remove_environment(self) -> None:
         (self.folder / FAILED_BUILD).unlink(missing_ok=True)
-        shutil.rmtree(self.venv, ignore_errors=True)
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        remove_in_background(self.venv, self.scratch)
 
     @property
     def _last_build(self) -> Path:

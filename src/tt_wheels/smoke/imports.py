@@ -38,19 +38,23 @@ def _our_libraries(venv: Venv) -> dict[Path, Elf]:
     return libraries
 
 
-def import_the_set(venv: Venv, afterwards: Mapping[str, Probe]) -> Loaded:
+def modules_of_the_set(venv: Venv) -> list[str]:
     wheels = venv.request.wheels
     modules = []
     for wheel in wheels.values():
         if set(wheel.imports_need) <= wheels.keys():
             modules += modules_to_import(wheel)
+    return modules
+
+
+def import_the_set(venv: Venv, afterwards: Mapping[str, Probe]) -> Loaded:
+    modules = modules_of_the_set(venv)
     ours = _our_libraries(venv)
     abi = venv.site_packages.parent.name.removeprefix("python").replace(".", "")
     extension = re.compile(rf"\.(cpython-{abi}-.*|abi3)\.so$")
     extensions = [str(path) for path in ours if extension.search(path.name)]
     probe = Probe(PROBES / "imports.py", arguments={"modules": modules, "extensions": extensions})
-    with venv.compiling_ahead(modules):
-        answer, forked = run_and_fork(venv, probe, afterwards)
+    answer, forked = run_and_fork(venv, probe, afterwards)
     if answer["errors"]:  # an import that failed halfway may mislead the next
         forked = {}
 

@@ -69,8 +69,9 @@ def install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path) -> N
     file.write_text(tomlkit.dumps(lock))
     command: list[str | Path] = ["pip", "install", "--python", python, "-r", file]
     # What is locked by hash cannot be stale, and behind a mirror that forbids caching uv would fetch it anew.
-    if not uv_from_cache(runner, *command, cwd=scratch).ok:
-        _demand(uv(runner, *command, cwd=scratch, check=False))
+    with kept.downloading():
+        if not uv_from_cache(runner, *command, cwd=scratch).ok:
+            _demand(uv(runner, *command, cwd=scratch, check=False))
 
 
 def _install_local(runner: Runner, python: Path, wheel: Path) -> None:
@@ -103,7 +104,8 @@ def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
         lock = _resolve(runner, request, shells)
         local = _take_local_wheels(lock, shells)
         local += [wheel.path for wheel in request.wheels.values()]
-    install_locked(runner, python, lock, request.scratch)
+    # Ours come first, since the dependencies may still be on their way.
     with kept.locked():
         for wheel in local:
             _install_local(runner, python, wheel)
+    install_locked(runner, python, lock, request.scratch)

@@ -4,7 +4,7 @@ import contextlib
 import shutil
 from pathlib import Path
 
-from tt_wheels.host.cache import SMOKE, CachePart, cache_root
+from tt_wheels.host.cache import LOCKS, SMOKE, CachePart, cache_root, held
 from tt_wheels.host.reporter import Reporter
 
 _VERSIONS_KEPT = 3
@@ -16,6 +16,11 @@ def _part() -> CachePart:
 
 def locked() -> contextlib.AbstractContextManager[None]:
     return _part().locked(Reporter(Path()))
+
+
+def downloading() -> contextlib.AbstractContextManager[None]:
+    """Held while dependencies come into uv's cache, so that a smoke test does not fetch them beside its build."""
+    return held(cache_root() / LOCKS / "smoke_dependencies", "the dependencies", Reporter(Path()))
 
 
 def folder_for(kind: str) -> Path:

@@ -6,19 +6,21 @@ A file test_LEVEL.py holds a level's checks, and a skip means "not run".
 import functools
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import cast
 
 import pytest
 
 from tt_wheels.errors import Error, MissingOnHost
+from tt_wheels.host import process
 from tt_wheels.host.files import tells_of_full_disk
 from tt_wheels.host.redact import conceal, note_secrets_of_environment
 from tt_wheels.levels import ADVISORY, LADDER, Level
 from tt_wheels.records import HOST_FAULT, BenchRow, Check, Status
 from tt_wheels.smoke.forked import Probe
-from tt_wheels.smoke.imports import Loaded, import_the_set
+from tt_wheels.smoke.imports import Loaded, import_the_set, modules_of_the_set
 from tt_wheels.smoke.request import REQUEST_VARIABLE, Outcome, SmokeRequest
 from tt_wheels.smoke.venv import Venv
 
@@ -64,13 +66,25 @@ def venv() -> Venv:
 
 
 @pytest.fixture(scope="session")
+def spare_cores(venv: Venv) -> Iterator[ThreadPoolExecutor]:
+    """For work beside the checks. Compiling comes first, since every probe gains by it."""
+    count = len(os.sched_getaffinity(0)) - 1
+    pool = ThreadPoolExecutor(max(count, 1))
+    if count and venv.request.runs("import"):
+        pool.submit(venv.compile_ahead, modules_of_the_set(venv))
+    yield pool
+    with process.all_stopped():
+        pool.shutdown(cancel_futures=True)
+
+
+@pytest.fixture(scope="session")
 def after_imports() -> dict[str, Probe]:
     """Probes that need much of what `loaded` imports. Add them before the level `import`."""
     return {}
 
 
 @pytest.fixture(scope="session")
-def loaded(venv: Venv, after_imports: dict[str, Probe]) -> Loaded:
+def loaded(venv: Venv, after_imports: dict[str, Probe], spare_cores: ThreadPoolExecutor) -> Loaded:
     return import_the_set(venv, after_imports)
 
 

@@ -94,7 +94,8 @@ class Venv:
     def versions(self) -> dict[str, Version]:
         found: dict[str, Version] = {}
         for distribution in importlib.metadata.distributions(path=[str(self.site_packages)]):
-            found[canonicalize_name(distribution.name)] = Version(distribution.version)
+            metadata = distribution.metadata
+            found[canonicalize_name(metadata["Name"])] = Version(metadata["Version"])
         return found
 
     def broken_requirements(self) -> str | None:
@@ -127,14 +128,13 @@ class Venv:
             **(extra or {}),
         }
 
-    def compiling_ahead(self, modules: list[str]) -> contextlib.AbstractContextManager[object]:
-        """For the block, have another core compile what these modules import."""
-        has_work = any(module.partition(".")[0] in self._uncompiled for module in modules)
-        if not has_work or len(os.sched_getaffinity(0)) < 2:
-            return contextlib.nullcontext()
+    def compile_ahead(self, modules: list[str]) -> None:
+        """Compile what these modules import, unless its bytecode was kept."""
+        if not any(module.partition(".")[0] in self._uncompiled for module in modules):
+            return
         command: list[str | Path] = [self.python, "-S", PROBES / "compile_ahead.py", self.site_packages]
         command += [",".join(self._uncompiled), *modules]
-        return self.runner("bytecode").start(command, env=self.env(self.request.scratch))
+        self.runner("bytecode").run(command, env=self.env(self.request.scratch), check=False)
 
     def probe_folder(self, arguments: Mapping[str, object]) -> Path:
         folder = self.new_folder()

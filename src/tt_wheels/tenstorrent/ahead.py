@@ -1,14 +1,10 @@
 """Start the probes of ttnn as soon as there is a venv, so that they run beside the other checks."""
 
-import contextlib
-import os
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 from tt_wheels.errors import MissingOnHost
-from tt_wheels.host import process
 from tt_wheels.smoke.forked import Probe, run_and_fork
 from tt_wheels.smoke.venv import ProbeFailed, Venv
 from tt_wheels.tenstorrent import mock, ttnn_probes
@@ -52,17 +48,10 @@ def _trial(venv: Venv, cluster: str, forked: Future[dict[str, Any]]) -> mock.Tri
     return mock.try_cluster(venv, cluster)
 
 
-@contextlib.contextmanager
-def probes_started(venv: Venv) -> Iterator[Started]:
-    spare_cores = len(os.sched_getaffinity(0)) - 1
-    pool = ThreadPoolExecutor(max(spare_cores, 1))
+def start_probes(venv: Venv, pool: ThreadPoolExecutor) -> Started:
     forked = pool.submit(_share_one_import, venv)
     trials = {}
     if _wants_mocks(venv):
         for cluster in mock.CLUSTERS:
             trials[cluster] = pool.submit(_trial, venv, cluster, forked)
-    try:
-        yield Started(forked, trials)
-    finally:
-        with process.all_stopped():
-            pool.shutdown(cancel_futures=True)
+    return Started(forked, trials)

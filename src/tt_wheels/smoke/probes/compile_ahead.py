@@ -5,8 +5,8 @@ toward the import and not beside it. No code of the wheels runs.
 """
 
 import contextlib
+import gc
 import importlib.util
-import os
 import py_compile
 import re
 import sys
@@ -55,5 +55,5 @@ def _compile_ahead(site_packages: Path, uncompiled: set[str], waiting: list[str]
 
 
 if __name__ == "__main__":
-    os.nice(10)
+    gc.disable()
     _compile_ahead(Path(sys.argv[1]), set(sys.argv[2].split(",")), sys.argv[3:])

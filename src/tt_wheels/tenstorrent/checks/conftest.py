@@ -1,16 +1,15 @@
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tt_wheels.smoke.forked import Probe
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import plugin_probe
-from tt_wheels.tenstorrent.ahead import Started, probes_started
+from tt_wheels.tenstorrent.ahead import Started, start_probes
 
 
 @pytest.fixture(scope="session")
-def started(venv: Venv, after_imports: dict[str, Probe]) -> Iterator[Started]:
+def started(venv: Venv, after_imports: dict[str, Probe], spare_cores: ThreadPoolExecutor) -> Started:
     if set(plugin_probe.NEEDS) <= venv.request.wheels.keys():
         after_imports[plugin_probe.NAME] = plugin_probe.probe(venv)
-    with probes_started(venv) as probes:
-        yield probes
+    return start_probes(venv, spare_cores)
