@@ -65,3 +65,13 @@ def test_an_interrupt_stops_every_build(toys):
     process.send_signal(signal.SIGINT)
     output = process.communicate(timeout=60)[1]
     assert process.returncode == 130 and "Traceback" not in output and not processes_in(toys.root)
+
+
+def test_each_backends_warnings_go_into_its_own_log(toys):
+    warn = "import warnings; warnings.warn('odd in {}')"
+    after_the_first = "cache/shelves/one/build/last.json"
+    add_projects(toys, one=("two.started", warn.format("one")), two=(after_the_first, warn.format("two")))
+    assert "odd in" not in toys.build("one", "two")
+    for name in ("one", "two"):
+        (log,) = toys.cache.glob(f"logs/*/*-{name}-build-the-wheel.log")
+        assert set(re.findall(r"odd in (\w+)", log.read_text())) == {name}
