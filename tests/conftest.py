@@ -5,7 +5,7 @@ from support.sandbox import Sandbox
 from support.servers import serving_folder
 from support.toys import Toys
 
-pytest_plugins = ["support.real"]
+pytest_plugins = ["support.metal", "support.real"]
 collect_ignore = ["miniatures"]
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")

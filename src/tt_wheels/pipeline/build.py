@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,12 +14,12 @@ from tt_wheels.host.files import link_or_copy
 from tt_wheels.host.python import Python, find_python
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.pipeline import assemble, compatibility, followers, membership, stack, unused
-from tt_wheels.pipeline.make import FinalWheel, make_wheel
+from tt_wheels.pipeline.make import make_wheel
 from tt_wheels.pipeline.plan import Plan, PlannedWheel
 from tt_wheels.pipeline.prefetch import prefetch
 from tt_wheels.pipeline.prepare import PreparedWheel, prepare, report_facts
 from tt_wheels.pipeline.reuse import smoke_staged_set
-from tt_wheels.recipe.model import Recipe
+from tt_wheels.recipe.model import Edit, Recipe
 from tt_wheels.records import LevelResult, WheelRecord
 from tt_wheels.release import evidence
 from tt_wheels.release.lock import LockOptions
@@ -87,12 +88,14 @@ def _report_skipped(plan: Plan, request: BuildRequest, skipped: list[Skipped], r
         reporter.warn(f"SKIPPED {each.name}: {each.reason}. With a local copy, add {each.mend}")
 
 
-def _stage(wheel: FinalWheel, house: Wheelhouse, staging: Path) -> None:
+def _make_and_stage(prepared: PreparedWheel, ties: Sequence[Edit], house: Wheelhouse, staging: Path) -> WheelRecord:
+    wheel = make_wheel(prepared, ties)
     file = wheel.record.file
     if house.holds(wheel.record):
         link_or_copy(house.folder / file, staging / file)
     else:  # a copy, not a link: a change to the wheelhouse must not reach the cache
         shutil.copyfile(wheel.path, staging / file)
+    return wheel.record
 
 
 def _make_all(
@@ -103,9 +106,7 @@ def _make_all(
     background: ThreadPoolExecutor,
 ) -> list[WheelRecord]:
     def make(wheel: PreparedWheel) -> WheelRecord:
-        final = make_wheel(wheel, compatibility.ties(wheel.planned.job.name, members))
-        _stage(final, house, staging)
-        return final.record
+        return _make_and_stage(wheel, compatibility.ties(wheel.planned.job.name, members), house, staging)
 
     quick = [wheel for wheel in prepared if not wheel.planned.route.compiles]
     records = parallel.for_each(make, quick, _AT_ONCE)
@@ -127,9 +128,7 @@ def _add_followers(
     with contextlib.ExitStack() as locks:
         prepared, skipped = _prepare_all(replace(plan, wheels=settled), request, reporter, locks)
         for wheel in prepared:
-            final = make_wheel(wheel)
-            _stage(final, house, staging)
-            records.append(final.record)
+            records.append(_make_and_stage(wheel, (), house, staging))
     unreachable = {each.name for each in skipped}
     for record in membership.same_as_before([wheel for wheel in settled if wheel.job.name in unreachable], house):
         link_or_copy(house.folder / record.file, staging / record.file)
@@ -142,6 +141,17 @@ def _wants_prefetch(request: BuildRequest) -> bool:
     return bool(request.smoke) and not request.resolver_flags and not request.with_dependencies
 
 
+def _stacks_and_constraints(plan: Plan, names: Iterable[str]) -> tuple[dict[str, Recipe], list[str]]:
+    stacks = {}
+    constraints: list[str] = []
+    for name in names:
+        recipe = plan.recipes.by_name[name]
+        constraints += recipe.constraints
+        if recipe.stack:
+            stacks[name] = recipe
+    return stacks, constraints
+
+
 def _stage_set(
     plan: Plan,
     request: BuildRequest,
@@ -152,13 +162,7 @@ def _stage_set(
 ) -> Manifest:
     set_cache = StageCache(cache_root(), _WHOLE_SET, reporter)
     names = membership.members_of(plan, house.manifest())
-    stacks: dict[str, Recipe] = {}
-    constraints: list[str] = []
-    for name in names:
-        recipe = plan.recipes.by_name[name]
-        constraints += recipe.constraints
-        if recipe.stack:
-            stacks[name] = recipe
+    stacks, constraints = _stacks_and_constraints(plan, names)
 
     first, last = followers.split(plan)
     with contextlib.ExitStack() as locks:

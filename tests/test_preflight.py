@@ -1,0 +1,73 @@
+"""What stops a compile is told before it starts."""
+
+import re
+import subprocess
+
+from support.metal import LLAMA, TRACY_PATCH, build, hide_from_cmake
+from support.sandbox import write_files
+from support.toys import one_line_diff
+
+
+def test_the_preflight_reports_everything_before_any_copy_and_so_does_a_dry_run(box, metal):
+    write_files(box.root, {"mine/small.toml": "[recipe.ttnn.compile]\nleast-disk-gb = 1e9\n"})
+    script = (metal / "build_metal.sh").read_text().replace('echo "--build-type ', 'echo "')
+    write_files(
+        metal,
+        {
+            "build_metal.sh": script,
+            "cmake/x86_64-linux-gcc-toolchain.cmake": "set(CMAKE_CXX_COMPILER clang++-99)\n",
+            "CMakeLists.txt": "cmake_minimum_required(VERSION 99.1)",
+        },
+    )
+    box.git(metal, "submodule", "deinit", "--all", "--force")
+    expected = [
+        "absent++ is not",
+        "clang++-99",
+        "install_dependencies.sh",
+        "GB free",
+        "pass --jobs",
+        "does not list --build-type",
+        "submodule update --init --recursive tt_metal/third_party/umd",
+        "cmake>=99.1",
+    ]
+    for flags, code in (([], 3), (["--dry-run"], 0)):
+        output = build(box, "--jobs=100000", *flags, env={"CXX": "absent++"}, code=code)
+        assert [text for text in expected if text not in output] == []
+        assert LLAMA not in output
+    assert not (box.cache / "shelves/ttnn/work/compile").exists()
+
+
+def test_a_patch_may_fix_what_the_preflight_would_refuse_and_a_misfit_is_listed_with_the_rest(box, metal):
+    toolchain = "cmake/x86_64-linux-gcc-toolchain.cmake"
+    write_files(metal, {toolchain: "set(CMAKE_CXX_COMPILER clang++-99)\n"})
+    fix = one_line_diff(toolchain, "set(CMAKE_CXX_COMPILER clang++-99)", "set(CMAKE_CXX_COMPILER clang++-98)")
+    misfit = TRACY_PATCH.replace("return 1", "return 0")
+    write_files(box.root / "mine/patches/tt-metal", {"2.patch": fix})
+    output = build(box, code=3)
+    assert "clang++-98" in output and "clang++-99" not in output
+    write_files(box.root / "mine/patches/tt-metal", {"2.patch": misfit})
+    write_files(box.root / "mine/patches/tt-metal", {"3.patch": fix})
+    output = build(box, code=3)
+    assert "2.patch does not apply" in output and "clang++-9" in output
+
+
+def test_the_preflight_the_dry_run_and_doctor_name_the_libraries_that_cmake_stops_for(box, metal):
+    nothing = "set(CMAKE_FIND_ROOT_PATH /nowhere)\nset(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)\n"
+    command = hide_from_cmake(box, nothing)
+    expected = [
+        "CMake does not find numa, and third_party/CMakeLists.txt stops without it",
+        "CMake does not find hwloc, and third_party/CMakeLists.txt stops without it",
+        "CMake does not find MPI, and CMakeLists.txt stops without it",
+    ]
+    for output in (build(box, code=3), build(box, "--dry-run")):
+        assert re.findall(r"CMake does not find[^:]*", output) == expected
+    rows = box.json("doctor")["checks"]
+    assert [row["found"] for row in rows if row["name"] == "ttnn" and row["purpose"] == "compile"] == expected
+    assert not (box.cache / "shelves/ttnn/work/compile").exists()
+
+    script = subprocess.run(["bash", *command], cwd=metal, env=box.env, capture_output=True, text=True)
+    assert script.returncode and "there is no libnuma" in script.stderr
+
+    write_files(metal, {"third_party/CMakeLists.txt": "find_library(NUMA_LIBRARY numa)\n"})  # it can do without
+    (plan,) = box.json("build", "ttnn", "--dry-run")["plan"]
+    assert [line.partition(":")[0] for line in plan["lacks"]] == ["warning", "warning", "problem"]
