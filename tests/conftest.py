@@ -1,3 +1,7 @@
+import copy
+import shutil
+import signal
+
 import hypothesis
 import pytest
 
@@ -9,6 +13,8 @@ pytest_plugins = ["support.metal", "support.real"]
 collect_ignore = ["miniatures"]
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
+# A shell's background job ignores SIGINT, and so would every server that a test starts and then has to stop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
@@ -24,9 +30,22 @@ def toys(tmp_path):
         yield made
 
 
+@pytest.fixture(scope="session")
+def _built_once(tmp_path_factory):
+    root = tmp_path_factory.mktemp("full-set")
+    with serving_folder(root) as server:
+        made = Toys(root, server.url)
+        made.reach_github()
+        made.run("build", "--up-to=import")
+        yield made, server, root.rename(root.with_name(f"{root.name}-as-built"))
+
+
 @pytest.fixture
-def full_set(toys):
-    """Five toy wheels, which passed `install` and `import`."""
-    toys.reach_github()
-    toys.run("build", "--up-to=import")
-    return toys
+def full_set(_built_once):
+    """Five toy wheels, which passed `install` and `import`. Each test gets a copy, at the same path."""
+    built, server, files = _built_once
+    shutil.rmtree(built.root, ignore_errors=True)
+    shutil.copytree(files, built.root, symlinks=True)
+    made = copy.deepcopy(built)
+    made.server = server
+    return made

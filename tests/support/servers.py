@@ -15,9 +15,13 @@ from urllib.parse import unquote, urlsplit
 import trustme
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # uv connects many times at once, and a dropped connection costs it a second
+
+
 @contextlib.contextmanager
 def serving(handler, tls=None, **state):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+    with _Server(("127.0.0.1", 0), handler) as server:
         scheme = "http"
         if tls:
             scheme = "https"

@@ -5,9 +5,12 @@ import json
 import shutil
 import tarfile
 
+import trustme
+
 from support.sandbox import MINIATURES, Sandbox, write_files
 from support.wheels import PURE, write_wheel
 
+_AUTHORITY = trustme.CA().cert_pem.bytes()
 TTNN = {
     "ttnn/__init__.py": """
 import struct
@@ -92,6 +95,9 @@ class Toys(Sandbox):
         self.env = {name: value for name, value in self.env.items() if not name.startswith(("UV_", "PIP_"))}
         self.env |= {"UV_DEFAULT_INDEX": f"{index_url}/index", "UV_CACHE_DIR": str(root / "uv"), "UV_NO_CONFIG": "1"}
         self.env |= {"UV_HTTP_RETRIES": "0", "PIP_CONFIG_FILE": "/dev/null", "TT_WHEELS_RECIPES": str(self.recipes)}
+        # Reading the system's authorities for each call of uv takes longer than the call.
+        self.env = {name: value for name, value in self.env.items() if not name.endswith(("_CA_BUNDLE", "_CERT_DIR"))}
+        self.env["SSL_CERT_FILE"] = str(write_files(root, {"authority.pem": _AUTHORITY}) / "authority.pem")
         for (name, version), requires in DEPENDENCIES.items():
             self.release(
                 write_wheel(root / "files", {f"{name}.py": ""}, name=name, version=version, tag=PURE, requires=requires)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 _COMMANDS = ("audit", "build", "diff", "host", "recipes", "release", "repair", "smoke")
 _LIBRARIES = ("auditwheel.lddtree", "auditwheel.policy", "build", "libcst.matchers", "requests", "tomlkit")
+_ON_DEMAND = ("tt_wheels.host.transfer", "tt_wheels.routes.pep517")
 _servers = threading.local()
 
 
@@ -32,13 +33,22 @@ def run(arguments, env, cwd):
 
 
 def _import_everything():
-    for name in [*_LIBRARIES, *(f"tt_wheels.cli.{command}" for command in _COMMANDS)]:
+    for name in [*_LIBRARIES, *_ON_DEMAND, *(f"tt_wheels.cli.{command}" for command in _COMMANDS)]:
         importlib.import_module(name)
     records = importlib.import_module("tt_wheels.records")
     model = importlib.import_module("tt_wheels.recipe.model")
     for kind in [*records.Record.__subclasses__(), *model.Table.__subclasses__()]:
         kind.model_rebuild()
-    gc.freeze()
+
+
+def _work_out_what_no_test_changes():
+    code = importlib.import_module("tt_wheels.host.code")
+    code.code_digest()
+    package = Path(code.__file__).parents[1]
+    for file in package.rglob("*.py"):
+        code.logic_digest(".".join(file.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"))
+    policy = importlib.import_module("tt_wheels.wheel.policy")
+    policy.host_supplies("libc.so.6")
 
 
 def _become_the_command(arguments, env, cwd, outputs):
@@ -55,6 +65,8 @@ def _become_the_command(arguments, env, cwd, outputs):
 
 def _serve():
     _import_everything()
+    _work_out_what_no_test_changes()
+    gc.freeze()
     for line in sys.stdin:
         child = os.fork()
         if not child:

@@ -57,7 +57,22 @@ def link_installed(prefix: Path, site_packages: Path) -> list[str]:
     return uncompiled
 
 
-def link_by_path(prefix: Path, sources: Path, kind: str) -> None:
+def link_existing(prefix: Path, site_packages: Path) -> None:
     """For files that stay where they are. Python tells by their times when they change, as it always does."""
     with kept.locked():
-        _link(prefix, sources, kind, str(sources))
+        _link(prefix, site_packages, "existing-venv", str(site_packages))
+
+
+def link_standard_library(prefix: Path, library: Path) -> None:
+    """It starts from the bytecode that came with Python, which the prefix would hide."""
+    with kept.locked():
+        entry = _link(prefix, library, "standard-library", str(library))
+        if any(entry.iterdir()):
+            return
+        for package in [library, *library.glob("*/"), *library.glob("importlib/*/")]:
+            if package.name == "test":
+                continue
+            mirror = entry / package.relative_to(library)
+            for compiled in package.glob("__pycache__/*[0-9][0-9].pyc"):  # not those for -O
+                mirror.mkdir(parents=True, exist_ok=True)
+                (mirror / compiled.name).symlink_to(compiled)

@@ -13,7 +13,10 @@ from tt_wheels.records import HOST_FAULT, NO_CHECK, NOT_ASKED_FOR, BenchRow, Che
 from tt_wheels.smoke.request import REQUEST_VARIABLE, Outcome, SmokeRequest
 
 _FOR_ANY_WHEEL = Path(__file__).with_name("checks")
-_PYTEST_OPTIONS = "--verbose --capture=no --tb=short --import-mode=importlib -p no:cacheprovider"
+_ALL_ACCOUNTED_FOR = (0, 1, 5)  # pytest's exit codes: all passed, a check failed, none fits
+_PYTEST_OPTIONS = (
+    "--verbose --capture=no --tb=short --import-mode=importlib -p no:cacheprovider -p no:unraisableexception"
+)
 
 
 def _why_not_run(level: Level, request: SmokeRequest) -> str:
@@ -94,13 +97,9 @@ def run_checks(
             on_level(started[1])
 
     root = _pytest_root([_FOR_ANY_WHEEL, *folders], request.scratch)
-    command: list[str | Path] = [sys.executable, "-P", "-m", "pytest", "-p", "tt_wheels.smoke.plugin", root]
+    command: list[str | Path] = [sys.executable, "-P", "-m", "tt_wheels.smoke", "-p", "tt_wheels.smoke.plugin", root]
     process = runner.run(command, env=env, on_line=on_line, check=False)
-    if process.handle.returncode not in (
-        0,
-        1,
-        5,
-    ):  # a check failed, or none fits; any other leaves some unaccounted for
+    if process.handle.returncode not in _ALL_ACCOUNTED_FOR:
         raise process.failure("The checks themselves did not finish.")
     if not request.outcomes_file.exists():
         raise process.failure("The checks themselves did not start.")

@@ -64,11 +64,11 @@ class Venv:
         self.make_python_start()
         prefix = self.request.scratch / "bytecode"
         if self.request.existing:
-            bytecode.link_by_path(prefix, self.site_packages, "existing-venv")
+            bytecode.link_existing(prefix, self.site_packages)
         else:
             install_set(runner, self.request, self.python)
             self._uncompiled = bytecode.link_installed(prefix, self.site_packages)
-        bytecode.link_by_path(prefix, self._standard_library, "standard-library")
+        bytecode.link_standard_library(prefix, self._standard_library)
         self._installed = states_under(self.site_packages)
 
     def root_of(self, name: str) -> Path:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-import requests
-
 from tt_wheels.errors import Failed
+
+if TYPE_CHECKING:
+    import requests
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _CONNECT_SECONDS = 10
@@ -21,7 +22,7 @@ class NoAnswer(Failed):
     """The server took the request, and passed the deadline."""
 
 
-def _refusal(path: str, response: requests.Response) -> Failed:
+def _refusal(path: str, response: "requests.Response") -> Failed:
     status = response.status_code
     text = response.text.lower().replace("_", " ")
     if status in (401, 403):
@@ -40,7 +41,9 @@ class Client:
     timeout: float
     key: str | None = None
 
-    def call(self, path: str, body: Mapping[str, object] | None = None) -> requests.Response:
+    def call(self, path: str, body: Mapping[str, object] | None = None) -> "requests.Response":
+        import requests  # slow to import, and most smoke tests meet no server
+
         method = "POST" if body else "GET"
         try:
             with requests.Session() as session:
