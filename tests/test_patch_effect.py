@@ -253,6 +253,17 @@ def test_a_misplaced_patch_is_named(tmp_path, place):
     assert place in warning and "patches/SOURCE/" in warning
 
 
+def test_a_name_in_build_without_is_left_out_or_named(toys):
+    project = toys.plugin / "pyproject.toml"
+    project.write_text(project.read_text().replace("requires = []", 'requires = ["Not_On_The_Index"]'))
+    diff = "--- /dev/null\n+++ b/src/new.py\n@@ -0,0 +1 @@\n+new\n"
+    toys.add_patch("vllm-tt-plugin", "1.patch", f"Build-Without: not-on-the-index, trch\n{diff}")
+    for _ in ("cold", "warm"):
+        warnings = toys.json("build", "--no-smoke", "vllm-tt-plugin", "--source=vllm-tt-plugin=plugin")["warnings"]
+        (warning,) = [warning for warning in warnings if "Build-Without" in warning]
+        assert "trch" in warning
+
+
 def test_a_build_names_what_a_patch_says_in_vain(toys):
     unshipped = "--- /dev/null\n+++ b/tools/new.py\n@@ -0,0 +1 @@\n+new\n"
     toys.add_patch("vllm", "2.patch", f"Version: <0.1\n{GREETING_PATCH}{unshipped}Optional: yes\n")

@@ -54,4 +54,5 @@ class Backend(Route):
         with reporter.step(f"{space.job.name}: build the wheel") as runner:
             wheel = pep517.build_wheel(runner, environment, out)
             requirements = pep517.installed(runner, environment)
-        return RawWheel(file=wheel.name, build_requirements=requirements, ccache=ccache)
+        warnings = pep517.names_without_effect(tree, environment)
+        return RawWheel(file=wheel.name, build_requirements=requirements, ccache=ccache, warnings=warnings)

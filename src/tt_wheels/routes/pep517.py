@@ -6,7 +6,7 @@ import shlex
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import build
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tt_wheels import shipped
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.host.files import emptied
 from tt_wheels.host.process import Runner
@@ -32,6 +33,8 @@ class BuildEnvironment:
     variables: dict[str, str]
     without: set[str]
     """Build requirements that the applied patches made needless."""
+    asked_for: set[str] = field(default_factory=set)
+    """Those that the project has named so far."""
 
 
 def _needless_requirements(tree: SourceTree) -> set[str]:
@@ -69,7 +72,9 @@ def _builder(runner: Runner, environment: BuildEnvironment) -> build.ProjectBuil
 def _install(runner: Runner, environment: BuildEnvironment, requirements: Iterable[str]) -> None:
     wanted = []
     for line in sorted(requirements):
-        if canonicalize_name(Requirement(line).name) not in environment.without:
+        name = canonicalize_name(Requirement(line).name)
+        environment.asked_for.add(name)
+        if name not in environment.without:
             wanted.append(line)
     if not wanted:
         return
@@ -88,6 +93,18 @@ def set_up(runner: Runner, tree: SourceTree, extra_variables: Mapping[str, str])
     environment = BuildEnvironment(space, python, _variables(space, extra_variables), _needless_requirements(tree))
     _install(runner, environment, _builder(runner, environment).build_system_requires)
     return environment
+
+
+def names_without_effect(tree: SourceTree, environment: BuildEnvironment) -> list[str]:
+    """A warning for each. Our own patches serve many versions, and name what any of them requires."""
+    found = []
+    for patch in tree.space.job.patches:
+        if patch.path.is_relative_to(shipped.PATCHES):
+            continue
+        for name in patch.build_without:
+            if canonicalize_name(name) in environment.without - environment.asked_for:
+                found.append(f"{patch.name}: `Build-Without: {name}` has no effect, as the build does not require it")
+    return found
 
 
 def installed(runner: Runner, environment: BuildEnvironment) -> list[str]:

@@ -113,7 +113,7 @@ class Prebuilt(Backend):
         if _compiled_for(space):
             return raw
         doubt = f"nothing tells which Python {space.compiled} was compiled for: it must be {space.job.target.python}"
-        return raw.model_copy(update={"warnings": [doubt]})
+        return raw.model_copy(update={"warnings": [*raw.warnings, doubt]})
 
     def confirm_source(self, cache: StageCache, tree: SourceTree) -> None:
         """Packaging reads the checkout itself."""
