@@ -46,11 +46,7 @@ def states_under(folder: Path) -> dict[str, tuple[int, int, int]]:
 
 
 def size_of(folder: Path) -> int:
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            total += Path(parent, name).lstat().st_size
-    return total
+    return sum(size for size, _, _ in states_under(folder).values())
 
 
 def emptied(folder: Path) -> Path:

@@ -85,6 +85,7 @@ def after_imports() -> dict[str, Probe]:
 
 @pytest.fixture(scope="session")
 def loaded(venv: Venv, after_imports: dict[str, Probe], spare_cores: ThreadPoolExecutor) -> Loaded:
+    """It asks for `spare_cores` so that the compiling has begun."""
     return import_the_set(venv, after_imports)
 
 
