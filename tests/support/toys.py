@@ -95,7 +95,7 @@ class Toys(Sandbox):
         self.env = {name: value for name, value in self.env.items() if not name.startswith(("UV_", "PIP_"))}
         self.env |= {"UV_DEFAULT_INDEX": f"{index_url}/index", "UV_CACHE_DIR": str(root / "uv"), "UV_NO_CONFIG": "1"}
         self.env |= {"UV_HTTP_RETRIES": "0", "PIP_CONFIG_FILE": "/dev/null", "TT_WHEELS_RECIPES": str(self.recipes)}
-        # Reading the system's authorities for each call of uv takes longer than the call.
+        # The toys need none of the system's authorities, which every call of uv would read.
         self.env = {name: value for name, value in self.env.items() if not name.endswith(("_CA_BUNDLE", "_CERT_DIR"))}
         self.env["SSL_CERT_FILE"] = str(write_files(root, {"authority.pem": _AUTHORITY}) / "authority.pem")
         for (name, version), requires in DEPENDENCIES.items():

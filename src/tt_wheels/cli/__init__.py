@@ -109,7 +109,7 @@ def _exit_with(error: Error, code: int) -> NoReturn:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # at Python's own, a fifth of a short run goes into looking for garbage
+    gc.set_threshold(100_000)  # at Python's own, it looks for garbage all through the imports
     replace_closed_stderr()
     signals.stop_as_on_ctrl_c()
     note_secrets_of_environment()

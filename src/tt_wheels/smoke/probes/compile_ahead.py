@@ -14,7 +14,7 @@ import re
 import sys
 from pathlib import Path
 
-# Searching for a newline is many times as fast as trying `^` at each character.
+# Searching for a newline is faster than trying `^` at each character.
 _IMPORT = re.compile(r"\n(?:import ([\w.]+)|from (\.*)([\w.]*) import (\([^)]*|.*))")
 
 
