@@ -16,7 +16,7 @@ from support.wheels import members
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.pipeline.make import make_wheel
 from tt_wheels.stages import fetch
-from tt_wheels.stages.fetch import ledger
+from tt_wheels.stages.fetch import ledger, stamps
 from tt_wheels.stages.fetch.listing import list_folder
 
 INIT = "src/demo/__init__.py"
@@ -67,14 +67,40 @@ def test_a_file_saved_between_hashing_and_copying_gets_its_own_key(box, project,
 def test_the_ledger_trusts_a_stamp_only_once_its_tick_is_over(tmp_path):
     folder = write_files(tmp_path / "source", {"a": "1"})
     listing = list_folder(folder, [], [])  # used throughout, as if the disk's clock stood still
-    written_at = listing.files["a"].st_ctime_ns
+    written_at = (folder / "a").stat().st_ctime
     book = ledger.Ledger(tmp_path / "ledger")
     first = book.update(listing, written_at)
     write_files(folder, {"a": "2"})
-    second = book.update(listing, written_at + 10**10)
-    assert second != first
+    second = book.update(listing, written_at + 10)
+    assert second.digest != first.digest
     (folder / "a").unlink()
-    assert book.update(listing, written_at + 10**10) == second  # the file is not read again
+    assert book.update(listing, written_at + 10) == second  # the file is not read again
+
+
+def test_dirty_follows_what_is_done_in_git_while_no_file_changes(box, project, monkeypatch):
+    monkeypatch.setattr(stamps, "_TICK_SECONDS", 0)  # so that git's answers are kept
+    box.commit(box.root / "part", {"a": "a"})
+    box.commit(project.folder)
+    box.git(project.folder, "submodule", "add", box.root / "part")
+    box.commit(project.folder)
+    (project.folder / INIT).chmod(0o755)
+    steps = [
+        (True, "status"),
+        (False, "config core.fileMode false"),
+        (True, "config core.fileMode true"),
+        (False, "commit --all --message=Mode"),
+        (True, "reset --soft HEAD~"),
+        (False, "reset --soft HEAD@{1}"),
+        (True, f"update-index --chmod=-x {INIT}"),
+        (False, "reset"),
+        (True, "-C part commit --allow-empty --message=Moved"),
+        (False, "commit --all --message=Follow"),
+        (True, "-C part update-index --chmod=+x a"),
+    ]
+    for is_dirty, command in steps:
+        box.git(project.folder, *command.split())
+        assert project.prepare().located.record.dirty is is_dirty, command
+    assert len(list(box.cache.glob("shelves/demo/status/*/"))) > 1
 
 
 @pytest.mark.parametrize("in_git", [False, True])

@@ -9,26 +9,36 @@ from pathlib import Path
 
 from tt_wheels.host.files import digest_of, sha256_of, write_whole
 from tt_wheels.stages.fetch.listing import Listing
+from tt_wheels.stages.fetch.stamps import can_be_trusted, mode_of
 
 State = str | tuple[str, bool]
 """A link's target, or a file's hash and whether it is executable."""
 
-# A file that is written twice within one tick of its disk's clock keeps its times. The coarsest tick is FAT's.
-_TICK_NS = 2 * 10**9
 
-
-def state_of(path: Path, status: os.stat_result) -> State:
-    if stat.S_ISLNK(status.st_mode):
+def state_of(path: Path, mode: int) -> State:
+    if stat.S_ISLNK(mode):
         return str(path.readlink())
-    return sha256_of(path), bool(status.st_mode & stat.S_IXUSR)
+    return sha256_of(path), bool(mode & stat.S_IXUSR)
 
 
 def states_of(listing: Listing) -> dict[str, State]:
-    return {name: state_of(listing.folder / name, status) for name, status in listing.files.items()}
+    return {name: state_of(listing.folder / name, mode_of(stamp)) for name, stamp in listing.files.items()}
 
 
-def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_ctime_ns},{status.st_mtime_ns},{status.st_size},{status.st_ino},{status.st_mode}"
+def _digest_of_stamps(listing: Listing) -> str:
+    digest = hashlib.sha256()
+    for stamps in (listing.files, listing.links):
+        digest.update(os.fsencode("\0".join(stamps)))
+        digest.update(b"".join(stamps.values()))
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Summary:
+    digest: str
+    """Of the files."""
+    all_stamps: str | None
+    """Changes whenever a file is touched. None if one is too new for that to be sure."""
 
 
 @dataclass(frozen=True)
@@ -61,26 +71,24 @@ class Ledger:
     def forget(self) -> None:
         self.file.unlink(missing_ok=True)
 
-    def update(self, listing: Listing, listed_at_ns: int) -> str:
-        """The digest of the files."""
-        stamps = list(map(_stamp, listing.files.values()))
-        all_stamps = hashlib.sha256(os.fsencode("\0".join([*listing.files, *stamps]))).hexdigest()
+    def update(self, listing: Listing, listed_at: float) -> Summary:
+        all_stamps: str | None = _digest_of_stamps(listing)
         summary = self._summary()
         if summary.get("stamps") == all_stamps:
-            return summary["digest"]
+            return Summary(summary["digest"], all_stamps)
 
         known = self._entries()
         entries = {}
-        for (name, status), stamp in zip(listing.files.items(), stamps, strict=True):
-            if name in known and known[name][0] == stamp:
+        for name, stamp in listing.files.items():
+            if name in known and known[name][0] == stamp.hex():
                 state = known[name][1]
             else:
-                state = state_of(listing.folder / name, status)
-            if max(status.st_ctime_ns, status.st_mtime_ns) > listed_at_ns - _TICK_NS:
-                entries[name] = ("", state)  # too new for its stamp to be trusted
-                all_stamps = ""
+                state = state_of(listing.folder / name, mode_of(stamp))
+            if can_be_trusted(stamp, listed_at):
+                entries[name] = (stamp.hex(), state)
             else:
-                entries[name] = (stamp, state)
+                entries[name] = ("", state)
+                all_stamps = None
         digest = digest_of({name: state for name, (_, state) in entries.items()})
         write_whole(self.file, json.dumps({"stamps": all_stamps, "digest": digest}) + "\n" + json.dumps(entries))
-        return digest
+        return Summary(digest, all_stamps)

@@ -2,12 +2,13 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tt_wheels.host import git
 from tt_wheels.host.process import Runner
+from tt_wheels.stages.fetch.stamps import Stamp, stamp_of
 
 _LITTER = ("__pycache__", ".git", ".venv", ".nox", ".tox")
 _LITTER_AT_THE_TOP = ("build", "dist")
@@ -19,18 +20,25 @@ _MOST_LINKED_FILES = 50_000
 @dataclass
 class Listing:
     folder: Path
-    files: dict[str, os.stat_result] = field(default_factory=dict)
+    files: dict[str, Stamp] = field(default_factory=dict)
     """Regular files, and links that are copied as links."""
-    in_git: bool = False
+    links: dict[str, Stamp] = field(default_factory=dict)
+    """Every link, also those in whose place `files` has what they lead to."""
+    repositories: list[Path] = field(default_factory=list)
+    """The folder itself and its submodules. Empty if it is not in git."""
     has_untracked: bool = False
     empty_submodules: list[str] = field(default_factory=list)
     unfollowed_links: list[str] = field(default_factory=list)
     """They lead to more than is copied."""
 
 
+def _names(listed: str) -> list[str]:
+    """git ends each with a zero, and a folder's with a slash before it."""
+    return listed.replace("/\0", "\0").split("\0")[:-1]
+
+
 def _git_files(folder: str, *arguments: str) -> list[str]:
-    listed = git.git(Runner(), Path(folder), "ls-files", "-z", *arguments).stdout
-    return [name.rstrip("/") for name in listed.split("\0") if name]
+    return _names(git.git(Runner(), Path(folder), "ls-files", "-z", *arguments).stdout)
 
 
 def _walk(root: str, start: str, left_out: Sequence[str]) -> Iterator[str]:
@@ -57,30 +65,39 @@ class _Lister:
         self.submodules = submodules
         self.listing = Listing(folder)
 
-    def add_repository(self, start: str, within: Sequence[str]) -> None:
-        """What git tracks or would add."""
+    def add_repository(self, start: str, within: Sequence[str], tracked: list[str] | None = None) -> None:
+        """What git tracks or would add. The first may be known already."""
         folder = f"{self.root}/{start}"
         left_out = [name.removeprefix(start) for name in self.left_out if name.startswith(start)]
         paths = ["--", *pathspecs(within, left_out)]
-        names = _git_files(folder, "--cached", *paths)
+        names = tracked or _git_files(folder, "--cached", *paths)
         if self.untracked:
             new = _git_files(folder, "--others", "--exclude-standard", *paths)
             self.listing.has_untracked |= bool(new)
             names += new
-        for name in names:
-            self.add(start + name)
+        self.listing.repositories.append(Path(folder))
+        self.add(start + name for name in names)
 
     def add_folder(self, start: str) -> None:
-        for name in _walk(self.root, start, self.left_out):
-            self.add(name)
+        self.add(_walk(self.root, start, self.left_out))
 
-    def add(self, name: str) -> None:
+    def add(self, names: Iterable[str]) -> None:
+        root = os.open(self.root, os.O_PATH)  # so that the way to it is not looked up for each file
         try:
-            status = os.lstat(f"{self.root}/{name}")
+            for name in names:
+                self._add_one(root, name)
+        finally:
+            os.close(root)
+
+    def _add_one(self, root: int, name: str) -> None:
+        try:
+            status = os.lstat(name, dir_fd=root)
         except (FileNotFoundError, NotADirectoryError):  # tracked, and deleted
             return
-        if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-            self.listing.files[name] = status
+        if stat.S_ISREG(status.st_mode):
+            self.listing.files[name] = stamp_of(status)
+        elif stat.S_ISLNK(status.st_mode):
+            self.listing.files[name] = self.listing.links[name] = stamp_of(status)
         elif stat.S_ISDIR(status.st_mode):
             self._add_nested(name)
 
@@ -119,7 +136,7 @@ class _Lister:
         if any(parent.resolve().is_relative_to(target) for parent in link.parents):
             return  # a loop
         if link.is_file() and link.stat().st_size <= _MOST_LINKED_BYTES:
-            self.listing.files[name] = link.stat()
+            self.listing.files[name] = stamp_of(link.stat())
         elif link.is_dir() and not self._is_too_large(name):
             del self.listing.files[name]
             self.add_folder(f"{name}/")
@@ -130,7 +147,7 @@ class _Lister:
         """Put its content in the place of each link that would not lead to it from a copy."""
         seen: set[str] = set()
         while True:
-            links = {name for name, status in self.listing.files.items() if stat.S_ISLNK(status.st_mode)}
+            links = set(self.listing.links)
             if links <= seen:
                 return
             for name in sorted(links - seen):
@@ -144,24 +161,24 @@ def pathspecs(within: Sequence[str], left_out: Sequence[str]) -> list[str]:
     return wanted + [f":(exclude,literal){name}" for name in left_out]
 
 
-def _is_in_git(folder: Path, within: Sequence[str]) -> bool:
+def _tracked_files(folder: Path, within: Sequence[str], left_out: Sequence[str]) -> list[str]:
+    """Empty for a folder that is not in git, or that lies in a repository which knows nothing of it."""
     if (folder / ".git").exists():
         opened = git.git(Runner(), folder, "rev-parse", check=False)
         if not opened.ok:
             raise opened.failure(f"git cannot read {folder}, so its commit is unknown.")
-    return bool(git.ask(folder, "ls-files", "-z", "--", *pathspecs(within, [])))
+    return _names(git.ask(folder, "ls-files", "-z", "--cached", "--", *pathspecs(within, left_out)) or "")
 
 
 def list_folder(folder: Path, within: Sequence[str], left_out: Sequence[str]) -> Listing:
     """A user's folder. With `within`, only those parts of it, and no link out of the folder is followed."""
     folder = folder.resolve()
     lister = _Lister(folder, left_out, untracked=True, submodules=True)
-    lister.listing.in_git = _is_in_git(folder, within)
-    if lister.listing.in_git:
-        lister.add_repository("", within)
+    tracked = _tracked_files(folder, within, left_out)
+    if tracked:
+        lister.add_repository("", within, tracked)
     elif within:
-        for name in within:
-            lister.add(os.path.normpath(name))
+        lister.add(map(os.path.normpath, within))
     else:
         lister.add_folder("")
     lister.follow_links(outward=not within)
@@ -182,5 +199,5 @@ def list_everything(folder: Path) -> Listing:
             path = f"{parent}/{name}"
             status = os.lstat(path)
             if not stat.S_ISDIR(status.st_mode):
-                listing.files[path.removeprefix(f"{folder}/")] = status
+                listing.files[path.removeprefix(f"{folder}/")] = stamp_of(status)
     return listing

@@ -13,7 +13,6 @@ from tt_wheels.globs import matches_any
 from tt_wheels.host import git, git_remote, index
 from tt_wheels.host.cache import StageCache
 from tt_wheels.host.files import sha256_of
-from tt_wheels.host.process import Runner
 from tt_wheels.host.redact import redact
 from tt_wheels.recipe.job import Job, Origin
 from tt_wheels.recipe.licences import licence_files
@@ -21,6 +20,7 @@ from tt_wheels.records import SourceRecord
 from tt_wheels.stages.fetch.ledger import Ledger
 from tt_wheels.stages.fetch.listing import Listing, list_folder, pathspecs
 from tt_wheels.stages.fetch.mirror import SourceChanged
+from tt_wheels.stages.fetch.status import is_dirty
 from tt_wheels.stages.fetch.version import with_version
 
 _WARNINGS = "warnings.txt"
@@ -125,18 +125,17 @@ def _names_inside(folder: Path, paths: Sequence[Path]) -> list[str]:
 def _locate_folder(cache: StageCache, job: Job, folder: Path, outputs: Sequence[Path]) -> LocatedSource:
     used = used_paths(job, folder)
     left_out = _names_inside(folder, [cache.root, *outputs])
-    listed_at = time.time_ns()
+    listed_at = time.time()
     try:
         listing = list_folder(folder, used, left_out)
-        state: dict[str, object] = {"sha256": ledger_of(cache).update(listing, listed_at)}
+        summary = ledger_of(cache).update(listing, listed_at)
     except FileNotFoundError as error:
         raise SourceChanged(Path(error.filename)) from None
+    state: dict[str, object] = {"sha256": summary.digest}
     # Only now, so that a file which is saved in between can never pass for part of a clean commit.
-    if listing.in_git:
-        paths = pathspecs(used or ["."], left_out)
-        changes = git.git(Runner(), folder, "status", "--porcelain", "--untracked-files=no", "--", *paths).stdout
+    if listing.repositories:
         state["commit"] = git.ask(folder, "rev-parse", "--verify", "--quiet", "HEAD")
-        state["dirty"] = listing.has_untracked or bool(changes)
+        state["dirty"] = is_dirty(cache, listing, pathspecs(used or ["."], left_out), summary.all_stamps)
     record = _record_of(job.origin).model_copy(update=state)
     return LocatedSource(with_version(job, record, folder), warnings=omissions(job, listing))
 

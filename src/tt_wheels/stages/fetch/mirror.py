@@ -39,7 +39,7 @@ def source_files(tree: Path) -> list[str]:
 def _state_in_tree(path: Path) -> State | None:
     if not path.is_symlink() and not path.is_file():
         return None
-    return state_of(path, path.lstat())
+    return state_of(path, path.lstat().st_mode)
 
 
 def _remove(tree: Path, name: str) -> None:
