@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import tomli_w
 from packaging.utils import canonicalize_name
 
 from tt_wheels.host import pylock
@@ -36,8 +37,6 @@ def _requirements(lock: pylock.Lock, with_dependencies: bool) -> str:
 
 def write_lock(resolved: Path, wheels: Sequence[WheelRecord], options: LockOptions, out: Path) -> None:
     """Put these wheels in the places of those, perhaps earlier ones, that `resolved` was made for."""
-    import tomlkit  # slow to import, and a warm build has its lock
-
     lock = tomllib.loads(resolved.read_text())
     ours = {canonicalize_name(wheel.name): wheel for wheel in wheels}
     for package in lock["packages"]:
@@ -45,5 +44,5 @@ def write_lock(resolved: Path, wheels: Sequence[WheelRecord], options: LockOptio
         if wheel:
             package["version"] = wheel.version
             package["archive"] = {"path": wheel.file, "hashes": {"sha256": wheel.sha256}}
-    (out / PYLOCK).write_text(tomlkit.dumps(lock))
+    (out / PYLOCK).write_text(tomli_w.dumps(lock))
     (out / REQUIREMENTS).write_text(_requirements(lock, options.with_dependencies))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+import tomli_w
+
 from tt_wheels.errors import BadInput
 from tt_wheels.host import pylock
 from tt_wheels.release.lock import PYLOCK, REQUIREMENTS
@@ -80,10 +82,8 @@ class Place:
 
     def remote_lock(self, folder: Path) -> str:
         """The folder's lock with URLs. An installer takes a relative path from its own disk, not from the server."""
-        import tomlkit  # slow to import
-
         lock = tomllib.loads((folder / PYLOCK).read_text())
         for file in pylock.files_of(*lock["packages"]):
             if "path" in file and not Path(file["path"]).is_absolute():
                 file["url"] = self.link(file.pop("path"))
-        return tomlkit.dumps(lock)
+        return tomli_w.dumps(lock)

@@ -10,6 +10,7 @@ from email.parser import BytesHeaderParser
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import tomli_w
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
@@ -187,8 +188,6 @@ def resolve_set(
     cache: StageCache, runner: Runner, wheels: Sequence[Path], options: LockOptions, out: Path
 ) -> Resolution:
     """Write RESOLVED into `out`, and the dependencies' wheels if the options ask for them."""
-    import tomlkit  # slow to import, and a warm build has its lock
-
     target = options.target
     ours = {wheel.name: wheel for wheel in wheels}
     lock, warnings = _run_resolver(runner, ours, options)
@@ -201,5 +200,5 @@ def resolve_set(
         lock, _ = _run_resolver(runner, ours | gathered, replace(options, resolver_flags=["--no-index"]))
     for package in lock["packages"]:
         _add_sha256(runner, target, package)
-    (out / RESOLVED).write_text(redact(tomlkit.dumps(lock)))
+    (out / RESOLVED).write_text(redact(tomli_w.dumps(lock)))
     return Resolution(_private_indexes(lock), warnings, local_files)

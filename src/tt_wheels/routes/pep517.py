@@ -108,6 +108,8 @@ def names_without_effect(tree: SourceTree, environment: BuildEnvironment) -> lis
 
 
 def installed(runner: Runner, environment: BuildEnvironment) -> list[str]:
+    if not any(environment.space.venv.glob("lib/*/site-packages/*.*-info")):
+        return []
     return uv(runner, "pip", "freeze", "--python", environment.python).stdout.splitlines()
 
 

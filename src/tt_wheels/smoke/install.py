@@ -9,7 +9,7 @@ import shutil
 import tomllib
 from pathlib import Path
 
-import tomlkit
+import tomli_w
 from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import Failed
@@ -66,7 +66,7 @@ def install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path) -> N
     if not lock["packages"]:
         return
     file = scratch / "pylock.toml"
-    file.write_text(tomlkit.dumps(lock))
+    file.write_text(tomli_w.dumps(lock))
     command: list[str | Path] = ["pip", "install", "--python", python, "-r", file]
     # What is locked by hash cannot be stale, and behind a mirror that forbids caching uv would fetch it anew.
     with kept.downloading():
