@@ -10,7 +10,8 @@ from typing import Any
 from tt_wheels.smoke.contents import installed_files, modules_to_import
 from tt_wheels.smoke.forked import Probe, run_and_fork
 from tt_wheels.smoke.venv import PROBES, Venv
-from tt_wheels.wheel.elf import Elf, is_host_elf_file, read_names
+from tt_wheels.wheel.elf import Elf, is_host_elf_file
+from tt_wheels.wheel.sonames import read_names
 
 
 @dataclass(frozen=True)
