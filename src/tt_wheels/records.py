@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from tt_wheels.levels import LADDER, Level
-from tt_wheels.recipe.model import added_later
+from tt_wheels.recipe.later import added_later
 from tt_wheels.wheel.sbom import Vendored
 
 Status = Literal["passed", "failed", "not run"]
@@ -97,6 +97,8 @@ class RepairedWheel(Record):
     """False for an official wheel that is still byte for byte the same."""
     vendored: list[Vendored] = []
     dropped: list[str] = []
+    came_with: list[tuple[str, str]] = []
+    """The code and subject of each finding that an official wheel had before anything was dropped."""
     restored: list[RestoredFile] = []
     warnings: list[str] = []
 

@@ -27,17 +27,21 @@ def local_path(url: str) -> Path | None:
     return None
 
 
-def _check(file: Path, url: str, hashes: Mapping[str, str]) -> None:
+def _checked_sha256(file: Path, url: str, hashes: Mapping[str, str]) -> str:
+    sha256 = sha256_of(file)
     for algorithm, expected in hashes.items():
         if algorithm not in hashlib.algorithms_guaranteed:
             continue
-        with file.open("rb") as opened:
-            found = hashlib.file_digest(opened, algorithm).hexdigest()
+        found = sha256
+        if algorithm != "sha256":
+            with file.open("rb") as opened:
+                found = hashlib.file_digest(opened, algorithm).hexdigest()
         if found != expected.lower():
             raise WrongHash(
                 f"{file_name(url)} has {algorithm} {found}, but {expected} is pinned",
                 redact(f"Check what {url} serves."),
             )
+    return sha256
 
 
 def download(runner: Runner, url: str, target: Path, hashes: Mapping[str, str]) -> str:
@@ -56,8 +60,8 @@ def download(runner: Runner, url: str, target: Path, hashes: Mapping[str, str]) 
         else:
             # Only a hash can show that two parts belong to one file.
             transfer(runner, url, partial, may_resume=bool(hashes))
-        _check(partial, url, hashes)
+        sha256 = _checked_sha256(partial, url, hashes)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
-    return sha256_of(target)
+    return sha256

@@ -70,6 +70,8 @@ def keys_for(route: Route, space: Workspace, source: SourceRecord) -> Keys:
     repair["tt-wheels' own code"] = code_digest()
     repair["the rules of repair"] = recipe["repair"]
     repair["`audit.named-sources` in the recipe"] = recipe["audit"]["named-sources"]
+    if route.is_official:  # it is audited as it came, before anything is dropped
+        repair["`audit` in the recipe"] = recipe["audit"]
     repair["--slim"] = job.slim
     for tool in _REPAIR_TOOLS:
         tools[tool] = importlib.metadata.version(tool)

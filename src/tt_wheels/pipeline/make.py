@@ -26,7 +26,6 @@ from tt_wheels.wheel.reader import open_wheel
 from tt_wheels.wheel.sbom import Vendored, add_vendored, vendored_in
 
 _SOURCE_FILES = "files.txt"
-_UNTOUCHED = "untouched"
 
 
 @dataclass(frozen=True)
@@ -110,10 +109,14 @@ def _shrink(prepared: PreparedWheel, wheel: Wheel) -> list[str]:
 def _check_official(prepared: PreparedWheel, raw: Entry[RawWheel], out: Path) -> RepairedWheel:
     file = raw.folder / raw.record.file
     with prepared.cache.reporter.step(f"{prepared.cache.name}: check the official wheel"), open_wheel(file) as wheel:
+        untouched = dict(wheel.members)
         dropped = _shrink(prepared, wheel)
         if dropped:
-            link_or_copy(file, out / _UNTOUCHED / file.name)  # the audit asks which faults were there before
-            return RepairedWheel(file=wheel.save(out).name, raw=raw.record, dropped=dropped)
+            saved = wheel.save(out)
+            wheel.members = untouched
+            theirs = audit(file, wheel, prepared.planned.job.recipe).findings
+            came_with = [(finding.code, finding.subject) for finding in theirs]
+            return RepairedWheel(file=saved.name, raw=raw.record, dropped=dropped, came_with=came_with)
     link_or_copy(file, out / file.name)
     return RepairedWheel(file=file.name, raw=raw.record, changed=False)
 
@@ -184,18 +187,14 @@ def _source_files(folder: Path) -> list[str] | None:
     return (folder / _SOURCE_FILES).read_text(errors="surrogateescape").splitlines()
 
 
-def _audit_official(file: Path, wheel: Wheel, recipe: Recipe, entry: Entry[RepairedWheel]) -> AuditReport:
+def _audit_official(file: Path, wheel: Wheel, recipe: Recipe, repaired: RepairedWheel) -> AuditReport:
     """Only what the untouched wheel has too is excused."""
-    if not entry.record.changed:
+    if not repaired.changed:
         return audit(file, wheel, recipe, official=True)
-    original = entry.folder / _UNTOUCHED / entry.record.raw.file
-    with open_wheel(original) as untouched:
-        theirs = audit(original, untouched, recipe).findings
-    came_with = {(finding.code, finding.subject) for finding in theirs}
     report = audit(file, wheel, recipe)
     findings = []
     for finding in report.findings:
-        if (finding.code, finding.subject) in came_with:
+        if (finding.code, finding.subject) in repaired.came_with:
             finding = excused(finding)
         elif finding.severity == "fault":
             note = "; the official wheel has no such fault, so check the recipe's `slim` and `drop-duplicates`"
@@ -243,7 +242,7 @@ def _finish(prepared: PreparedWheel, recipe: Recipe, entry: Entry[RepairedWheel]
         else:
             file = Path(shutil.copy(entry.folder / repaired.file, out))
         if route.is_official:
-            report = _audit_official(file, wheel, recipe, entry)
+            report = _audit_official(file, wheel, recipe, repaired)
         else:
             report = audit(file, wheel, recipe, checkout=_source_files(entry.folder))
         _refuse_faults(report)

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-T = TypeVar("T")
+from tt_wheels.recipe.later import added_later
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
@@ -44,12 +44,6 @@ Sha256 = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=
 
 
 HardwareName = Literal["tenstorrent"]
-
-
-def added_later(default: T) -> T:
-    """For a key that format 1 began without. At its default it stays out of dumps, and so out of stored digests."""
-    field: T = Field(default=default, exclude_if=lambda value: value == default)
-    return field
 
 
 def in_range(version: str | None, versions: str) -> bool:

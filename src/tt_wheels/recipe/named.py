@@ -4,9 +4,12 @@ import re
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tt_wheels.errors import Failed
-from tt_wheels.recipe.model import NamedBy
+
+if TYPE_CHECKING:  # slow to import, and the smoke checks have no other use for it
+    from tt_wheels.recipe.model import NamedBy
 
 # The values end up in commands, so only plain words are taken.
 _ASSIGNMENT = re.compile(r"(?m)^(\w+)=['\"]?([\w./:+-]*)['\"]?\s*$")
@@ -35,7 +38,7 @@ class Naming:
         return _PLACEHOLDER.sub(value_of, template.replace("{cpu}", self.cpu))
 
 
-def read_naming(wheel: Path, rules: NamedBy, cpu: str) -> Naming:
+def read_naming(wheel: Path, rules: "NamedBy", cpu: str) -> Naming:
     """A file that is missing sets nothing."""
     variables = {}
     with zipfile.ZipFile(wheel) as archive:

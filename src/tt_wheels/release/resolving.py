@@ -107,6 +107,8 @@ def _run_resolver(runner: Runner, wheels: dict[str, Path], options: LockOptions)
             if path.is_relative_to(shells):  # only our own files move with the wheelhouse
                 path = path.relative_to(shells)
             file["path"] = str(path)
+        elif "sha256" in pylock.hashes_of(file):  # an index states it, and one on disk may hold gigabytes
+            continue
         on_disk = wheels.get(file.get("path", "")) or local_path(pylock.url_of(file))
         if on_disk:
             file["hashes"] = {"sha256": sha256_of(on_disk)}
