@@ -1,12 +1,15 @@
 """What one smoke test keeps for the next, what it must not, and testing an environment that exists."""
 
 import json
+import random
 
 import pytest
 
 from support.sandbox import snapshot, write_files
-from support.toys import PLUGIN
+from support.toys import PLUGIN, TTNN
 from support.wheels import PURE, uv, venv_with, write_wheel
+
+BALLAST = {"demo/ballast": random.Random(0).randbytes(600_000)}  # or the wheel is too small to be kept unpacked
 
 
 def evidence_count(box):
@@ -18,8 +21,10 @@ def test_a_second_run_compiles_and_unpacks_nothing(toys):
         files = [*toys.cache.glob("smoke/**/*.py*"), *toys.root.glob("uv/archive-*/*/ttnn")]
         return {file: file.lstat().st_mtime_ns for file in files}
 
-    toys.run("build", "ttnn", "vllm", "--up-to=import")
+    toys.release_ttnn("0.80.0", {**TTNN, **BALLAST})
+    toys.run("build", "ttnn", "vllm", "--pin=tt-metal=0.80.0", "--up-to=import")
     before = kept()
+    assert any("ttnn" in file.parts and file.suffix == ".py" for file in before)
     assert any(file.name.startswith("__init__.cpython-312") and "vllm" in file.parts for file in before)
     toys.run("smoke", "--up-to=import")
     assert kept() == before
@@ -27,14 +32,14 @@ def test_a_second_run_compiles_and_unpacks_nothing(toys):
 
 def test_bytecode_of_a_working_wheel_does_not_pass_a_broken_one_of_the_same_size(box):
     for code, exit_code in (("1 / 1", 0), ("1 / 0", 1), ("1 / 2", 0), ("1 / 3", 0)):
-        write_wheel(box.house, {"demo/__init__.py": code}, tag=PURE)
+        write_wheel(box.house, {"demo/__init__.py": code, **BALLAST}, tag=PURE)
         box.run("smoke", code=exit_code)
     assert len(list(box.cache.glob("smoke/kept/*/demo/*"))) == 2 * 3
 
 
 def test_a_wheel_that_rewrites_itself_once_fails_every_time(box):
     code = "import pathlib\nflag = pathlib.Path(__file__).with_name('flag')\nflag.read_text() or flag.write_text('x')"
-    write_wheel(box.house, {"demo/__init__.py": code, "demo/flag": ""}, tag=PURE)
+    write_wheel(box.house, {"demo/__init__.py": code, "demo/flag": "", **BALLAST}, tag=PURE)
     for _ in range(2):
         assert "wrote into site-packages: demo/flag" in box.run("smoke", code=1)
 

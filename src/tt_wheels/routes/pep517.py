@@ -22,6 +22,7 @@ from tt_wheels.host.python import find_python
 from tt_wheels.host.uv import make_venv, uv
 from tt_wheels.routes.base import SourceTree
 from tt_wheels.routes.workspace import Workspace
+from tt_wheels.smoke import bytecode
 
 _building: ContextVar[Runner | None] = ContextVar("building", default=None)
 
@@ -35,6 +36,10 @@ class BuildEnvironment:
     """Build requirements that the applied patches made needless."""
     asked_for: set[str] = field(default_factory=set)
     """Those that the project has named so far."""
+
+
+def _site_packages(space: Workspace) -> Path:
+    return next(space.venv.glob("lib/python*/site-packages"))
 
 
 def _needless_requirements(tree: SourceTree) -> set[str]:
@@ -85,6 +90,20 @@ def _install(runner: Runner, environment: BuildEnvironment, requirements: Iterab
     uv(runner, *install, "--", *wanted, cwd=constraints.parent)
 
 
+def _keep_bytecode(runner: Runner, environment: BuildEnvironment) -> None:
+    """Each hook would compile setuptools anew, since none may write bytecode beside a source."""
+    space = environment.space
+    site_packages = _site_packages(space)
+    if not any(site_packages.glob("*.dist-info")):
+        return
+    prefix = space.scratch / "bytecode"
+    bytecode.link_installed(prefix, site_packages)
+    asked = runner.run([environment.python, *bytecode.PRINT_STANDARD_LIBRARY], env=environment.variables)
+    bytecode.link_standard_library(prefix, Path(asked.stdout.strip()))
+    environment.variables["PYTHONPYCACHEPREFIX"] = str(prefix)
+    del environment.variables["PYTHONDONTWRITEBYTECODE"]
+
+
 def set_up(runner: Runner, tree: SourceTree, extra_variables: Mapping[str, str]) -> BuildEnvironment:
     """Apart from the build, so that a requirement that is missing shows before a long compile."""
     space = tree.space
@@ -92,6 +111,7 @@ def set_up(runner: Runner, tree: SourceTree, extra_variables: Mapping[str, str])
     python = make_venv(runner, find_python(space.job.target).executable, space.venv)
     environment = BuildEnvironment(space, python, _variables(space, extra_variables), _needless_requirements(tree))
     _install(runner, environment, _builder(runner, environment).build_system_requires)
+    _keep_bytecode(runner, environment)
     return environment
 
 
@@ -108,7 +128,7 @@ def names_without_effect(tree: SourceTree, environment: BuildEnvironment) -> lis
 
 
 def installed(runner: Runner, environment: BuildEnvironment) -> list[str]:
-    if not any(environment.space.venv.glob("lib/*/site-packages/*.*-info")):
+    if not any(_site_packages(environment.space).glob("*.dist-info")):
         return []
     return uv(runner, "pip", "freeze", "--python", environment.python).stdout.splitlines()
 

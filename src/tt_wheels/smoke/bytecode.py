@@ -11,6 +11,8 @@ from pathlib import Path
 from tt_wheels.host.files import digest_of
 from tt_wheels.smoke import kept
 
+PRINT_STANDARD_LIBRARY = ("-ISB", "-c", "import os; print(os.path.dirname(os.__file__))")
+"""Arguments for a Python."""
 _FIXED_TIME = (1_000_000_000, 1_000_000_000)
 
 

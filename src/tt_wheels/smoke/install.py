@@ -1,7 +1,8 @@
 """Install a set into a venv, paying only once for a wheel that has not changed.
 
 uv knows a local wheel by its path and its time, so every run would leave another unpacked copy in uv's cache.
-So local wheels are installed from a store of our own, where each lies under its hash with a uv cache to itself.
+So a large wheel is installed from a store of our own, where it lies under its hash with a uv cache to itself,
+and the small ones with no cache.
 """
 
 import os
@@ -22,6 +23,7 @@ from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.wheel.reader import write_shell
 
 _DO_NOT_INSTALL = "uv cannot install the wheels together"
+_WORTH_KEEPING = 500_000  # bytes; a smaller wheel is unpacked sooner than uv starts once more
 
 
 def _demand(process: Process) -> None:
@@ -74,7 +76,7 @@ def install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path) -> N
             _demand(uv(runner, *command, cwd=scratch, check=False))
 
 
-def _install_local(runner: Runner, python: Path, wheel: Path) -> None:
+def _install_large(runner: Runner, python: Path, wheel: Path) -> None:
     project = kept.folder_for("wheels") / canonicalize_name(wheel.name.partition("-")[0])
     entry = project / sha256_of(wheel)[:24]
     stored = entry / wheel.name
@@ -95,6 +97,20 @@ def _install_local(runner: Runner, python: Path, wheel: Path) -> None:
     seal.write_text(digest_of(states_under(unpacked)))
 
 
+def _install_local(runner: Runner, python: Path, wheels: list[Path], scratch: Path) -> None:
+    copies = emptied(scratch / "small-wheels")  # uv reads some signs in a user's path as syntax
+    for wheel in wheels:
+        if wheel.stat().st_size < _WORTH_KEEPING:
+            shutil.copy(wheel, copies)
+        else:
+            with kept.locked():
+                _install_large(runner, python, wheel)
+    small = sorted(copies.iterdir())
+    if small:
+        options = ["--no-deps", "--no-index", "--no-cache"]
+        _demand(uv(runner, "pip", "install", "--python", python, *options, *small, cwd=copies, check=False))
+
+
 def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
     if request.lock:
         lock = tomllib.loads(request.lock.read_text())
@@ -105,7 +121,5 @@ def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
         local = _take_local_wheels(lock, shells)
         local += [wheel.path for wheel in request.wheels.values()]
     # Ours come first, since the dependencies may still be on their way.
-    with kept.locked():
-        for wheel in local:
-            _install_local(runner, python, wheel)
+    _install_local(runner, python, local, request.scratch)
     install_locked(runner, python, lock, request.scratch)

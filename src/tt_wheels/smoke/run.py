@@ -12,6 +12,7 @@ from tt_wheels.levels import LADDER, LEVELS, Level
 from tt_wheels.records import HOST_FAULT, NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult
 from tt_wheels.smoke.request import REQUEST_VARIABLE, Outcome, SmokeRequest
 
+_PACKAGE = Path(__file__).parents[1]
 _FOR_ANY_WHEEL = Path(__file__).with_name("checks")
 _ALL_ACCOUNTED_FOR = (0, 1, 5)  # pytest's exit codes: all passed, a check failed, none fits
 _PYTEST_OPTIONS = (
@@ -98,6 +99,8 @@ def run_checks(
 
     root = _pytest_root([_FOR_ANY_WHEEL, *folders], request.scratch)
     command: list[str | Path] = [sys.executable, "-P", "-m", "tt_wheels.smoke", "-p", "tt_wheels.smoke.plugin", root]
+    if all(folder.is_relative_to(_PACKAGE) for folder in folders):
+        command.append("--assert=plain")  # ours give their own reasons, and rewriting them takes time
     process = runner.run(command, env=env, on_line=on_line, check=False)
     if process.handle.returncode not in _ALL_ACCOUNTED_FOR:
         raise process.failure("The checks themselves did not finish.")

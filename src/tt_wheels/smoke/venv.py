@@ -25,7 +25,6 @@ from tt_wheels.smoke.interpreter import link_own_libraries
 from tt_wheels.smoke.request import SmokeRequest
 
 PROBES = Path(__file__).with_name("probes")
-_PRINT_STANDARD_LIBRARY = "import os; print(os.path.dirname(os.__file__))"
 
 
 class ProbeFailed(Failed):
@@ -82,7 +81,7 @@ class Venv:
         libraries = self.request.scratch / "python-libraries"
         if link_own_libraries(self.python, libraries):
             self._python_needs["LD_LIBRARY_PATH"] = str(libraries)
-        command: list[str | Path] = [self.python, "-ISB", "-c", _PRINT_STANDARD_LIBRARY]
+        command: list[str | Path] = [self.python, *bytecode.PRINT_STANDARD_LIBRARY]
         process = self.runner("install").run(command, env=self.env(self.request.scratch), check=False)
         if not process.ok:
             raise MissingOnHost(
