@@ -1,4 +1,5 @@
 import copy
+import os
 import shutil
 import signal
 
@@ -15,6 +16,12 @@ hypothesis.settings.register_profile("seeded", derandomize=True, database=None, 
 hypothesis.settings.load_profile("seeded")
 # A shell's background job ignores SIGINT, and so would every server that a test starts and then has to stop.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since some tests wait for a deadline, a server or the disk."""
+    return len(os.sched_getaffinity(0)) + 1
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from installer.sources import WheelFile
 
-from support.wheels import PURE, members, run_python, venv_with, write_wheel
+from support.wheels import PURE, members, python_312, run_python, uv, venv_with, write_wheel
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.wheel import metadata, reader, zipio
 from tt_wheels.wheel.reader import open_wheel
@@ -211,6 +211,10 @@ def test_pip_and_uv_install_zip64_sizes_and_offsets(tmp_path, monkeypatch):
 
 def test_more_than_65535_members_are_written(tmp_path):
     files = {f"demo/{number}": "" for number in range(65_600)}
-    saved = resaved(write_wheel(tmp_path, files, tag=PURE), tmp_path / "out")
-    python = venv_with(tmp_path / "venv", "--no-cache", saved)
-    assert run_python(python, "import demo, os; print(len(os.listdir(demo.__path__[0])))") == "65600"
+    saved = resaved(write_wheel(tmp_path, files, tag=PURE, requires=["other"]), tmp_path / "out")
+    with zipfile.ZipFile(saved) as archive:
+        assert set(files) < set(archive.namelist())
+    # METADATA comes after all those, so uv reads it only if it is told of every member.
+    other = write_wheel(tmp_path / "links", {}, name="other", tag=PURE)
+    options = ["--quiet", "--no-cache", "--no-index", "--find-links", other.parent, "--python", python_312()]
+    assert "other==1.0" in uv("pip", "compile", *options, "-", input=str(saved))

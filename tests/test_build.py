@@ -181,13 +181,12 @@ def test_a_kill_at_20_random_moments_never_spoils_the_set(toys):
     started = time.monotonic()
     toys.build("ttnn", "vllm")
     length = time.monotonic() - started
+    codes = []
     for number in range(20):
         patch.write_text(GREETING_PATCH.replace("patched", f"take {number}"))
-        process = toys.start("build", "ttnn", "vllm", "--no-smoke")
-        time.sleep(length * seeded.uniform(0.3, 1.05))
-        process.kill()
-        process.communicate()
+        codes.append(toys.kill_after(length * seeded.uniform(0.1, 1.05), "build", "ttnn", "vllm", "--no-smoke"))
         assert not problems(toys.house)
+    assert set(codes) - {0} == {-signal.SIGKILL}
     toys.build("ttnn", "vllm")
     assert b"take 19" in members(toys.wheel("vllm"))["vllm/__init__.py"]
 

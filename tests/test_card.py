@@ -138,7 +138,8 @@ HUGEPAGES = {f"{PCI}/iommu_group/type": "identity", "sys/kernel/mm/hugepages/hug
 )
 def test_doctor_names_each_lack_with_its_mend(box, changes, lacks):
     ttnn_wheel(box.root)
-    rows = box.json("doctor", "--root", made_up(box.root, changes).root)["checks"]
+    write_files(box.root, {"mine/quick.toml": "recipe.ttnn.compile.libraries = []"})  # or CMake is asked each time
+    rows = box.json("doctor", "--recipes=mine", "--root", made_up(box.root, changes).root)["checks"]
     found = {row["name"]: f"{row['found']} {row['mend']}" for row in rows if row["mend"] and row["purpose"] == "device"}
     assert found.keys() == lacks.keys() and all(text in found[name] for name, text in lacks.items())
 

@@ -14,6 +14,7 @@ import pytest
 from support.metal import (
     OBJECTS,
     ONE_OBJECT,
+    SMALL,
     TRACY_PATCH,
     answer,
     build,
@@ -39,6 +40,7 @@ def daemon(port, *command, env=None):
 
 
 def test_the_source_route_from_the_default_url(box, metal):
+    write_files(box.root, {"mine/small.toml": SMALL})
     box.redirect("https://github.com/tenstorrent/tt-metal", metal.as_uri())
     assert "ttnn will be compiled" in box.run("build", "ttnn", "--no-smoke", "--from-source")
     record = box.record("ttnn")

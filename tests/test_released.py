@@ -6,7 +6,6 @@ Both versions are driven through the command line alone, on the release's own to
 import json
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -88,8 +87,8 @@ def outcomes(release, users):
             results[scenario] = user.attempt(*words)
         return results
 
-    with serving_model() as server, ThreadPoolExecutor() as pool:
-        return list(pool.map(play, users))
+    with serving_model() as server:
+        return list(map(play, users))
 
 
 @pytest.fixture

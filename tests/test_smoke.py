@@ -51,7 +51,9 @@ def test_a_plain_folder_gets_the_checks_that_fit_and_evidence(box):
 def test_a_bad_import_fails_with_its_cause(box, code, cause):
     write_wheel(box.house, {"demo.py": code}, tag=PURE)
     write_files(box.root, {"only_on_pythonpath.py": ""})
-    output = box.run("smoke", f"--timeout={10 if 'sleep' in code else 300}", env={"PYTHONPATH": str(box.root)}, code=1)
+    if "pythonpath" in code:
+        box.env["PYTHONPATH"] = str(box.root)
+    output = box.run("smoke", f"--timeout={10 if 'sleep' in code else 300}", code=1)
     assert cause in output and "\x1b" not in output and not processes_in(box.cache)
     assert ElementTree.parse(next(box.house.glob("evidence/*.xml"))).find(".//failure") is not None
 

@@ -1,15 +1,16 @@
 """A PEP 517 backend with no requirements, so that a test builds in a moment and offline. It ships src/."""
 
-import base64
-import hashlib
-import os
-import runpy
-import tomllib
-import zipfile
-from pathlib import Path
-
 
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
+    # Here, so that the hooks which it does not have are answered sooner.
+    import base64
+    import hashlib
+    import os
+    import runpy
+    import tomllib
+    import zipfile
+    from pathlib import Path
+
     if Path("before.py").exists():
         runpy.run_path("before.py")
     project = tomllib.loads(Path("pyproject.toml").read_text())["project"]

@@ -13,17 +13,21 @@ LLAMA = "models/demos/t3000/llama2_70b/reference/llama"
 FORGOTTEN = ["tt_metal/api/tile.hpp", "tt_metal/fabric/kernels/router.cpp", "tt_metal/fabric/routes.hpp"]
 OBJECTS = 12  # CMake's tests of the compilers add some
 ONE_OBJECT = 2  # with the test of MPI, which CMake compiles on every run
+SMALL = "[recipe.ttnn.compile]\nleast-disk-gb = 0.1\nmemory-gb-per-job = 0.2\n"  # the miniature needs megabytes
 TRACY_PATCH = one_line_diff("tt_metal/tracy.cpp", "int tracy_zones() { return 1; }", "int tracy_zones() { return 2; }")
 
 
+@pytest.fixture(scope="session")
+def _kept_bytecode(tmp_path_factory):
+    return tmp_path_factory.mktemp("kept-bytecode")
+
+
 @pytest.fixture
-def metal(box):
+def metal(box, _kept_bytecode):
     need("cmake", "ninja", "g++", "mpicc", "ccache")
-    # The miniature needs megabytes.
-    write_files(
-        box.root,
-        {"mine/small.toml": "[recipe.ttnn.compile]\nleast-disk-gb = 0.1\nmemory-gb-per-job = 0.2\n"},
-    )
+    write_files(box.root, {"mine/small.toml": SMALL + "libraries = []\n"})  # asking CMake for them takes time
+    box.cache.mkdir()
+    (box.cache / "smoke").symlink_to(_kept_bytecode)  # so that not every test compiles setuptools
     box.env["TT_WHEELS_RECIPES"] = str(box.root / "mine")
     metal = box.tt_metal()
     # As upstream has one: a submodule that no compile needs. This one is empty, and cannot be fetched.

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from support import warm_start
 from support.sandbox import PROJECT, lack
 from support.wheels import uv
 
@@ -113,10 +114,14 @@ class User:
         return replace(self, env={**self.env, **variables})
 
     def attempt(self, *arguments):
-        command = [self.python, "-m", "tt_wheels", *arguments]
-        done = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True)
-        assert "tt_wheels/cli" not in done.stderr, done.stderr  # a traceback of ours
-        return Outcome(done.returncode, done.stdout, done.stderr)
+        if self.python == Path(sys.executable):
+            outcome = Outcome(*warm_start.run(arguments, self.env, self.folder))
+        else:
+            command = [self.python, "-m", "tt_wheels", *arguments]
+            done = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True)
+            outcome = Outcome(done.returncode, done.stdout, done.stderr)
+        assert "tt_wheels/cli" not in outcome.stderr, outcome.stderr  # a traceback of ours
+        return outcome
 
     def json(self, *arguments):
         outcome = self.attempt(*arguments, "--json")

@@ -18,6 +18,19 @@ MINIATURES = PROJECT / "tests/miniatures"
 _held = socket.socket()  # bound and never listening, so that no server can take the port
 _held.bind(("127.0.0.1", 0))
 CLOSED_PORT = _held.getsockname()[1]
+_GIT_SETTINGS = f"""
+[user]
+name = test
+email = test@example.invalid
+[uploadpack]
+allowFilter = true
+[init]
+templateDir =
+[maintenance]
+auto = false
+[url "http://127.0.0.1:{CLOSED_PORT}/"]
+insteadOf = https://github.com/
+"""
 
 
 def need(*programs):
@@ -75,10 +88,7 @@ class Sandbox:
         self.env |= {"GIT_CONFIG_GLOBAL": str(root / "gitconfig"), "GIT_CONFIG_NOSYSTEM": "1"}
         self.env |= {"CIBW_CONTAINER_ENGINE": "docker", "DOCKER_HOST": f"tcp://127.0.0.1:{CLOSED_PORT}"}
         self.env["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"
-        write_files(
-            root, {"gitconfig": "[user]\nname = test\nemail = test@example.invalid\n[uploadpack]\nallowFilter = true\n"}
-        )
-        self.redirect("https://github.com/", f"http://127.0.0.1:{CLOSED_PORT}/")
+        write_files(root, {"gitconfig": _GIT_SETTINGS})
 
     def redirect(self, url, to):
         self.git(self.root, "config", "--global", "--add", f"url.{to}.insteadOf", url)
@@ -91,7 +101,8 @@ class Sandbox:
 
     def commit(self, folder, files=None, tag=None):
         write_files(folder, files or {})
-        self.git(folder, "init", "--initial-branch=main")
+        if not (folder / ".git").exists():
+            self.git(folder, "init", "--initial-branch=main")
         self.git(folder, "add", "--all")
         self.git(folder, "commit", "--allow-empty", "--message=A commit")
         if tag:
@@ -123,6 +134,10 @@ class Sandbox:
             stdout, stderr = process.communicate()
             return process.returncode, stdout, stderr
         return warm_start.run(list(map(str, arguments)), env, self.root)
+
+    def kill_after(self, seconds, *arguments):
+        """Returns the exit code, since the command may end sooner."""
+        return warm_start.run(list(map(str, arguments)), self.env, self.root, kill_after=seconds)[0]
 
     def _finish(self, arguments, code, options):
         returncode, stdout, stderr = self._run_to_its_end(arguments, options)

@@ -7,19 +7,31 @@ import gc
 import importlib
 import json
 import os
+import pkgutil
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
-_COMMANDS = ("audit", "build", "diff", "host", "recipes", "release", "repair", "smoke")
-_LIBRARIES = ("auditwheel.lddtree", "auditwheel.policy", "build", "libcst.matchers", "requests", "tomlkit")
-_ON_DEMAND = ("tt_wheels.host.transfer", "tt_wheels.routes.pep517")
+_LIBRARIES = (
+    "auditwheel.lddtree",
+    "auditwheel.policy",
+    "elftools.elf.elffile",
+    "jinja2",
+    "libcst.matchers",
+    "markdown_it",
+    "rich.console",
+    "rich.table",
+    "tomlkit",
+)
+_NOT_FOR_THE_COMMAND = ("__main__", ".checks", ".probes", ".smoke.plugin")
 _servers = threading.local()
 
 
-def run(arguments, env, cwd):
+def run(arguments, env, cwd, kill_after=None):
     """The exit code, stdout and stderr."""
     if not hasattr(_servers, "process"):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -27,14 +39,17 @@ def run(arguments, env, cwd):
     server = _servers.process
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
-        print(json.dumps([arguments, env, cwd, outputs], default=str), file=server.stdin, flush=True)
+        print(json.dumps([kill_after, arguments, env, cwd, outputs], default=str), file=server.stdin, flush=True)
         code = int(server.stdout.readline())
         return code, *(file.read_text() for file in outputs)
 
 
 def _import_everything():
-    for name in [*_LIBRARIES, *_ON_DEMAND, *(f"tt_wheels.cli.{command}" for command in _COMMANDS)]:
+    for name in _LIBRARIES:
         importlib.import_module(name)
+    for module in pkgutil.walk_packages(importlib.import_module("tt_wheels").__path__, "tt_wheels."):
+        if not any(part in module.name for part in _NOT_FOR_THE_COMMAND):
+            importlib.import_module(module.name)
     records = importlib.import_module("tt_wheels.records")
     model = importlib.import_module("tt_wheels.recipe.model")
     for kind in [*records.Record.__subclasses__(), *model.Table.__subclasses__()]:
@@ -68,10 +83,14 @@ def _serve():
     _work_out_what_no_test_changes()
     gc.freeze()
     for line in sys.stdin:
+        kill_after, *command = json.loads(line)
         child = os.fork()
         if not child:
-            _become_the_command(*json.loads(line))
+            _become_the_command(*command)
             return
+        if kill_after:
+            time.sleep(kill_after)
+            os.kill(child, signal.SIGKILL)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 
 
