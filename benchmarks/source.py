@@ -1,8 +1,9 @@
-"""Build a checkout of 200,000 files, and then again with nothing changed."""
+"""Build a checkout of 200,000 files, and then again with nothing changed, beside the release."""
 
 import time
 
 from benchmarks.measure import measure, target
+from support import released
 from support.sandbox import Sandbox, write_files
 from support.toys import toy_project
 
@@ -19,9 +20,17 @@ def run(folder):
     time.sleep(2)  # neither git nor tt-wheels trusts the times of a file that was just written
     box.commit(checkout, tag="v1.0")
     recipes = write_files(folder / "recipes", {"large.toml": RECIPE})
-    build = ["tt-wheels", "build", "--no-smoke", "--no-shipped-recipes", "--recipes", recipes, "-w", box.house]
-    env = {"TT_WHEELS_CACHE": str(box.cache)}
-    cold = measure(*build, f"--source=large={checkout}", env=env)
-    warm = measure(*build, f"--source=large={checkout}", env=env)
-    print(f"cold: {cold}\nnothing changed: {warm}")
-    return [target("nothing changed, in seconds of CPU", warm.cpu, most=3)]
+    options = ["--no-smoke", "--recipes", recipes, f"--source=large={checkout}"]
+
+    (folder / "release").mkdir()
+    release = released.install_release(folder / "release")
+    programs = {"the-release": release.python.with_name("tt-wheels"), "today": "tt-wheels"}
+    warm = {}
+    for name, program in programs.items():
+        build = [program, "build", "large", *options, "-w", folder / name / "wheelhouse"]
+        env = {**box.env, "TT_WHEELS_CACHE": str(folder / name / "cache")}
+        cold = measure(*build, env=env)
+        warm[name] = measure(*build, env=env)
+        print(f"{name}, cold: {cold}\n{name}, nothing changed: {warm[name]}")
+    print(f"nothing changed, of the release's CPU time: {warm['today'].cpu / warm['the-release'].cpu:.2f}")
+    return [target("nothing changed, in seconds of CPU", warm["today"].cpu, most=3)]

@@ -17,12 +17,12 @@ GRACE_SECONDS = 8
 
 def members(session: int) -> list[int]:
     found = []
-    for entry in Path("/proc").iterdir():
+    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (it is asked after every command)
         with contextlib.suppress(OSError):
-            if entry.name.isdigit() and os.getsid(int(entry.name)) == session:
-                state = (entry / "stat").read_bytes().rpartition(b")")[2].split()[0]
+            if os.getsid(int(name)) == session:
+                state = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[0]
                 if state != b"Z":
-                    found.append(int(entry.name))
+                    found.append(int(name))
     return found
 
 
