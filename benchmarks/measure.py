@@ -31,6 +31,7 @@ class Cost:
 def measure(*command, env=None, cwd=None):
     env = {**os.environ, "PATH": f"{SCRIPTS}:{os.environ['PATH']}", **(env or {})}
     env.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.sync()  # or this command waits for the gigabytes that the one before it wrote or deleted
     started = time.monotonic()
     metered = [sys.executable, "-c", _METER, *command]
     done = subprocess.run(metered, env=env, cwd=cwd, capture_output=True, text=True)
