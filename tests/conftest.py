@@ -1,4 +1,5 @@
 import copy
+import gc
 import os
 import shutil
 import signal
@@ -16,12 +17,17 @@ hypothesis.settings.register_profile("seeded", derandomize=True, database=None, 
 hypothesis.settings.load_profile("seeded")
 # A shell's background job ignores SIGINT, and so would every server that a test starts and then has to stop.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.set_threshold(100_000)  # as in the command line
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """One more than the cores, since some tests wait for a deadline, a server or the disk."""
     return len(os.sched_getaffinity(0)) + 1
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what is imported stays, and each collection would walk all of it again
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from support.sandbox import PROJECT, snapshot, write_files
 from support.toys import GREETING_PATCH, one_line_diff
 from support.wheels import members
 
-MESH = runpy.run_path(PROJECT / "patches/tt-metal/0001-mesh-device-names.py")
+MESH_PATCH = PROJECT / "patches/tt-metal/0001-mesh-device-names.py"
 CONFTEST = "models/tt_transformers/conftest.py"
 WANTED = {
     "P100": (1, 1),
@@ -39,13 +39,14 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_names_are_added_and_every_other_byte_is_kept(layout):
     before = LAYOUTS[layout].encode()
-    after = MESH["edit"](before)
+    edit = runpy.run_path(MESH_PATCH)["edit"]
+    after = edit(before)
     table = next(node for node in ast.walk(ast.parse(after)) if isinstance(node, ast.Dict))
     assert ast.literal_eval(table).items() >= {**WANTED, "N150": (1, 1)}.items()
     assert len(table.keys) == len(ast.literal_eval(table))
     assert {op[0] for op in difflib.SequenceMatcher(None, before, after, False).get_opcodes()} == {"equal", "insert"}
     assert after.count(b"#") == before.count(b"#")
-    assert MESH["edit"](after) == after
+    assert edit(after) == after
 
 
 def test_patch_shows_its_diff_and_does_nothing_the_second_time(box):

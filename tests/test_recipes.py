@@ -3,10 +3,10 @@
 import json
 import re
 
-import jsonschema
 import pytest
 import tomlkit
 
+from support import schemas
 from support.sandbox import PROJECT, write_files
 from support.toys import one_line_diff
 from tt_wheels.errors import BadInput
@@ -156,7 +156,7 @@ def test_the_schema_and_the_reference_are_current_and_accept_our_recipes():
     assert schema == reference.json_schema()
     assert (PROJECT / "docs/recipe-reference.md").read_text() == reference.markdown()
     for file in [*PROJECT.glob("recipes/*.toml"), *PROJECT.glob("examples/*/*.toml")]:
-        jsonschema.validate(tomlkit.parse(file.read_text()).unwrap(), schema)
+        schemas.validate(tomlkit.parse(file.read_text()).unwrap(), schema)
 
 
 def test_the_engine_knows_nothing_of_tenstorrent():

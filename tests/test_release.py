@@ -7,12 +7,11 @@ import sys
 from html.parser import HTMLParser
 
 import pytest
-from cyclonedx.schema import SchemaVersion
-from cyclonedx.validation.json import JsonStrictValidator
 from packaging.pylock import Pylock
 from tomlkit import parse
 
 from support.sandbox import PROJECT, snapshot, write_files
+from support.schemas import sbom_error
 from support.servers import serving_hub
 from support.toys import GREETING_PATCH, toy_project
 from support.wheels import PURE, run_python, uv, venv_with, write_wheel
@@ -82,7 +81,7 @@ def test_a_local_folder_of_pips_stays_in_the_lock_only_for_what_the_index_lacks(
 
 def test_the_sbom_and_the_containerfile_describe_the_set(full_set):
     text = (full_set.house / "sbom.cdx.json").read_text()
-    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
+    assert sbom_error(text) is None
     assert {"ttnn", "vllm-tt-plugin", "numpy"} < {component["name"] for component in json.loads(text)["components"]}
     containerfile = (full_set.house / "Containerfile").read_text()
     for part in (

@@ -8,10 +8,9 @@ import subprocess
 import zipfile
 
 import pytest
-from cyclonedx.schema import SchemaVersion
-from cyclonedx.validation.json import JsonStrictValidator
 
 from support.sandbox import write_files
+from support.schemas import sbom_error
 from support.wheels import ARCH, PURE, SCRIPTS, for_another_cpu, gcc, members, run_python, venv_with, write_wheel
 from tt_wheels.errors import Failed
 from tt_wheels.host.process import Runner
@@ -320,6 +319,6 @@ def test_origin_hash_and_licence_go_into_the_wheel(box, tree):
     assert [data for name, data in files.items() if "/licenses/" in name] == [b"The licence of libdep"]
     assert f"no licence text was found for {libraries[1]}" in box.output
     sbom = files["demo-1.0.dist-info/sboms/tt-wheels.cdx.json"].decode()
-    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(sbom) is None
+    assert sbom_error(sbom) is None
     sha256 = subprocess.run(["sha256sum", libraries[0]], text=True, capture_output=True).stdout[:64]
     assert sha256 in sbom and os.fspath(libraries[0]) in sbom

@@ -57,11 +57,10 @@ def _import_everything():
 
 
 def _work_out_what_no_test_changes():
-    code = importlib.import_module("tt_wheels.host.code")
-    code.code_digest()
-    package = Path(code.__file__).parents[1]
-    for file in package.rglob("*.py"):
-        code.logic_digest(".".join(file.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"))
+    importlib.import_module("tt_wheels.host.code").code_digest()
+    keys = importlib.import_module("tt_wheels.pipeline.keys")
+    for route in importlib.import_module("tt_wheels.routes").ROUTES:
+        keys._code_of(route)
     policy = importlib.import_module("tt_wheels.wheel.policy")
     policy.host_supplies("libc.so.6")
 

@@ -1,6 +1,7 @@
 #!/bin/bash
 # A miniature of tt-metal's build script.
 set -eu
+export SETUPTOOLS_USE_DISTUTILS=stdlib # or CMake imports all of setuptools, several times
 build_type=Release build_dir="" options=()
 toolchain_path="cmake/x86_64-linux-gcc-toolchain.cmake"
 while [ $# -gt 0 ]; do
