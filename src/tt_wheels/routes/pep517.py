@@ -38,8 +38,8 @@ class BuildEnvironment:
     """Those that the project has named so far."""
 
 
-def _site_packages(space: Workspace) -> Path:
-    return next(space.venv.glob("lib/python*/site-packages"))
+def _has_packages(space: Workspace) -> bool:
+    return any(space.venv.glob("lib/*/site-packages/*.*-info"))
 
 
 def _needless_requirements(tree: SourceTree) -> set[str]:
@@ -93,9 +93,9 @@ def _install(runner: Runner, environment: BuildEnvironment, requirements: Iterab
 def _keep_bytecode(runner: Runner, environment: BuildEnvironment) -> None:
     """Each hook would compile setuptools anew, since none may write bytecode beside a source."""
     space = environment.space
-    site_packages = _site_packages(space)
-    if not any(site_packages.glob("*.dist-info")):
+    if not _has_packages(space):
         return
+    site_packages = next(space.venv.glob("lib/python*/site-packages"))
     prefix = space.scratch / "bytecode"
     bytecode.link_installed(prefix, site_packages)
     asked = runner.run([environment.python, *bytecode.PRINT_STANDARD_LIBRARY], env=environment.variables)
@@ -128,7 +128,7 @@ def names_without_effect(tree: SourceTree, environment: BuildEnvironment) -> lis
 
 
 def installed(runner: Runner, environment: BuildEnvironment) -> list[str]:
-    if not any(_site_packages(environment.space).glob("*.dist-info")):
+    if not _has_packages(environment.space):
         return []
     return uv(runner, "pip", "freeze", "--python", environment.python).stdout.splitlines()
 
