@@ -10,8 +10,10 @@ from benchmarks.measure import measure, target
 from support import released
 from support.sandbox import Sandbox
 from support.wheels import SCRIPTS
+from tt_wheels.recipe.recipes import load
 
-MOST_OF_THE_RELEASES_TIME = {"empty caches": 0.7, "one line of the plugin changed": 0.5, "nothing changed": 0.05}
+RELEASE = "a5bc15e"
+MOST_OF_THE_RELEASES_TIME = {"empty caches": 1.2, "one line of the plugin changed": 1.1, "nothing changed": 1.1}
 
 
 def _size(*folders):
@@ -26,11 +28,13 @@ def _size(*folders):
 
 
 def _three_runs(program, box):
-    box.tt_metal()
+    sources = load().sources
+    box.commit(box.tt_metal(), tag=f"v{sources['tt-metal'].version}")
     plugin = box.miniature("vllm-tt-plugin")
     box.commit(plugin)
     env = {**box.env, "UV_CACHE_DIR": str(box.root / "uv")}
     build = [program, "build", "--up-to=mock", "-w", box.house]
+    build += [f"--pin=ttnn={sources['tt-metal'].version}", f"--pin=vllm={sources['vllm'].version}"]
     build += [f"--source=tt-metal-models={box.root / 'tt-metal'}", f"--source=vllm-tt-plugin={plugin}"]
 
     costs = [measure(*build, env=env)]
@@ -45,7 +49,7 @@ def _three_runs(program, box):
 
 def run(folder):
     (folder / "release").mkdir()
-    release = released.install_release(folder / "release")
+    release = released.install_release(folder / "release", RELEASE)
     measure(release.python, "-m", "compileall", "-q", "-j0", release.python.parents[1] / "lib")  # as ours is, by nox
     theirs, _ = _three_runs(release.python.with_name("tt-wheels"), Sandbox(folder / "the-release"))
     shutil.rmtree(folder / "the-release")

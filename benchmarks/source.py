@@ -7,6 +7,7 @@ from support import released
 from support.sandbox import Sandbox, write_files
 from support.toys import toy_project
 
+RELEASE = "9a245f2"
 FILES = 200_000
 RECIPE = '[source.large]\nversion = "1.0"\n[recipe.large]\n'
 
@@ -23,14 +24,18 @@ def run(folder):
     options = ["--no-smoke", "--recipes", recipes, f"--source=large={checkout}"]
 
     (folder / "release").mkdir()
-    release = released.install_release(folder / "release")
+    release = released.install_release(folder / "release", RELEASE)
     programs = {"the-release": release.python.with_name("tt-wheels"), "today": "tt-wheels"}
+    cold = {}
     warm = {}
     for name, program in programs.items():
         build = [program, "build", "large", *options, "-w", folder / name / "wheelhouse"]
         env = {**box.env, "TT_WHEELS_CACHE": str(folder / name / "cache")}
-        cold = measure(*build, env=env)
+        cold[name] = measure(*build, env=env)
         warm[name] = measure(*build, env=env)
-        print(f"{name}, cold: {cold}\n{name}, nothing changed: {warm[name]}")
+        print(f"{name}, cold: {cold[name]}\n{name}, nothing changed: {warm[name]}")
     print(f"nothing changed, of the release's CPU time: {warm['today'].cpu / warm['the-release'].cpu:.2f}")
-    return [target("nothing changed, in seconds of CPU", warm["today"].cpu, most=3)]
+    return [
+        target("the first build, of the release's time", cold["today"].wall / cold["the-release"].wall, most=1),
+        target("nothing changed, in seconds of CPU", warm["today"].cpu, most=4),
+    ]

@@ -218,7 +218,7 @@ def test_a_warm_cache_needs_no_network_and_a_miss_says_why(toys):
     patch.write_text(GREETING_PATCH.replace("patched", "edited"))
     output = toys.build("--strict")
     assert [line for line in output.splitlines() if "again" in line] == [
-        "vllm: build again, because this changed: patch 0002-greet.patch"
+        "vllm: build again, because this changed: source.patched.src/vllm/__init__.py"
     ]
     assert "ttnn:" not in output.partition("\nwheel ")[0] and "models:" not in output
 

@@ -7,32 +7,19 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.cards import COMPILER, HEALTHY, PCI, made_up
 from support.sandbox import PROJECT, write_files
 from support.toys import TTNN
 from support.wheels import PURE, write_wheel
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.venv import ProbeFailed
 from tt_wheels.tenstorrent import chips, device
-from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.defaults import default_model
 from tt_wheels.tenstorrent.hardware import HARDWARE
 from tt_wheels.tenstorrent.meshes import mesh_shape, name_for_plugin
 
 A, B = device.operands()
 EXPECTED = device.on_the_cpu(A, B)
-COMPILER = "opt/tenstorrent/sfpi/compiler/bin/riscv-tt-elf-g++"
-PCI = "sys/bus/pci/devices/0000:01:00.0"
-HEALTHY = {
-    f"{PCI}/vendor": "0x1e52\n",
-    f"{PCI}/device": "0xb140\n",
-    f"{PCI}/iommu_group/type": "DMA-FQ\n",
-    "sys/bus/pci/devices/0000:02:00.0/vendor": "0x8086\n",
-    "sys/module/tenstorrent/version": "2.5.0\n",
-    "sys/class/tenstorrent/tenstorrent!0/tt_card_type": "p300c\n",
-    "sys/class/tenstorrent/tenstorrent!0/tt_fw_bundle_ver": "19.1.0.0\n",
-    "dev/tenstorrent/0": "",
-    COMPILER: "#!/bin/sh\necho 'riscv-tt-elf-g++ (tenstorrent/sfpi:7.72.0[873]) 15.1.0'\n",
-}
 
 
 def bfloat16(value):
@@ -80,7 +67,7 @@ def test_mesh_names():
         (2, 4),
         (1, 2),
     ]
-    with pytest.raises(Failed, match="P15 is unknown"):
+    with pytest.raises(MissingOnHost, match="P15 is unknown"):
         mesh_shape("P15")
 
 
@@ -101,15 +88,6 @@ def test_a_hang_is_explained(output, kind, advice):
     with pytest.raises(kind) as caught:
         device.compute(SimpleNamespace(probe=probe), {}, None)
     assert advice in f"{caught.value} {caught.value.next_step}"
-
-
-def made_up(folder, changes=None):
-    root = write_files(
-        folder / "host", {name: text for name, text in {**HEALTHY, **(changes or {})}.items() if text is not None}
-    )
-    if (root / COMPILER).exists():
-        (root / COMPILER).chmod(0o755)
-    return Host(root)
 
 
 def ttnn_wheel(folder):

@@ -42,7 +42,7 @@ def daemon(port, *command, env=None):
 def test_the_source_route_from_the_default_url(box, metal):
     write_files(box.root, {"mine/small.toml": SMALL})
     box.redirect("https://github.com/tenstorrent/tt-metal", metal.as_uri())
-    assert "ttnn will be compiled" in box.run("build", "ttnn", "--no-smoke", "--from-source")
+    assert "ttnn will be compiled" in box.run("build", "ttnn", "--no-smoke", "--from-source", "--set=tt-metal-0-78")
     record = box.record("ttnn")
     assert record["route"] == "source" and record["version"].startswith(f"0.78.0+g{record['commit'][:7]}.")
     assert any(name.endswith("/libnuma1/copyright") for name in members(box.wheel("ttnn")))

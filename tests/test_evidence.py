@@ -13,7 +13,7 @@ from support.wheels import PURE, gcc, write_wheel
 from tt_wheels.host.process import Runner
 from tt_wheels.host.python import Target, find_python
 from tt_wheels.records import Evidence, LevelResult
-from tt_wheels.release import evidence
+from tt_wheels.release import verdict
 
 
 def level(report, name):
@@ -34,11 +34,11 @@ def test_evidence_is_tied_to_the_lock(toys):
 
     (file,) = toys.house.glob("evidence/*.json")
     as_released = json.loads(file.read_text())
-    for key in ("lock", "machine", "tested"):
+    for key in ("lock", "machine", "tested", "host_name", "dependencies"):
         del as_released[key]
     file.write_text(json.dumps(as_released))
     result = level(toys.json("verify"), "import")
-    assert result["status"] == "passed" and evidence.NOT_TIED in result["notes"]
+    assert result["status"] == "passed" and verdict.NOT_TIED in result["notes"]
 
 
 def device_run(status, machine, **changes):
@@ -48,7 +48,7 @@ def device_run(status, machine, **changes):
 
 
 @pytest.mark.parametrize(
-    ("failed_on", "passed_on", "changes", "verdict"),
+    ("failed_on", "passed_on", "changes", "expected"),
     [
         ("a", "a", {"firmware": ["19.0"], "system": "Linux 6.11"}, "passed"),
         (None, "a", {"firmware": ["19.0"]}, "passed"),
@@ -58,9 +58,9 @@ def device_run(status, machine, **changes):
         (None, None, {"system": "Linux 6.11"}, "failed"),
     ],
 )
-def test_the_later_run_on_a_machine_counts(failed_on, passed_on, changes, verdict):
+def test_old_evidence_tells_machines_apart_as_its_release_did(failed_on, passed_on, changes, expected):
     runs = {Path("1"): device_run("failed", failed_on), Path("2"): device_run("passed", passed_on, **changes)}
-    assert {each.level: each.status for each in evidence.summary(runs)}["device"] == verdict
+    assert {each.level: each.status for each in verdict.of_runs(runs)}["device"] == expected
 
 
 def test_a_full_disk_is_not_a_failure_of_the_wheels(box):

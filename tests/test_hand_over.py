@@ -120,18 +120,17 @@ def test_a_set_that_cannot_serve_gets_no_command():
 
 
 @pytest.mark.parametrize(
-    ("status", "model", "argument", "is_given"),
+    ("model", "argument", "is_given"),
     [
-        ("passed", "team/large", "--max-model-len=8", True),
-        ("failed", "team/large", "--max-model-len=8", False),
-        ("passed", "/home/me/large", "--max-model-len=8", False),
-        ("passed", "team/large", "--chat-template=/home/me/chat", False),
-        ("passed", "team/large", "--api-key=secret", False),
+        ("team/large", "--max-model-len=8", True),
+        ("/home/me/large", "--max-model-len=8", False),
+        ("team/large", "--chat-template=/home/me/chat", False),
+        ("team/large", "--api-key=secret", False),
     ],
 )
-def test_the_command_is_the_one_that_served_if_others_can_run_it(status, model, argument, is_given):
+def test_the_command_is_the_one_that_served_if_others_can_run_it(model, argument, is_given):
     tested = HARDWARE.tested({"mesh": "1x2", "model": model, "serve_arguments": [argument]}, own_server=True)
-    run = Evidence(created="", wheels={}, host={}, tested=tested, levels=[LevelResult(level="serve", status=status)])
+    run = Evidence(created="", wheels={}, host={}, tested=tested, levels=[LevelResult(level="serve", status="passed")])
     command = HARDWARE.hand_over(SERVING_WHEELS, [run]).command
     assert [part in command for part in ("MESH_DEVICE='(1, 2)'", model, argument)] == [is_given] * 3
     assert "secret" not in run.model_dump_json()

@@ -53,7 +53,8 @@ def test_what_ninja_cannot_see_reaches_the_binary_of_a_kept_tree(box, metal):
     box.commit(metal, {"tt_metal/tracy.cpp": tracy, toolchain: f"set(CMAKE_CXX_COMPILER {compiler})\n"})
     build(box, env={"CXXFLAGS": "-DZONES=10"})
     assert answer(box) == 13
-    build(box)
+    output = build(box)
+    assert output.index("will be deleted, and everything compiled again") < output.index("ttnn: compile")
     assert answer(box) == 4
 
     compiler.write_text('#!/bin/sh\n[ "$1" = --version ] && echo upgraded && exit\nexec g++ -DZONES=20 "$@"\n')

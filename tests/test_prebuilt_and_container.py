@@ -9,10 +9,10 @@ from support.sandbox import lack, need, snapshot, write_files
 from support.toys import one_line_diff
 from support.wheels import gcc, members, python_312
 from tt_wheels.host import containers
-from tt_wheels.pipeline.keys import keys_for
+from tt_wheels.host.keys import key_of
 from tt_wheels.pipeline.plan import Choices, make_plan
 from tt_wheels.recipe.recipes import load
-from tt_wheels.records import SourceRecord
+from tt_wheels.records import SourceFacts, SourceRecord
 from tt_wheels.routes.workspace import BuildOptions
 
 
@@ -71,7 +71,8 @@ def test_cibuildwheels_variables_are_in_the_key_and_their_secrets_nowhere(box, m
         ("MINE", "hunter2, changed"),
     ]:
         monkeypatch.setenv(name, value)
-        keys = keys_for(planned.route, space, SourceRecord(kind="path", location="x"))
-        assert keys.build not in seen and "hunter2" not in str(keys.tools)
-        seen.append(keys.build)
-    assert keys.tools["$CIBW_BUILD_FRONTEND"] == "pip" and "$CIBW_ENVIRONMENT" in keys.tools
+        request = planned.route.request(space, None, SourceFacts(source=SourceRecord(kind="path", location="x")))
+        tools = planned.route.recorded_tools(request)
+        assert key_of(request) not in seen and "hunter2" not in str(tools)
+        seen.append(key_of(request))
+    assert tools["$CIBW_BUILD_FRONTEND"] == "pip" and "$CIBW_ENVIRONMENT" in tools

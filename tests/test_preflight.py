@@ -1,7 +1,6 @@
 """What stops a compile is told before it starts."""
 
 import re
-import subprocess
 
 from support.metal import LLAMA, TRACY_PATCH, build, hide_from_cmake
 from support.sandbox import write_files
@@ -16,7 +15,6 @@ def test_the_preflight_reports_everything_before_any_copy_and_so_does_a_dry_run(
         {
             "build_metal.sh": script,
             "cmake/x86_64-linux-gcc-toolchain.cmake": "set(CMAKE_CXX_COMPILER clang++-99)\n",
-            "CMakeLists.txt": "cmake_minimum_required(VERSION 99.1)",
         },
     )
     box.git(metal, "submodule", "deinit", "--all", "--force")
@@ -28,7 +26,6 @@ def test_the_preflight_reports_everything_before_any_copy_and_so_does_a_dry_run(
         "pass --jobs",
         "does not list --build-type",
         "submodule update --init --recursive tt_metal/third_party/umd",
-        "cmake>=99.1",
     ]
     for flags, code in (([], 3), (["--dry-run"], 0)):
         output = build(box, "--jobs=100000", *flags, env={"CXX": "absent++"}, code=code)
@@ -51,23 +48,13 @@ def test_a_patch_may_fix_what_the_preflight_would_refuse_and_a_misfit_is_listed_
     assert "2.patch does not apply" in output and "clang++-9" in output
 
 
-def test_the_preflight_the_dry_run_and_doctor_name_the_libraries_that_cmake_stops_for(box, metal):
+def test_a_library_that_cmake_does_not_find_is_a_warning_and_cmake_itself_stops(box, metal):
     nothing = "set(CMAKE_FIND_ROOT_PATH /nowhere)\nset(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)\n"
-    command = hide_from_cmake(box, nothing)
-    expected = [
-        "CMake does not find numa, and third_party/CMakeLists.txt stops without it",
-        "CMake does not find hwloc, and third_party/CMakeLists.txt stops without it",
-        "CMake does not find MPI, and CMakeLists.txt stops without it",
-    ]
-    for output in (build(box, code=3), build(box, "--dry-run")):
+    hide_from_cmake(box, nothing)
+    expected = [f"CMake does not find {name}" for name in ("numa", "hwloc", "MPI")]
+    failure = build(box, code=1)
+    assert "there is no libnuma" in failure
+    for output in (failure, build(box, "--dry-run")):
         assert re.findall(r"CMake does not find[^:]*", output) == expected
     rows = box.json("doctor")["checks"]
     assert [row["found"] for row in rows if row["name"] == "ttnn" and row["purpose"] == "compile"] == expected
-    assert not (box.cache / "shelves/ttnn/work/compile").exists()
-
-    script = subprocess.run(["bash", *command], cwd=metal, env=box.env, capture_output=True, text=True)
-    assert script.returncode and "there is no libnuma" in script.stderr
-
-    write_files(metal, {"third_party/CMakeLists.txt": "find_library(NUMA_LIBRARY numa)\n"})  # it can do without
-    (plan,) = box.json("build", "ttnn", "--dry-run")["plan"]
-    assert [line.partition(":")[0] for line in plan["lacks"]] == ["warning", "warning", "problem"]

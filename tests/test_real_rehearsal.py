@@ -82,14 +82,14 @@ def test_a_decode_keyword_that_the_adapter_does_not_take(venv):
     with edited(venv.site_packages / RUNNER, "read_from_device=True,", "read_from_device=True, slot_remap=None,"):
         text = failure_of_rehearsal(venv)
     assert f"unexpected keyword argument 'slot_remap' (at {RUNNER}:" in text
-    assert re.search(r"disagree: vllm-tt-plugin 0\.1\.0\S* and tt-metal-models 0\.78\.0", text)
+    assert re.search(r"involves vllm-tt-plugin 0\.1\.0\S* and tt-metal-models 0\.80\.0", text)
 
 
 def test_decode_that_is_taken_for_prefill(venv):
     with edited(venv.site_packages / RUNNER, "< self.prompt_length", "< len(self.tokens)"):
         text = failure_of_rehearsal(venv)
     assert re.search(rf"a prefill must start at a page .*\(at {ADAPTER}:", text)
-    assert re.search(r"disagree: tt-metal-models \S+ and vllm-tt-plugin", text)
+    assert re.search(r"involves tt-metal-models \S+ and vllm-tt-plugin", text)
 
 
 def test_a_server_that_hangs(venv):

@@ -30,7 +30,7 @@ def test_the_default_run_skips_the_git_recipes_and_delivers_the_rest(real):
     assert [wheel["name"] for wheel in manifest["wheels"]] == ["ttnn", "vllm", "tt-serving-stack"]
     assert sorted(each["name"] for each in manifest["missing"]) == ["tt-metal-models", "vllm-tt-plugin"]
     assert real.record("ttnn")["route"] == "release" and real.record("ttnn")["size"] <= 87e6
-    assert re.fullmatch(r"vllm-0\.25\.1\+empty\.\w+-py3-none-any\.whl", real.record("vllm")["file"])
+    assert re.fullmatch(r"vllm-0\.26\.0\+empty\.\w+-py3-none-any\.whl", real.record("vllm")["file"])
     assert not [line for line in real.record("vllm")["build_requirements"] if re.match("torch|cmake|.*rust", line)]
 
 

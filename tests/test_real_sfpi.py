@@ -21,7 +21,7 @@ from tt_wheels.wheel import policy
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("real sfpi")]
 GCC = "riscv64-unknown-elf-g++"
-SFPI = "7.72.0"  # what the pinned ttnn names
+SFPI = "7.85.0"  # what the pinned ttnn names
 RV32 = ["-march=rv32im", "-mabi=ilp32"]
 PROGRAM = 'volatile long long a = 6, b = 3;\nextern "C" void _start() { a = a / b; }\n'  # libgcc divides
 

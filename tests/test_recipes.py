@@ -72,20 +72,21 @@ def test_an_own_table_lies_on_top_of_the_shipped_one(tmp_path):
 
 
 METAL = "https://github.com/tenstorrent/tt-metal"
+PINNED = f"{METAL}@978f93b56e36b68318d11ecf7b101085a81d718e"
 
 
 @pytest.mark.parametrize(
     ("choices", "ttnn", "models"),
     [
-        ({}, ("release", "ttnn 0.78.0 on the index"), f"{METAL}@v0.78.0"),
-        ({"pins": ["tt_metal=v0.80.0"]}, ("release", "ttnn 0.80.0 on the index"), f"{METAL}@v0.80.0"),
-        ({"pins": ["TTNN==0.80.0"]}, ("release", "ttnn 0.80.0 on the index"), f"{METAL}@v0.78.0"),
+        ({}, ("release", "ttnn 0.80.0 on the index"), PINNED),
+        ({"pins": ["tt_metal=v0.81.0"]}, ("release", "ttnn 0.81.0 on the index"), f"{METAL}@v0.81.0"),
+        ({"pins": ["TTNN==0.81.0"]}, ("release", "ttnn 0.81.0 on the index"), PINNED),
         ({"pins": ["tt-metal=latest"]}, ("release", "ttnn 9.9 on the index"), f"{METAL}@v9.9"),
         ({"pins": ["tt-metal=1234567"]}, ("source", f"{METAL}@1234567"), f"{METAL}@1234567"),
-        ({"pins": ["ttnn=v0.80.0-dev20260101"]}, ("source", f"{METAL}@v0.80.0-dev20260101"), f"{METAL}@v0.78.0"),
-        ({"route": "source"}, ("source", f"{METAL}@v0.78.0"), f"{METAL}@v0.78.0"),
-        ({"route": "container"}, ("container", f"{METAL}@v0.78.0"), f"{METAL}@v0.78.0"),
-        ({"sources": ["tt-metal-models=/"]}, ("release", "ttnn 0.78.0 on the index"), "/"),
+        ({"pins": ["ttnn=v0.80.0-dev20260101"]}, ("source", f"{METAL}@v0.80.0-dev20260101"), PINNED),
+        ({"route": "source"}, ("source", PINNED), PINNED),
+        ({"route": "container"}, ("container", PINNED), PINNED),
+        ({"sources": ["tt-metal-models=/"]}, ("release", "ttnn 0.80.0 on the index"), "/"),
         (
             {"named_set": "tt-metal-0-77"},
             ("release", "ttnn 0.77.0 on the index"),
@@ -99,7 +100,7 @@ def test_routes_and_pins(choices, ttnn, models):
 
 def test_a_patch_to_what_ttnn_ships_leaves_the_release_route(tmp_path):
     write_files(tmp_path, {"patches/tt-metal/0002-fix.patch": one_line_diff("ttnn/ttnn/core.py", "a", "b")})
-    assert planned("ttnn", recipes=load([tmp_path])) == [("source", f"{METAL}@v0.78.0")]
+    assert planned("ttnn", recipes=load([tmp_path])) == [("source", PINNED)]
 
 
 @pytest.mark.parametrize(
@@ -164,5 +165,6 @@ def test_the_engine_knows_nothing_of_tenstorrent():
     assert [
         path.name
         for path in engine
-        if re.search(r"(?i)ttnn|tt.metal|vllm|sfpi|\btorch\b|mesh|\bcard\b", path.read_text())
+        if path.name != "upgrade.py"  # it knows the checks of earlier releases by name
+        and re.search(r"(?i)ttnn|tt.metal|vllm|sfpi|\btorch\b|mesh|\bcard\b", path.read_text())
     ] == []

@@ -1,4 +1,4 @@
-"""Today's code honours the release: its flags, exit codes, JSON keys and stored files.
+"""Today's code honours each release: its flags, exit codes, JSON keys and stored files.
 
 Both versions are driven through the command line alone, on the release's own toy projects.
 """
@@ -11,11 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from support.released import User, commands_of, install_release, json_breaks, make_toys
+from support.released import RELEASES, User, commands_of, install_release, json_breaks, make_toys
 from support.servers import serving_folder, serving_model
 from support.wheels import gcc, write_wheel
-
-pytestmark = pytest.mark.xdist_group("released")
 
 PUBLISH = "publish --require=import --allow-private-index"
 
@@ -34,7 +32,7 @@ SCENARIOS = {
     "index -o index": 0,
     "diff wheelhouse site --json": 0,
     "smoke --up-to=mock --require=mock --evidence=elsewhere --json": 1,
-    "smoke --url={server} --bench --shapes={release}/recipes/checks/bench.toml --evidence=elsewhere --json": 0,
+    "smoke --url={server} --bench --shapes={shapes} --evidence=elsewhere --json": 0,
     "build vllm-tt-plugin --source=vllm-tt-plugin=https://github.com/no/such@main --strict --no-smoke -w other": 3,
     "build pyyaml --recipes={release}/examples/pyyaml --dry-run --json": 0,
     "audit {demo} --json": 1,
@@ -47,9 +45,11 @@ SCENARIOS = {
 }
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    return install_release(tmp_path_factory.mktemp("release"))
+@pytest.fixture(
+    scope="module", params=[pytest.param(commit, marks=pytest.mark.xdist_group(commit)) for commit in RELEASES]
+)
+def release(request, tmp_path_factory):
+    return install_release(tmp_path_factory.mktemp("release"), request.param)
 
 
 @pytest.fixture(scope="module")
@@ -80,10 +80,15 @@ def outcomes(release, users):
     shutil.copytree(release.tree / "tests/formats/1", root / "damaged")  # a manifest without its wheels
     demo = unrepaired_wheel(root / "demo")
 
+    (shapes,) = release.tree.rglob("bench.toml")
+
     def play(user):
         results = {}
         for scenario in SCENARIOS:
-            words = [word.format(server=server.url, release=release.tree, demo=demo) for word in scenario.split()]
+            words = [
+                word.format(server=server.url, release=release.tree, demo=demo, shapes=shapes)
+                for word in scenario.split()
+            ]
             results[scenario] = user.attempt(*words)
         return results
 

@@ -4,7 +4,7 @@ from support.sandbox import write_files
 from support.wheels import gcc, write_wheel
 from tt_wheels.recipe.model import NamedSources
 from tt_wheels.stages.audit.sources import missing_sources
-from tt_wheels.stages.restore import restore_sources
+from tt_wheels.stages.restore import folder_reader, named_sources, restore_sources
 from tt_wheels.wheel.binaries import Binaries
 from tt_wheels.wheel.reader import open_wheel
 
@@ -15,7 +15,7 @@ def restored_and_gaps(folder, names, shipped, checkout):
     strings = ", ".join(f'"src/kernels/{name}.cpp"' for name in names)
     library = gcc(folder / "a.so", f"const char *names[] = {{ {strings} }};")
     with open_wheel(write_wheel(folder, {"demo/a.so": library, **shipped})) as wheel:
-        restored = restore_sources(wheel, RULES, folder / "tree", checkout)
+        restored = restore_sources(wheel, RULES, named_sources(wheel, RULES), checkout, folder_reader(folder / "tree"))
         for file in restored:
             assert wheel.read(file.member) == (folder / "tree" / file.origin).read_bytes()
         gaps = {gap.subject: gap.severity for gap in missing_sources(Binaries(wheel), RULES, checkout)}

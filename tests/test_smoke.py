@@ -100,7 +100,7 @@ def test_a_plugin_without_its_entry_point_fails(toys):
 def test_the_models_adapter_shows_its_inner_error_once_vllm_is_in_the_set(toys):
     write_files(toys.metal, {"models/common/naming.py": "import absent\n"})
     output = toys.run("build", "ttnn", "tt-metal-models", "--source=tt-metal-models=tt-metal", "--up-to=import")
-    assert "not run: modules import: those of tt-metal-models need vllm" in output
+    assert "the modules of tt-metal-models were not tried: they need vllm" in output
     assert "No module named 'absent' (at models/common/naming.py:1)" in toys.run("build", "vllm", code=1)
 
 

@@ -73,7 +73,7 @@ def test_a_check_that_needs_hardware_runs_although_nothing_changed(toys):
         check = f"def test_it(venv): open({str(counts)!r}, 'a').write('{level} ')"
         write_files(toys.recipes, {f"checks/test_{level}.py": check})
     toys.run("build", "vllm")
-    levels = toys.json("build", "vllm", "--require=device")["levels"]
+    levels = toys.json("build", "vllm")["levels"]
     assert counts.read_text() == "import device device "
     assert [level["status"] for level in levels[:2]] == ["passed", "passed"]
 

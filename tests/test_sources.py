@@ -72,13 +72,13 @@ def test_the_ledger_trusts_a_stamp_only_once_its_tick_is_over(tmp_path):
     first = book.update(listing, written_at)
     write_files(folder, {"a": "2"})
     second = book.update(listing, written_at + 10)
-    assert second.digest != first.digest
+    assert second != first
     (folder / "a").unlink()
     assert book.update(listing, written_at + 10) == second  # the file is not read again
 
 
 def test_dirty_follows_what_is_done_in_git_while_no_file_changes(box, project, monkeypatch):
-    monkeypatch.setattr(stamps, "_TICK_SECONDS", 0)  # so that git's answers are kept
+    monkeypatch.setattr(stamps, "_TICK_SECONDS", 0)  # so that the files' hashes are kept
     box.commit(box.root / "part", {"a": "a"})
     box.commit(project.folder)
     box.git(project.folder, "submodule", "add", box.root / "part")
@@ -100,7 +100,6 @@ def test_dirty_follows_what_is_done_in_git_while_no_file_changes(box, project, m
     for is_dirty, command in steps:
         box.git(project.folder, *command.split())
         assert project.prepare().located.record.dirty is is_dirty, command
-    assert len(list(box.cache.glob("shelves/demo/status/*/"))) > 1
 
 
 @pytest.mark.parametrize("in_git", [False, True])

@@ -126,7 +126,7 @@ def test_a_branch_is_followed(toys):
     source = f"--source=vllm-tt-plugin={toys.plugin.as_uri()}@main"
     toys.build("vllm-tt-plugin", source)
     commit = toys.commit(toys.plugin, {"src/vllm_tt_plugin/new.py": ""})
-    assert "because this changed: the source" in toys.build("vllm-tt-plugin", source)
+    assert "because this changed: source.files" in toys.build("vllm-tt-plugin", source)
     assert toys.record("vllm-tt-plugin")["commit"] == commit
 
 

@@ -54,8 +54,8 @@ def test_the_release_steps_run_in_order_and_publish_the_built_bytes(toys):
     ]
     for ref, cause in (("a" * 40, "Name a tag"), ("x; touch pwned", "has no ref x; touch pwned")):
         with pytest.raises(RuntimeError, match=cause):
-            run_job(toys, "build", {"REF": ref})
-    run_job(toys, "build", {"REF": "v0.78.0"})
+            run_job(toys, "build", {"REF": ref, "LEVEL": "import"})
+    run_job(toys, "build", {"REF": "v0.78.0", "LEVEL": "import"})
     run_job(toys, "smoke", {"LEVEL": "import"})
     with pytest.raises(RuntimeError, match="device is required, and was not run"):
         run_job(toys, "publish", {"LEVEL": "device"})

@@ -35,12 +35,13 @@ jobs:
           python-version: "3.12"
       - name: Build
         env:
+          LEVEL: rehearsal
           REF: ${{ inputs.ref }}
           CONTAINER: ${{ inputs.container && 'yes' || '' }}
         run: |
           # GitHub serves a fork's commits and pull requests under the parent's URL too.
           if [[ $REF =~ ^([0-9a-f]{40}|(refs/)?pull/.*)$ ]]; then echo "Name a tag, a branch or a short commit."; exit 2; fi
-          ./nox -s wheels -- ${REF:+"--pin=tt-metal=$REF"} ${CONTAINER:+--container}
+          ./nox -s wheels -- --require "$LEVEL" ${REF:+"--pin=tt-metal=$REF"} ${CONTAINER:+--container}
       - uses: actions/upload-artifact@v5
         with:
           name: built

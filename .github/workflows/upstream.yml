@@ -32,7 +32,7 @@ jobs:
       - name: Build the newest set
         run: >-
           ./nox -s wheels -- --pin tt-metal=latest --pin vllm=latest --pin vllm-tt-plugin=latest --allow-mismatch
-          2>&1 | tee --append report.txt
+          --require rehearsal 2>&1 | tee --append report.txt
       - name: Report what broke
         if: always()
         run: sed 's/^/    /' report.txt >> "$GITHUB_STEP_SUMMARY"

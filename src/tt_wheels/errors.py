@@ -35,5 +35,9 @@ class MissingOnHost(Error):
     exit_code = 3
 
 
+class HostFault(MissingOnHost):
+    """The host, the cache or the user's settings kept a check from running. A smoke test then exits 3."""
+
+
 class Unreachable(MissingOnHost):
     """A source's host does not answer. A build that is not strict skips the recipe."""

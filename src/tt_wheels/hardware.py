@@ -48,8 +48,8 @@ class Hardware(Protocol):
         """What a user must install beside the wheels."""
         return []
 
-    def hand_over(self, wheels: Sequence[Path], runs: Sequence[Evidence]) -> HandOver:
-        """How the report and the page end. `runs` are those that count, the oldest first."""
+    def hand_over(self, wheels: Sequence[Path], served: Sequence[Evidence]) -> HandOver:
+        """How the report and the page end. `served` are the runs that passed `serve`, the oldest first."""
         return HandOver()
 
     def caveat(self, levels: Sequence[LevelResult]) -> str | None:

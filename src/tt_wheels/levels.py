@@ -15,3 +15,10 @@ ADVISORY: tuple[Level, ...] = ("rehearsal",)
 
 NEED_HARDWARE: tuple[Level, ...] = ("device", "serve")
 """A build runs these again although nothing has changed."""
+
+
+def depends_on(level: Level, option: str) -> bool:
+    """Tell whether a key of the evidence's `tested` can change what the level's checks do."""
+    if level in ("install", "import", "mock"):
+        return False
+    return level != "device" or option not in ("model", "serve arguments")

@@ -9,6 +9,7 @@ import fcntl
 import os
 import secrets
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,6 +31,11 @@ def is_tagged(folder: Path) -> bool:
         return False
 
 
+def has_damaged_tag(folder: Path) -> bool:
+    """Tell whether the folder holds the start of our tag, as a full disk leaves it."""
+    return (folder / TAG).is_file() and TAG_TEXT.startswith((folder / TAG).read_bytes())
+
+
 def _lock(file: IO[bytes]) -> None:
     with contextlib.suppress(OSError):  # on a disk without locks, `is_locked` says yes
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -46,14 +52,33 @@ def is_locked(path: Path) -> bool:
     return False
 
 
+def make_writable(folder: Path) -> None:
+    """Give the owner every right to the folder and those inside it. Go, Bazel and Nix leave read-only ones."""
+    folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            make_writable(Path(entry))
+
+
+def remove_tree(path: Path) -> None:
+    """Remove a folder of ours with all that it holds, or the file or link that has taken its place."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        make_writable(path)
+        shutil.rmtree(path)
+
+
 def remove_tagged(folder: Path) -> None:
     """The tag goes last, so that a removal that is cut short can be taken up again."""
+    folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
     for path in folder.iterdir():
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        elif path.name != TAG:
-            path.unlink()
-    shutil.rmtree(folder)
+        if path.name != TAG:
+            remove_tree(path)
+    remove_tree(folder)
 
 
 def _sweep_folders(parent: Path) -> None:
@@ -68,15 +93,17 @@ def _sweep_folders(parent: Path) -> None:
 def temporary_folder(parent: Path) -> Iterator[Path]:
     """An empty, private folder for the block. Those that killed runs left in `parent` go first."""
     _sweep_folders(parent)
-    with (
-        tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent, ignore_cleanup_errors=True) as name,
-        Path(name, TAG).open("wb", buffering=0) as tag_file,
-    ):
-        _lock(tag_file)  # before the text, without which no sweep takes the folder
-        tag_file.write(TAG_TEXT)
-        folder = Path(name, "files")
-        folder.mkdir()
-        yield folder
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+    with contextlib.ExitStack() as stack:
+        try:
+            tag_file = stack.enter_context((folder / TAG).open("wb", buffering=0))
+            _lock(tag_file)  # before the text, without which no sweep takes the folder
+            tag_file.write(TAG_TEXT)
+            (folder / "files").mkdir()
+            yield folder / "files"
+        finally:
+            with contextlib.suppress(OSError):  # a later run tries again
+                remove_tagged(folder)
 
 
 def sweep_parts(folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from tt_wheels.levels import LADDER, Level
 from tt_wheels.recipe.later import added_later
@@ -56,27 +56,41 @@ class EditResult(Record):
     """Needless: it changes nothing. Unmatched: the wheel has no requirement of that name."""
 
 
+class TreeState(Record):
+    """A patched source as a build sees it."""
+
+    files: str = ""
+    """A digest of the files before patching."""
+    patched: dict[str, str] = {}
+    """A digest of each file that a patch names, after patching."""
+    git: dict[str, str] = {}
+
+
 class SourceFacts(Record):
     """What is known of a wheel before it is built."""
 
     source: SourceRecord
+    tree: TreeState = Field(default_factory=TreeState)
+    compilers: list[str] = []
+    """The compilers that the source's own toolchain file names."""
+    flags: list[str] = []
+    """The recipe's optional flags that the source's build script accepts."""
     patches: list[PatchResult] = []
     requirements: list[str] = []
     holds: list[str] = []
     expects: dict[str, str] = {}
     warnings: list[str] = []
     is_provisional: bool = False
-    """Upstream could not be asked for the version, so the next run asks again."""
+    """Upstream or CMake could not be asked, so the next run asks again."""
 
 
 class RawWheel(Record):
     """What a route made."""
 
     file: str
-    source_version: str | None = None
-    compilers: dict[str, str] = {}
-    """The versions of those that the source itself names."""
     build_requirements: list[str] = []
+    asked_for: list[str] = []
+    """The names of the build requirements that the project asked for, installed or not."""
     ccache: dict[str, int] = {}
     warnings: list[str] = []
 
@@ -100,6 +114,13 @@ class RepairedWheel(Record):
     came_with: list[tuple[str, str]] = []
     """The code and subject of each finding that an official wheel had before anything was dropped."""
     restored: list[RestoredFile] = []
+    restored_from: str | None = None
+    """For an official wheel: the commit of its release."""
+    why_not_restored: str = ""
+    """Why the checkout of an official wheel's release could not be read. The next build tries again."""
+    searched: dict[str, str] = {}
+    """Each path of the host at which a library was looked for, with what was there."""
+    loader_folders: list[str] = []
     warnings: list[str] = []
 
 
@@ -147,6 +168,8 @@ class WheelRecord(Record):
     slim: bool = False
     dropped: list[str] = []
     restored: list[RestoredFile] = []
+    restored_from: str | None = added_later(None)
+    """For an official wheel: the commit of its release, from which `restored` was taken."""
     vendored: list[Vendored] = []
     holds: list[str] = []
     expects: dict[str, str] = {}
@@ -169,6 +192,8 @@ class Check(Record):
     name: str
     status: Status
     reason: str = ""
+    proves: bool = added_later(True)
+    """The level passes only if this check passes. A check that proves nothing can still fail the level."""
 
 
 class LevelResult(Record):
@@ -180,6 +205,10 @@ class LevelResult(Record):
     notes: list[str] = []
     """What the checks found out, beside passing or failing."""
     warnings: list[str] = []
+    since_last_pass: str = added_later("")
+    """For a failure: a sentence on what has changed since the level last passed in the wheelhouse."""
+    failed_in: list[str] = added_later([])
+    """In the verdict of a wheelhouse: the evidence files that hold the failures."""
 
 
 def in_ladder_order(levels: list[LevelResult]) -> list[LevelResult]:
@@ -200,7 +229,11 @@ class Evidence(Record):
     lock: str | None = None
     """The hash of the pylock.toml that was installed, if one was."""
     machine: str | None = None
-    """Tells one machine from another, and nothing else about it."""
+    """A digest of the machine's id. Most containers have none."""
+    host_name: str | None = None
+    """A digest of the machine's host name. Evidence from before the checks had `proves` has none."""
+    dependencies: dict[str, str] = {}
+    """The version of each third-party package in the lock."""
     conditions: str | None = None
     """A digest of the host, the checks and their options, by which a build knows that it can reuse this."""
     tested: dict[str, str] = {}

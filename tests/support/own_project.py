@@ -28,8 +28,8 @@ class OwnProject:
     def write_recipe(self, source='path = "../demo"', recipe=""):
         write_files(self.recipes, {"demo.toml": f"[source.demo]\n{source}\n[recipe.demo]\n{recipe}\n"})
 
-    def prepare(self, name="demo", cache=None, **choices):
-        recipes = load([self.recipes], with_shipped=False)
+    def prepare(self, name="demo", cache=None, overlays=(), **choices):
+        recipes = load([self.recipes, *overlays], with_shipped=False)
         (planned,) = make_plan(recipes, Choices(names=[name], **choices), newest=None).wheels
         stages = StageCache(cache or self.box.cache, name, Reporter(self.box.root / "logs"))
         return prepare(planned, stages, BuildOptions())

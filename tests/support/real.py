@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 from support.sandbox import PROJECT, Sandbox, write_files
 from support.wheels import SCRIPTS, python_312, uv
+from tt_wheels.recipe.recipes import load
 from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent.environment import QUIET
@@ -22,7 +23,9 @@ def real(tmp_path_factory):
     """The default run where github.com does not answer, and then `nox -s wheels` with the miniatures in its place."""
     box = Sandbox(tmp_path_factory.mktemp("real"))
     box.partial = box.json("build", "--no-smoke")
-    box.redirect("https://github.com/tenstorrent/tt-metal", box.tt_metal().as_uri())
+    metal = box.tt_metal()
+    metal_commit = box.commit(metal, tag=f"v{load().sources['tt-metal'].version}")
+    box.redirect("https://github.com/tenstorrent/tt-metal", metal.as_uri())
     plugin = box.miniature("vllm-tt-plugin")
     commit = box.commit(plugin)
     box.redirect("https://github.com/tenstorrent/vllm-tt-plugin", plugin.as_uri())
@@ -30,7 +33,7 @@ def real(tmp_path_factory):
     nox = [sys.executable, "-m", "nox", "--no-venv", "--no-install", "-s", "wheels"]
     env = {**box.env, "PATH": f"{SCRIPTS}:{box.env['PATH']}"}
     env["TT_METAL_MOCK_CLUSTER_DESC_PATH"] = str(PROJECT / "recipes/clusters/p150.yaml")  # must not pass for a card
-    command = [*nox, "--", f"--pin=vllm-tt-plugin={commit}", "-w", box.house]
+    command = [*nox, "--", f"--pin=vllm-tt-plugin={commit}", f"--pin=tt-metal-models={metal_commit}", "-w", box.house]
     done = subprocess.run(command, cwd=PROJECT, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr + done.stdout
     box.printed = done.stdout

@@ -1,4 +1,4 @@
-"""Install the release from the project's own history, and compare today's command line with it."""
+"""Install a release from the project's own history, and compare today's command line with it."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from support import warm_start
 from support.sandbox import PROJECT, lack
 from support.wheels import uv
 
-COMMIT = "9a245f2"
+RELEASES = ("9a245f2", "a5bc15e")
 
 # Run by the release's Python, with the release's own fixtures: today's are free to change.
 _MAKE_TOYS = """
@@ -68,10 +68,10 @@ class Installed:
     python: Path
 
 
-def install_release(folder):
-    archive = subprocess.run(["git", "archive", COMMIT], cwd=PROJECT, capture_output=True)
+def install_release(folder, commit):
+    archive = subprocess.run(["git", "archive", commit], cwd=PROJECT, capture_output=True)
     if archive.returncode:
-        lack(f"the commit {COMMIT} is not in this clone; run `git fetch --unshallow`")
+        lack(f"the commit {commit} is not in this clone; run `git fetch --unshallow`")
     tree = folder / "tree"
     tree.mkdir()
     _output("tar", "-x", input=archive.stdout, cwd=tree)

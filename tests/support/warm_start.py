@@ -27,7 +27,7 @@ _LIBRARIES = (
     "rich.table",
     "tomlkit",
 )
-_NOT_FOR_THE_COMMAND = ("__main__", ".checks", ".probes", ".smoke.plugin")
+_NOT_FOR_THE_COMMAND = ("__main__", ".checks", ".probes", ".smoke.plugin", ".smoke.fixtures")
 _servers = threading.local()
 
 
@@ -57,10 +57,7 @@ def _import_everything():
 
 
 def _work_out_what_no_test_changes():
-    importlib.import_module("tt_wheels.host.code").code_digest()
-    keys = importlib.import_module("tt_wheels.pipeline.keys")
-    for route in importlib.import_module("tt_wheels.routes").ROUTES:
-        keys._code_of(route)
+    importlib.import_module("tt_wheels.host.keys").code_digest()
     policy = importlib.import_module("tt_wheels.wheel.policy")
     policy.host_supplies("libc.so.6")
 

@@ -1,12 +1,14 @@
 """`tt-wheels build`."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
 
 from tt_wheels.cli.console import json_option, say, say_json
+from tt_wheels.cli.levels import end_with_verdict, show_failures
 from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import (
     FOLDER,
@@ -23,9 +25,10 @@ from tt_wheels.errors import Error
 from tt_wheels.levels import Level
 from tt_wheels.pipeline import build as pipeline
 from tt_wheels.pipeline.dry_run import describe_plan
-from tt_wheels.pipeline.plan import Choices, Plan, asking_the_index, make_plan
+from tt_wheels.pipeline.earlier_set import plan_that_fits
+from tt_wheels.pipeline.plan import Choices, Plan
 from tt_wheels.recipe.recipes import load
-from tt_wheels.release import evidence
+from tt_wheels.release import failures
 from tt_wheels.routes.workspace import BuildOptions
 from tt_wheels.smoke.request import SmokeOptions
 
@@ -171,7 +174,8 @@ def build(
 
     reporter = ConsoleReporter()
     recipes = load_recipes(reporter, own_folders, no_shipped_recipes)
-    plan = make_plan(recipes, choices, asking_the_index(reporter))
+    fetching = None if dry_run else replace(request.options, outputs=[wheel_dir])
+    plan = plan_that_fits(recipes, choices, wheel_dir, reporter, fetching)
     for note in plan.notes:
         reporter.note(note)
     for warning in plan.warnings:
@@ -191,4 +195,7 @@ def build(
     else:
         show_delivery(delivery, request)
     if smoke:
-        evidence.demand(delivery.levels, required, reporter.logs)
+        end_with_verdict(delivery.levels, required, reporter.logs)
+        failures.raise_host_fault(delivery.this_run)
+    else:
+        show_failures(delivery.levels, reporter.logs)

@@ -56,11 +56,11 @@ def warn(text: str) -> None:
     say(f"warning: {text}", err=True, colour="yellow")
 
 
-def show_error(error: Error) -> None:
+def show_error(error: Error, label: str = "error") -> None:
     message = str(error)
     if error.step:
         message = f"{error.step}: {message}"
-    say(f"error: {message}", err=True, colour="red")
+    say(f"{label}: {message}", err=True, colour="red")
     if error.excerpt:
         say(textwrap.indent(error.excerpt, "  | "), err=True)
     if error.log:

@@ -1,8 +1,12 @@
 """Show the results of a smoke test."""
 
-from tt_wheels.cli.console import say_table
-from tt_wheels.levels import ADVISORY
+from collections.abc import Collection
+from pathlib import Path
+
+from tt_wheels.cli.console import say_table, show_error
+from tt_wheels.levels import ADVISORY, Level
 from tt_wheels.records import BenchRow, LevelResult, in_ladder_order, levels_to_show
+from tt_wheels.release import failures
 
 
 def smoke_summary(levels: list[LevelResult]) -> str:
@@ -23,9 +27,6 @@ def _details(result: LevelResult) -> list[str]:
     for check in result.checks:
         if check.status == "not run" and result.status == "passed":
             lines.append(f"not run: {check.name}: {check.reason}")
-        # No error follows such a failure, so this is the only place for its cause.
-        if check.status == "failed" and result.level in ADVISORY:
-            lines += check.reason.splitlines()[1:]
     lines += result.notes
     for warning in result.warnings:
         lines.append(f"warning: {warning}")
@@ -43,6 +44,19 @@ def show_levels(levels: list[LevelResult]) -> None:
         for line in _details(result):
             rows.append(("", line))
     say_table(rows)
+
+
+def show_failures(levels: list[LevelResult], logs: Path) -> None:
+    """Show the failures that do not set the exit code, as the last thing on the screen."""
+    failed = failures.failed_levels(levels)
+    if failed:
+        show_error(failures.explained(failed, logs), label="warning")
+
+
+def end_with_verdict(levels: list[LevelResult], required: Collection[Level], logs: Path) -> None:
+    if not failures.blocking_failures(levels, required):
+        show_failures(levels, logs)
+    failures.demand(levels, required, logs)
 
 
 def _figure(row: BenchRow, key: str) -> str:

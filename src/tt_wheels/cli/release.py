@@ -5,12 +5,13 @@ from pathlib import Path
 import click
 
 from tt_wheels.cli.console import json_option, say, say_json
-from tt_wheels.cli.levels import show_levels
+from tt_wheels.cli.levels import show_failures, show_levels
 from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import FILE, FOLDER, LEVEL, recipes_option, wheelhouse_argument
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.levels import Level
 from tt_wheels.pipeline import publish as pipeline
+from tt_wheels.release.failures import failed_levels
 from tt_wheels.release.notes import read_notes
 from tt_wheels.release.place import folder_url
 
@@ -31,10 +32,7 @@ notes_option = click.option("--notes", type=FILE, help="Your own title and text 
 def verify(folder: Path, rebuild: bool, own_folders: tuple[Path, ...], as_json: bool) -> int:
     """Check a wheelhouse against its manifest and its evidence."""
     reporter = ConsoleReporter()
-    recipes = None
-    if rebuild:
-        recipes = load_recipes(reporter, own_folders)
-    verdict = pipeline.verify(folder, recipes, reporter)
+    verdict = pipeline.verify(folder, load_recipes(reporter, own_folders), reporter, rebuilding=rebuild)
     if as_json:
         say_json(**dict(verdict))
         return 1 if verdict.problems else 0
@@ -49,6 +47,7 @@ def verify(folder: Path, rebuild: bool, own_folders: tuple[Path, ...], as_json: 
     if rebuild:
         conclusion += ", and a rebuild gave the same bytes"
     say(conclusion, colour="green")
+    show_failures(verdict.levels, reporter.logs)
     return 0
 
 
@@ -109,9 +108,13 @@ def publish(
     request = pipeline.PublishRequest(
         target, hf, github, tag or "", required, allow_private_index, dry_run, base_url, read_notes(notes)
     )
-    release, places = pipeline.publish(folder, request, ConsoleReporter())
+    reporter = ConsoleReporter()
+    release, places = pipeline.publish(folder, request, reporter)
+    failed = [f"these wheels FAILED at {result.level}: {result.reason}" for result in failed_levels(release.levels)]
     if as_json:
-        say_json(dry_run=dry_run, places=places, wheels=release.manifest.wheel_hashes)
+        for text in failed:
+            reporter.warn(text)
+        say_json(dry_run=dry_run, places=places, wheels=release.manifest.wheel_hashes, warnings=reporter.warnings)
         return
     for name in release.manifest.wheel_hashes:
         say(f"  {name}")
@@ -120,3 +123,5 @@ def publish(
         say(f"{verb} to {place}")
     if release.caveat:
         say(f"Their page says: {release.caveat}")
+    for text in failed:
+        reporter.warn(text)

@@ -38,6 +38,9 @@ def _show_remarks(wheel: WheelRecord) -> None:
     if wheel.restored:
         count = len(wheel.restored)
         say(f"{wheel.name}: sources that its packaging left out, copied in: {count} (`restored` in the manifest)")
+    gaps = [finding for finding in wheel.audit.findings if finding.code == "missing-source"]
+    if wheel.official and gaps and not wheel.restored:
+        say(f"{wheel.name}: sources that the official wheel names and lacks: {len(gaps)}. None was added")
     compiles = sum(wheel.ccache.values())
     if compiles:
         hits = wheel.ccache["hits"]
@@ -106,5 +109,7 @@ def show_delivery(delivery: Delivery, request: BuildRequest) -> None:
         say()
         show_levels(delivery.levels)
     _show_gaps(manifest)
+    for remark in delivery.remarks:
+        say(f"\n{remark}", colour="yellow")
     _show_how_to_install(delivery, request)
     _show_hand_over(hand_over(request.wheelhouse, manifest))

@@ -86,8 +86,7 @@ class ConsoleReporter(Reporter):
     def note(self, text: str) -> None:
         say(text, err=True)
 
-    def warn(self, text: str) -> None:
-        super().warn(text)
+    def show_warning(self, text: str) -> None:
         warn(text)
 
     def show(self, title: str) -> contextlib.AbstractContextManager[Progress]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from tt_wheels.cli.console import json_option, say, say_json
-from tt_wheels.cli.levels import show_bench, show_levels
+from tt_wheels.cli.levels import end_with_verdict, show_bench, show_levels
 from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import (
     EXISTING_FOLDER,
@@ -23,10 +23,10 @@ from tt_wheels.cli.options import (
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import BadInput
 from tt_wheels.levels import Level
+from tt_wheels.pipeline.smoke import wheelhouse_verdict
 from tt_wheels.pipeline.smoke_job import SmokeJob, run_job
 from tt_wheels.pipeline.smoke_ssh import FAR_END_FLAG, run_at_far_end, smoke_over_ssh
 from tt_wheels.records import Evidence
-from tt_wheels.release import evidence
 from tt_wheels.smoke.request import DEFAULT_TIMEOUT, SmokeOptions
 
 
@@ -143,7 +143,8 @@ def smoke(
     else:
         result, file = smoke_over_ssh(reporter, job, ssh_host)
     if as_json:
-        say_json(**dict(result), file=file)
+        say_json(**dict(result), file=file, verdict=wheelhouse_verdict(reporter, folder, result))
     else:
         _show(result, file, venv)
-    evidence.demand(result.levels, required, reporter.logs)
+        wheelhouse_verdict(reporter, folder, result)
+    end_with_verdict(result.levels, required, reporter.logs)

@@ -1,4 +1,4 @@
-"""Results of stages, keyed by every input.
+"""The results of steps, each under the key of its request.
 
 The cache is made of parts, AREA/NAME, each tagged as ours and with a lock. Each recipe has one.
 """
@@ -7,10 +7,9 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -21,14 +20,12 @@ from pydantic import TypeAdapter
 
 from tt_wheels import owned
 from tt_wheels.errors import BadInput
-from tt_wheels.host.files import digest_of, emptied, files_under, hashes_under, sha256_of, write_whole
+from tt_wheels.host import keys, stopping
+from tt_wheels.host.files import emptied, files_under, hashes_under, sha256_of, write_whole
 from tt_wheels.host.paths import user_path
 from tt_wheels.host.reporter import Reporter
 
 T = TypeVar("T")
-Inputs = Mapping[str, object]
-"""What a result depends on, under the names by which a change is explained to the user."""
-
 # The areas. `clean` finds parts by their tag, so a new area needs only its name, and `CachePart.locked`.
 RECIPES = "shelves"
 LOGS = "logs"
@@ -55,14 +52,21 @@ def new_log_folder() -> Path:
     return cache_root() / LOGS / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
 
 
-@contextlib.contextmanager
-def held(lock_file: Path, what: str, reporter: Reporter) -> Iterator[None]:
-    lock = filelock.FileLock(lock_file)
+def _try_to_lock(lock: filelock.BaseFileLock) -> bool:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def held(lock_file: Path, what: str, reporter: Reporter) -> Iterator[None]:
+    lock = filelock.FileLock(lock_file)
+    if not _try_to_lock(lock):
         reporter.note(f"waiting for another run that is using {what}")
-        lock.acquire()
+        while not _try_to_lock(lock):
+            stopping.sleep(stopping.POLL_SECONDS)
     try:
         yield
     finally:
@@ -88,8 +92,8 @@ def remove_in_background(*folders: Path) -> None:
     for number, folder in enumerate(present):
         try:
             folder.rename(trash / str(number))
-        except OSError:  # on another disk
-            shutil.rmtree(folder, ignore_errors=True)
+        except OSError:  # on another disk, or read-only
+            owned.remove_tree(folder)
     threading.Thread(target=removal.close).start()  # Python waits for it before it exits
 
 
@@ -132,11 +136,14 @@ class CachePart:
             self.folder.mkdir(parents=True, exist_ok=True)
             if not owned.is_tagged(self.folder):
                 self._take()
+            if any(not os.access(folder, os.W_OK | os.X_OK) for folder in [self.folder, *self.folder.glob("*/")]):
+                owned.make_writable(self.folder)
             os.utime(self.folder)
             yield
 
     def _take(self) -> None:
-        if not self.is_ours() and set(files_under(self.folder)) - {owned.TAG}:
+        is_ours = self.is_ours() or owned.has_damaged_tag(self.folder)
+        if not is_ours and set(files_under(self.folder)) - {owned.TAG}:
             raise BadInput(
                 f"{self.folder} holds files that tt-wheels did not write",
                 "Move them away, or name another folder in TT_WHEELS_CACHE.",
@@ -168,23 +175,26 @@ def _read_json(path: Path) -> dict[str, str] | None:
         return None
 
 
-def _is_whole(entry: Path) -> bool:
-    found = hashes_under(entry)
-    if _HASHES not in found:
-        return False
-    del found[_HASHES]
-    return found == _read_json(entry / _HASHES)
-
-
 @dataclass(frozen=True)
 class Entry(Generic[T]):
     record: T
     folder: Path
-    """Holds the stage's files."""
+    """Holds the step's files."""
 
     def fingerprint(self) -> str:
-        """Stands for the entry's inputs and contents, as an input of the next stage."""
+        """Stand for the entry's request and contents, in the request of the next step."""
         return self.folder.name + sha256_of(self.folder / _HASHES)
+
+
+def _read_entry(folder: Path, kind: type[T]) -> Entry[T] | None:
+    """Return the entry, unless it is missing or damaged in any way."""
+    try:
+        found = hashes_under(folder)
+        if found.pop(_HASHES, None) and found == _read_json(folder / _HASHES):
+            return Entry(TypeAdapter(kind).validate_json((folder / _RECORD).read_bytes()), folder)
+    except (OSError, ValueError):
+        pass
+    return None
 
 
 @dataclass(frozen=True)
@@ -200,62 +210,51 @@ class StageCache:
     def locked(self) -> contextlib.AbstractContextManager[None]:
         return CachePart(self.root, RECIPES, self.name).locked(self.reporter)
 
-    def _entry_folder(self, stage: str, inputs: Inputs) -> Path:
-        return self.folder / stage / digest_of(inputs)[:24]
+    def has(self, step: str, request: object) -> bool:
+        return (self.folder / step / keys.key_of(request)).exists()
 
-    def has(self, stage: str, inputs: Inputs) -> bool:
-        return self._entry_folder(stage, inputs).exists()
+    def has_any(self, step: str) -> bool:
+        return any(self.folder.glob(f"{step}/*/{_HASHES}"))
 
     def get_or_make(
         self,
-        stage: str,
-        inputs: Inputs,
+        step: str,
+        request: object,
         kind: type[T],
         make: Callable[[Path], T],
         *,
         explain: bool = False,
         outdated_by: Callable[[T], list[str]] = lambda record: [],
     ) -> Entry[T]:
-        """The result of an earlier run, or else what `make` returns and writes into a new folder.
+        """Return the stored result for this request, or else what `make` returns and writes into a new folder.
 
-        `outdated_by` names changed inputs that were only found out while the entry was made.
+        `outdated_by` names what has changed among the things that the step itself found on the host.
         """
-        folder = self._entry_folder(stage, inputs)
-        adapter = TypeAdapter(kind)
+        folder = self.folder / step / keys.key_of(request)
+        last_request = self.folder / step / "last.json"
+        digests = keys.field_digests(request)
+        entry = _read_entry(folder, kind)
         changed = []
-        if _is_whole(folder):
-            record = adapter.validate_json((folder / _RECORD).read_bytes())
-            changed = outdated_by(record)
-            if not changed:
-                os.utime(folder)
-                self._remember(stage, inputs)
-                return Entry(record, folder)
-        elif folder.exists():
-            self.reporter.warn(f"{self.name}: the cached {stage} is damaged, and is made again")
+        if entry:
+            changed = outdated_by(entry.record)
+        elif os.path.lexists(folder):
+            self.reporter.warn(f"{self.name}: the cached {step} is damaged, and is made again")
         else:
-            changed = self._changed_since_last(stage, inputs)
+            changed = keys.differences(_read_json(last_request) or digests, digests)
+
         if changed and explain:
-            self.reporter.note(f"{self.name}: {stage} again, because this changed: {', '.join(changed)}")
+            self.reporter.note(f"{self.name}: {step} again, because this changed: {', '.join(changed)}")
+        if changed or not entry:
+            entry = self._make(folder, kind, make)
+        os.utime(folder)
+        write_whole(last_request, json.dumps(digests))
+        return entry
 
-        partial = emptied(self.folder / stage / "partial")
+    def _make(self, folder: Path, kind: type[T], make: Callable[[Path], T]) -> Entry[T]:
+        partial = emptied(folder.with_name("partial"))
         record = make(partial)
-        (partial / _RECORD).write_bytes(adapter.dump_json(record))
+        (partial / _RECORD).write_bytes(TypeAdapter(kind).dump_json(record))
         (partial / _HASHES).write_text(json.dumps(hashes_under(partial)))
-        shutil.rmtree(folder, ignore_errors=True)
+        owned.remove_tree(folder)
         partial.rename(folder)
-        self._remember(stage, inputs)
         return Entry(record, folder)
-
-    def _remember(self, stage: str, inputs: Inputs) -> None:
-        digests = {name: digest_of(value) for name, value in inputs.items()}
-        write_whole(self.folder / stage / "last.json", json.dumps(digests))
-
-    def _changed_since_last(self, stage: str, inputs: Inputs) -> list[str]:
-        before = _read_json(self.folder / stage / "last.json")
-        if before is None:
-            return []
-        changed = []
-        for name, value in inputs.items():
-            if before.pop(name, None) != digest_of(value):
-                changed.append(name)
-        return [*changed, *before]

@@ -21,7 +21,7 @@ TOOLCHAIN = (
     "PKG_CONFIG_PATH",
     "CMAKE_PREFIX_PATH",
 )
-"""These change what a build makes, so they are part of its cache key."""
+"""These steer compilers and linkers, so a build gets them."""
 
 
 def inherited(*patterns: str) -> dict[str, str]:

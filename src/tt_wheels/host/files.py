@@ -1,5 +1,6 @@
 """Small file operations that must be right everywhere."""
 
+import contextlib
 import errno
 import hashlib
 import json
@@ -7,7 +8,7 @@ import os
 import shutil
 from pathlib import Path
 
-from tt_wheels.owned import whole_file
+from tt_wheels.owned import remove_tree, whole_file
 
 
 def sha256_of(path: Path) -> str:
@@ -34,14 +35,27 @@ def hashes_under(folder: Path) -> dict[str, str]:
     return {name: sha256_of(folder / name) for name in files_under(folder)}
 
 
+def hashes_behind_links(folder: Path, above: tuple[Path, ...] = ()) -> dict[str, str]:
+    """Return the hash of each file that can be reached from the folder, also through links to other folders."""
+    above = (*above, folder.resolve())
+    hashes = {}
+    for path in sorted(folder.iterdir()):
+        if path.is_file() and os.access(path, os.R_OK):
+            hashes[path.name] = sha256_of(path)
+        elif path.is_dir() and path.name != "__pycache__" and path.resolve() not in above:
+            hashes[path.name] = digest_of(hashes_behind_links(path, above))
+    return hashes
+
+
 def states_under(folder: Path) -> dict[str, tuple[int, int, int]]:
     """Each file's size, time and mode, by its whole path."""
     states = {}
     for top, _, names in os.walk(folder):
         for name in names:
             path = f"{top}/{name}"
-            state = os.lstat(path)
-            states[path] = (state.st_size, state.st_mtime_ns, state.st_mode)
+            with contextlib.suppress(FileNotFoundError, PermissionError):  # another run may be at work there
+                state = os.lstat(path)
+                states[path] = (state.st_size, state.st_mtime_ns, state.st_mode)
     return states
 
 
@@ -50,8 +64,7 @@ def size_of(folder: Path) -> int:
 
 
 def emptied(folder: Path) -> Path:
-    if folder.exists():
-        shutil.rmtree(folder)
+    remove_tree(folder)
     folder.mkdir(parents=True)
     return folder
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from tt_wheels.host.files import digest_of
 from tt_wheels.host.process import Process, Runner
 
 COMMIT = re.compile(r"[0-9a-f]{7,40}")
@@ -45,6 +46,21 @@ def ask(folder: Path, *arguments: str) -> str | None:
     if not process.ok:
         return None
     return process.stdout.rstrip("\n")
+
+
+def tags_state(folder: Path) -> str:
+    """Return a digest of all tags and of HEAD's place among them. Quick, since no history is listed."""
+    return digest_of([ask(folder, "for-each-ref", "refs/tags"), ask(folder, "describe", "--tags", "--always")])
+
+
+def history_of(folder: Path) -> dict[str, str]:
+    """Return what git tells a build about HEAD. Tags of other branches have no part in it."""
+    questions = {
+        "commit": ["rev-parse", "HEAD"],
+        "tags": ["for-each-ref", "--merged=HEAD", "refs/tags"],
+        "depth": ["rev-list", "--count", "HEAD"],
+    }
+    return {name: digest_of(ask(folder, *question)) for name, question in questions.items()}
 
 
 def is_full_commit(ref: str) -> bool:

@@ -5,22 +5,33 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
-from tt_wheels.host import process
+from tt_wheels.host import stopping
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class Pool(ThreadPoolExecutor):
+    def __init__(self, count: int) -> None:
+        self._group = stopping.Group()
+        super().__init__(max(count, 1), initializer=self._group.join)
+
+    def stop(self) -> None:
+        """End the commands and the waits of this pool's threads, and let each thread tidy up."""
+        self.shutdown(wait=False, cancel_futures=True)
+        self._group.stop()
+        self.shutdown()
+
+
 @contextlib.contextmanager
-def threads(count: int) -> Iterator[ThreadPoolExecutor]:
-    """If the block fails or is interrupted, every command of this run is ended, and each thread tidies up."""
-    pool = ThreadPoolExecutor(max(count, 1))
+def threads(count: int) -> Iterator[Pool]:
+    """Wait for the pool's work after the block, or stop it if the block fails or is interrupted."""
+    pool = Pool(count)
     try:
         yield pool
         pool.shutdown()
     except BaseException:
-        with process.all_stopped():
-            pool.shutdown(cancel_futures=True)
+        pool.stop()
         raise
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from tt_wheels.errors import Failed, MissingOnHost
-from tt_wheels.host import reaper
+from tt_wheels.host import reaper, stopping
 from tt_wheels.host.redact import conceal
 
 Command = Sequence[str | Path]
@@ -81,31 +81,6 @@ def _tell_watchdog(session: int) -> None:
         pipe.write(b"%d\n" % session)
 
 
-class Stopped(BaseException):
-    """Ends a thread whose work is no longer wanted. Like an interrupt, it is no error to be handled."""
-
-
-_running: set[int] = set()
-_stopping = threading.Event()
-
-
-def stop_if_asked() -> None:
-    if _stopping.is_set():
-        raise Stopped
-
-
-@contextlib.contextmanager
-def all_stopped() -> Iterator[None]:
-    """End the commands of every thread. In the block, a thread that goes on with its work is ended too."""
-    _stopping.set()
-    try:
-        for session in list(_running):
-            reaper.end_session(session)
-        yield
-    finally:
-        _stopping.clear()
-
-
 @dataclass(frozen=True)
 class Runner:
     """Runs the commands of one step, and keeps their output in its log."""
@@ -165,15 +140,12 @@ class Runner:
             readers.append(reader)
         try:
             _tell_watchdog(handle.pid)
-            _running.add(handle.pid)
-            stop_if_asked()
-            for reader in readers:
-                reader.start()
-            yield process
-            stop_if_asked()
+            with stopping.ended_on_stop(handle.pid):
+                for reader in readers:
+                    reader.start()
+                yield process
         finally:
             reaper.end_session(handle.pid)
-            _running.discard(handle.pid)
             handle.poll()
             _tell_watchdog(handle.pid)
             for reader in readers:

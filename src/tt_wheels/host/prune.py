@@ -1,6 +1,5 @@
 """Measure the cache, and remove what is old. The folder may hold the user's own files too: they are passed over."""
 
-import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,9 +27,11 @@ def _is_old(folder: Path, cutoff: float) -> bool:
 
 def _remove_old(part: CachePart, cutoff: float) -> None:
     if part.area == RECIPES:  # each entry of each stage has an age of its own
+        if cutoff:
+            owned.make_writable(part.folder)
         for entry in list(part.folder.glob("*/*")):
             if _is_old(entry, cutoff) and not entry.parent.is_symlink():
-                shutil.rmtree(entry)
+                owned.remove_tree(entry)
     elif _is_old(part.folder, cutoff):
         owned.remove_tagged(part.folder)
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from tt_wheels import owned
 from tt_wheels.errors import Error
-from tt_wheels.host.process import Progress, Runner, stop_if_asked
+from tt_wheels.host.process import Progress, Runner
 from tt_wheels.host.redact import conceal
+from tt_wheels.host.stopping import stop_if_asked
 
 
 class Reporter:
@@ -26,7 +27,12 @@ class Reporter:
         pass
 
     def warn(self, text: str) -> None:
-        self.warnings.append(text)
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self.show_warning(text)
+
+    def show_warning(self, text: str) -> None:
+        pass
 
     def show(self, title: str) -> contextlib.AbstractContextManager[Progress]:
         return contextlib.nullcontext(lambda done, total: None)

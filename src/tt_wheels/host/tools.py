@@ -1,18 +1,33 @@
 """Programs of the host."""
 
-import functools
+import os
+import shlex
 import shutil
+from collections.abc import Mapping, Sequence
 
+from tt_wheels.errors import BadInput
 from tt_wheels.host.process import Runner
 
 _PACKAGES = {"c++": "g++", "cc": "gcc", "ninja": "ninja-build"}
 
 
-@functools.cache
-def version_line(program: str) -> str:
-    if not shutil.which(program):
+def printed_version(command: Sequence[str], env: Mapping[str, str] | None = None) -> str:
+    """Return all that the command prints for `--version`. With `ccache gcc`, that is the compiler's answer."""
+    if not shutil.which(command[0], path=(env or os.environ).get("PATH")):
         return "none"
-    return Runner().run([program, "--version"], check=False).stdout.partition("\n")[0]
+    return Runner().run([*command, "--version"], env=env, check=False).stdout
+
+
+def version_line(program: str) -> str:
+    return printed_version([program]).partition("\n")[0]
+
+
+def command_in(env: Mapping[str, str], variable: str, default: str) -> list[str]:
+    """Return the words of a command such as $CC."""
+    try:
+        return shlex.split(env.get(variable, "")) or [default]
+    except ValueError as error:
+        raise BadInput(f"${variable} is not a command: {error}", f"Check the quotes in ${variable}.") from None
 
 
 def install_command(program: str) -> str:

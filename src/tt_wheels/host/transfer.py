@@ -1,7 +1,6 @@
 """HTTP for download.py: retries, resuming, and the cause of a failure. It is slow to import."""
 
 import re
-import time
 import warnings
 from http import HTTPStatus
 from pathlib import Path
@@ -13,8 +12,8 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from tt_wheels.errors import Error, Failed, Unreachable
-from tt_wheels.host import access
-from tt_wheels.host.process import Runner, stop_if_asked
+from tt_wheels.host import access, stopping
+from tt_wheels.host.process import Runner
 from tt_wheels.host.redact import redact
 from tt_wheels.host.settings import Settings, load_settings
 
@@ -118,7 +117,7 @@ def _attempt(session: requests.Session, runner: Runner, url: str, file: Path, st
                 for chunk in response.raw.stream(_CHUNK, decode_content=False):
                     out.write(chunk)
                     runner.progress(out.tell(), total)
-                    stop_if_asked()
+                    stopping.stop_if_asked()
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         raise _explain(url, error) from None
 
@@ -140,7 +139,7 @@ def _retry(session: requests.Session, runner: Runner, url: str, file: Path, may_
             if may_resume:
                 start = received
             runner.write(f"{failure.error}; trying again from byte {start}\n")
-            time.sleep(pauses.pop(0))
+            stopping.sleep(pauses.pop(0))
 
 
 def transfer(runner: Runner, url: str, file: Path, *, may_resume: bool) -> None:
@@ -150,4 +149,4 @@ def transfer(runner: Runner, url: str, file: Path, *, may_resume: bool) -> None:
         adapter = _Adapter(settings, bundle)
         session.mount("http://", adapter)
         session.mount("https://", adapter)
-        _retry(session, runner, url, file, may_resume)
+        stopping.abandon_on_stop(lambda: _retry(session, runner, url, file, may_resume))

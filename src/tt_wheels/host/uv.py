@@ -7,6 +7,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from tt_wheels import owned
 from tt_wheels.errors import Error, Unreachable
 from tt_wheels.host import access
 from tt_wheels.host.process import Command, Process, Runner
@@ -28,6 +29,8 @@ def _run(runner: Runner, arguments: Command, cwd: Path | None, folders_too: bool
     settings = load_settings(folders_too=folders_too)
     env = {name: value for name, value in settings.env.items() if name not in _DROPPED}
     env["UV_NO_WRAP"] = "1"
+    if env.get("UV_LINK_MODE") not in ("copy", "clone"):  # with `symlink`, a venv's files would lie outside it
+        env["UV_LINK_MODE"] = "hardlink"
     env.pop("SSL_CERT_DIR", None)  # the bundle holds its certificates
     with access.certificate_bundle(settings) as bundle:
         env["SSL_CERT_FILE"] = bundle
@@ -77,7 +80,8 @@ def yanked_releases(process: Process) -> list[str]:
 
 
 def make_venv(runner: Runner, python: Path, folder: Path) -> Path:
-    uv(runner, "venv", "--quiet", "--clear", "--no-project", "--python", python, folder)
+    owned.remove_tree(folder)  # uv refuses to clear a venv that is half made
+    uv(runner, "venv", "--quiet", "--no-project", "--python", python, folder)
     return folder / "bin/python"
 
 

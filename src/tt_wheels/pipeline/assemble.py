@@ -2,12 +2,13 @@
 
 import importlib.metadata
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels import hardware
 from tt_wheels.host.cache import Entry, StageCache
-from tt_wheels.host.code import code_digest
 from tt_wheels.host.files import files_under, link_or_copy, sha256_of
+from tt_wheels.host.keys import code_digest
 from tt_wheels.pipeline.plan import Plan
 from tt_wheels.pipeline.smoke import own_check_names
 from tt_wheels.records import WheelRecord
@@ -21,29 +22,38 @@ CONTAINERFILE = "Containerfile"
 WRITTEN = (MANIFEST, SUMS, lock.PYLOCK, lock.REQUIREMENTS, SBOM, CONTAINERFILE)
 
 
+@dataclass(frozen=True)
+class _LockRequest:
+    wheels: list[lock.LockedWheel]
+    resolution: str
+    with_dependencies: bool
+    code: str
+
+
 def _resolve(cache: StageCache, wheels: list[Path], options: LockOptions) -> Entry[Resolution]:
+    request = resolving.request_for(wheels, options)
     title = "lock the environment"
     if options.with_dependencies:
         title += " and gather it"
 
     def make(out: Path) -> Resolution:
         with cache.reporter.step(title) as runner:
-            return resolving.resolve_set(cache, runner, wheels, options, out)
+            return resolving.resolve_set(cache, runner, request, out)
 
-    inputs = {**resolving.resolution_inputs(wheels, options), "code": code_digest()}
-    return cache.get_or_make("resolution", inputs, Resolution, make, outdated_by=resolving.changed_files)
+    return cache.get_or_make("resolution", request, Resolution, make, outdated_by=resolving.changed_files)
 
 
 def _write_lock(cache: StageCache, staging: Path, wheels: list[WheelRecord], options: LockOptions) -> Resolution:
     """Two cache entries, so that a wheel can change without a new resolve."""
     with cache.locked():
         resolution = _resolve(cache, [staging / wheel.file for wheel in wheels], options)
+        locked = [lock.LockedWheel(wheel.name, wheel.version, wheel.file, wheel.sha256) for wheel in wheels]
+        request = _LockRequest(locked, resolution.fingerprint(), options.with_dependencies, code_digest())
 
         def make(out: Path) -> None:
-            lock.write_lock(resolution.folder / resolving.RESOLVED, wheels, options, out)
+            lock.write_lock(resolution.folder / resolving.RESOLVED, request.wheels, request.with_dependencies, out)
 
-        inputs = {"wheels": {wheel.file: wheel.sha256 for wheel in wheels}, "resolution": resolution.fingerprint()}
-        written = cache.get_or_make("lock", inputs, type(None), make)
+        written = cache.get_or_make("lock", request, type(None), make)
         for name in (lock.PYLOCK, lock.REQUIREMENTS):
             shutil.copyfile(written.folder / name, staging / name)
         for file in resolution.folder.glob(f"{lock.DEPENDENCIES}/*"):

@@ -18,12 +18,13 @@ from tt_wheels.pipeline.make import make_wheel
 from tt_wheels.pipeline.plan import Plan, PlannedWheel
 from tt_wheels.pipeline.prefetch import prefetch
 from tt_wheels.pipeline.prepare import PreparedWheel, prepare, report_facts
-from tt_wheels.pipeline.reuse import smoke_staged_set
+from tt_wheels.pipeline.reuse import SmokeResult, smoke_staged_set
 from tt_wheels.recipe.model import Edit, Recipe
 from tt_wheels.records import LevelResult, WheelRecord
 from tt_wheels.release import evidence
 from tt_wheels.release.lock import LockOptions
 from tt_wheels.release.manifest import Manifest, Skipped
+from tt_wheels.release.verify import known_bad_wheels
 from tt_wheels.release.wheelhouse import Wheelhouse
 from tt_wheels.routes.workspace import BuildOptions
 from tt_wheels.smoke.request import SmokeOptions
@@ -48,9 +49,13 @@ class Delivery:
     manifest: Manifest
     python: Python
     levels: list[LevelResult]
-    """Of this run's smoke test or, without one, of the evidence that the wheels already had."""
+    """The verdict over all evidence for these wheels."""
+    this_run: list[LevelResult]
+    """The results of this build's own smoke test, if it ran one."""
     previous: Manifest | None
     """What the wheelhouse held before."""
+    remarks: list[str]
+    """What the closing report must say of the set."""
 
 
 def _prepare_all(
@@ -206,8 +211,13 @@ def build(plan: Plan, request: BuildRequest, reporter: Reporter) -> Delivery:
         with parallel.threads(1) as background:
             manifest = _stage_set(plan, request, house, staging, reporter, background)
             if request.smoke:
-                levels = smoke_staged_set(reporter, plan.recipes, house.folder, staging, manifest, request.smoke)
+                tested = smoke_staged_set(reporter, plan.recipes, house, staging, manifest, request.smoke)
             else:
-                levels = evidence.summary(evidence.current(house.folder, manifest))
+                tested = SmokeResult(evidence.verdict_of(house.folder, manifest), this_run=[])
         house.commit(staging, manifest)
-    return Delivery(manifest, python, levels, previous)
+    remarks = known_bad_wheels(plan.recipes, manifest)
+    for remark in remarks:
+        reporter.warn(remark)
+    if plan.earlier_set:
+        remarks.append(f"The pins that you did not choose are those of the set {plan.earlier_set}, not the default's.")
+    return Delivery(manifest, python, tested.levels, tested.this_run, previous, remarks)

@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from tt_wheels.errors import Failed
 from tt_wheels.host.cache import StageCache
+from tt_wheels.host.keys import code_digest, unkeyed
 from tt_wheels.host.process import Runner
 from tt_wheels.host.python import Target, find_python
 from tt_wheels.host.reporter import Reporter
@@ -160,32 +161,40 @@ def ties(name: str, members: Sequence[Member]) -> list[Edit]:
     return edits
 
 
-def _resolve(
-    runner: Runner, target: Target, members: Sequence[Member], wanted: list[str], constraints: Sequence[str]
-) -> str:
+@dataclass(frozen=True)
+class _ResolveRequest:
+    versions: dict[str, str | None]
+    requirements: dict[str, list[str]]
+    wanted: list[str]
+    constraints: list[str]
+    target: Target
+    settings: dict[str, str]
+    code: str
+    remarks: list[str] = unkeyed("only an error shows them")
+
+
+def _resolve(runner: Runner, request: _ResolveRequest) -> str:
     """Resolve empty wheels that have the real names and requirements, so that uv names the real sides."""
-    unversioned = {member.name for member in members if not member.version}
+    unversioned = {name for name, version in request.versions.items() if not version}
 
     def can_be_checked(line: str) -> bool:
         return canonicalize_name(Requirement(line).name) not in unversioned
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        lines = list(filter(can_be_checked, wanted))
-        for member in members:
-            requirements = filter(can_be_checked, member.requirements)
-            with metadata.new_wheel(member.name, member.version or "0", "", requirements) as wheel:
+        lines = list(filter(can_be_checked, request.wanted))
+        for name, version in request.versions.items():
+            requirements = filter(can_be_checked, request.requirements[name])
+            with metadata.new_wheel(name, version or "0", "", requirements) as wheel:
                 lines.append(f"./{wheel.save(folder).name}")
-        python = find_python(target).executable
-        process = resolve(runner, python, lines, cwd=folder, constraints=list(filter(can_be_checked, constraints)))
+        python = find_python(request.target).executable
+        constraints = list(filter(can_be_checked, request.constraints))
+        process = resolve(runner, python, lines, cwd=folder, constraints=constraints)
     if process.ok:
         return process.stdout
     if "No solution found" not in process.output:
         raise process.failure("Check uv's or pip's index settings.")
-    causes = ["the requirements of the set conflict"]
-    for member in members:
-        causes += [f"{member.name}: {warning}" for warning in member.unmatched_edits]
-    error = Failed("\n".join(causes), _HOW_TO_EDIT)
+    error = Failed("\n".join(["the requirements of the set conflict", *request.remarks]), _HOW_TO_EDIT)
     error.excerpt = process.output
     raise error
 
@@ -199,19 +208,26 @@ def check_requirements(
     for stack in stacks:
         wanted, _ = edit_requirements(wanted, stack, None)
 
+    remarks = []
+    for member in members:
+        remarks += [f"{member.name}: {warning}" for warning in member.unmatched_edits]
+    request = _ResolveRequest(
+        versions={member.name: member.version for member in members},
+        requirements={member.name: member.requirements for member in members},
+        wanted=wanted,
+        constraints=list(constraints),
+        target=target,
+        settings=resolver_inputs(),
+        code=code_digest(),
+        remarks=remarks,
+    )
+
     def check(_: Path) -> bool:
         nonlocal resolved
         with cache.reporter.step("check that the requirements resolve") as runner:
-            resolved = _resolve(runner, target, members, wanted, constraints)
+            resolved = _resolve(runner, request)
         return True
 
-    inputs = {
-        "wheels": {member.name: [member.version, member.requirements] for member in members},
-        "wanted": wanted,
-        "constraints": constraints,
-        "python": target.python,
-        **resolver_inputs(),
-    }
     with cache.locked():
-        cache.get_or_make("resolve", inputs, bool, check)
+        cache.get_or_make("resolve", request, bool, check)
     return resolved

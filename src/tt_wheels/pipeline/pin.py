@@ -72,7 +72,7 @@ def _fetch_and_patch(planned: PlannedWheel, reporter: Reporter) -> SourceFacts:
     cache = StageCache(cache_root(), job.name, reporter)
     with cache.locked():
         space = planned.route.workspace(job, cache.folder, BuildOptions())
-        facts = planned.route.lay_out(cache, space, planned.route.locate(cache, job)).facts
+        facts = planned.route.lay_out(cache, space, planned.route.locate(cache, job))
     report_facts(planned, facts, reporter)
     for result in facts.patches:
         if result.status == "applied":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
@@ -13,7 +14,7 @@ from tt_wheels.host.python import Target
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.pipeline import unused
 from tt_wheels.recipe import origins
-from tt_wheels.recipe.job import Job, definition_of
+from tt_wheels.recipe.job import Job, definition_of, release_tag
 from tt_wheels.recipe.model import Pin, Recipe, in_range
 from tt_wheels.recipe.patches import Patch
 from tt_wheels.recipe.recipes import Recipes, known_name
@@ -43,7 +44,7 @@ class Choices:
 @dataclass(frozen=True)
 class PlannedWheel:
     job: Job
-    route: Route
+    route: Route[Any]
     definition: str = ""
 
     @property
@@ -68,6 +69,8 @@ class Plan:
     definitions: dict[str, str]
     notes: list[str]
     warnings: list[str]
+    earlier_set: str | None = None
+    """The set whose pins were taken in place of the default's, to fit the user's own choices."""
 
 
 def asking_the_index(reporter: Reporter) -> NewestVersion:
@@ -176,12 +179,19 @@ class _JobMaker:
         else:
             origin = origins.pinned_origin(source_name, source, pin)
             official = self._official(name, pin, patches)
+        if source.path and pin is source and not self.recipes.has_own_pin(source_name):
+            origin = replace(origin, version=None)  # the shipped pin says nothing about the user's folder
         if typed_pin and not typed_source and source.path:
             self.warnings.append(f"{name}: --pin only says what version {source.path} is; it fetches no other")
         if recipe.release:  # the hash is the official wheel's, not the sdist's
             origin = replace(origin, sha256=None)
         origin = replace(origin, subdirectory=origin.subdirectory or recipe.subdirectory)
-        return Job(name, recipe, source, origin, patches, self.target, official, self.slim)
+        job = Job(name, recipe, source, origin, patches, self.target, official, self.slim)
+        if not official:
+            return job
+        # Beside a hash, the commit is the release's. Without one it may be any commit that the user wants.
+        commit = pin.commit if pin.sha256 else None
+        return replace(job, release_tag=release_tag(source, pin.version, commit))
 
 
 def _remarks(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> tuple[list[str], list[str]]:

@@ -40,12 +40,15 @@ def unverified(folder: Path, problems: list[str]) -> Failed:
     return Failed("\n  - ".join([f"{folder} does not verify:", *problems]), "Build or copy it again.")
 
 
-def verify(folder: Path, rebuild_with: Recipes | None, reporter: Reporter) -> verifying.Verdict:
+def verify(folder: Path, recipes: Recipes, reporter: Reporter, *, rebuilding: bool) -> verifying.Verification:
     with Wheelhouse.opened(folder, reporter) as house:
-        verdict = verifying.verify(house)
-        if not rebuild_with or verdict.problems:
-            return verdict
-        return verdict.model_copy(update={"problems": rebuild(rebuild_with, house, reporter)})
+        result = verifying.verify(house)
+        for warning in verifying.known_bad_wheels(recipes, house.required_manifest()):
+            reporter.warn(warning)
+        problems = result.problems
+        if rebuilding and not problems:
+            problems = rebuild(recipes, house, reporter)
+        return result.model_copy(update={"problems": problems, "warnings": reporter.warnings})
 
 
 def index(folder: Path, output: Path, base_url: str | None, notes: Notes, reporter: Reporter) -> None:

@@ -12,7 +12,7 @@ from tt_wheels.pipeline.make import FinalWheel, make_wheel
 from tt_wheels.pipeline.plan import PlannedWheel
 from tt_wheels.pipeline.prepare import prepare
 from tt_wheels.pipeline.stack import make_stack
-from tt_wheels.recipe.job import Job, Origin
+from tt_wheels.recipe.job import Job, Origin, release_tag
 from tt_wheels.recipe.model import Pin, Recipe, Source
 from tt_wheels.recipe.patches import Patch
 from tt_wheels.recipe.recipes import Recipes
@@ -72,6 +72,7 @@ def _same_plan(recipes: Recipes, target: Target, wheel: WheelRecord, was: Source
         target=target,
         official=official,
         slim=wheel.slim,
+        release_tag=release_tag(source, was.version, wheel.restored_from) if wheel.restored_from else None,
     )
     return PlannedWheel(job, route_for(job, wheel.route))
 

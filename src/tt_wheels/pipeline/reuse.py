@@ -1,39 +1,36 @@
 """A build's smoke test, which does not repeat what the stored evidence already shows."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels import hardware
-from tt_wheels.errors import Failed
+from tt_wheels.errors import Error
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.levels import NEED_HARDWARE
-from tt_wheels.pipeline.smoke import Subject, conditions_of, folder_subject, run_smoke_test
+from tt_wheels.pipeline.smoke import Subject, conditions_of, folder_subject, run_smoke_test, with_changes
 from tt_wheels.recipe.folders import check_files
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import HOST_FAULT, Evidence, LevelResult
-from tt_wheels.release import evidence
+from tt_wheels.release import evidence, failures, verdict
 from tt_wheels.release.manifest import Manifest
+from tt_wheels.release.wheelhouse import Wheelhouse
 from tt_wheels.smoke.request import SmokeOptions
 
 _HOLD_BACK_DELIVERY = ("install", "import")
 
 
-def _is_worth_reusing(run: Evidence) -> bool:
-    """A failure may have been bad luck, and an install that did not run may work now."""
-    for result in run.levels:
-        if result.level in NEED_HARDWARE:
-            continue
-        if result.status == "failed" or result.reason.startswith(HOST_FAULT):
-            return False
-        if result.level == "install" and result.status != "passed":
-            return False
-    return True
-
-
-def _earlier_run(wheelhouse: Path, manifest: Manifest, conditions: str) -> Evidence | None:
-    same = [run for run in evidence.current(wheelhouse, manifest).values() if run.conditions == conditions]
-    if same and _is_worth_reusing(same[-1]):
-        return same[-1]
-    return None
+def _reusable_run(runs: verdict.Runs, conditions: str) -> Evidence | None:
+    """Return the last run under these conditions, unless a level has failed or the host kept it from running."""
+    same = [run for run in runs.values() if run.conditions == conditions]
+    if not same:
+        return None
+    for result in failures.failed_levels(verdict.of_runs(runs)):
+        if result.level not in NEED_HARDWARE:
+            return None
+    for result in verdict.of_run(same[-1]):
+        if result.reason.startswith(HOST_FAULT) and result.level not in NEED_HARDWARE:
+            return None
+    return same[-1]
 
 
 def _has_more_to_run(recipes: Recipes, subject: Subject) -> bool:
@@ -45,35 +42,52 @@ def _has_more_to_run(recipes: Recipes, subject: Subject) -> bool:
     return hardware.load(subject.hardware).is_present()
 
 
-def _hold_back_if_broken(levels: list[LevelResult], reporter: Reporter) -> None:
-    decisive = [result for result in levels if result.level in _HOLD_BACK_DELIVERY]
+def _hold_back_if_broken(reporter: Reporter, house: Wheelhouse, run: Evidence) -> None:
+    decisive = [result for result in run.levels if result.level in _HOLD_BACK_DELIVERY]
     try:
-        evidence.demand(decisive, [], reporter.logs)
-    except Failed as error:
-        error.next_step = "The wheelhouse is unchanged. --no-smoke delivers these wheels untested."
+        failures.demand(decisive, [], reporter.logs)
+    except Error as error:
+        error.next_step = "The wheelhouse's wheels are unchanged. --no-smoke delivers the new ones untested."
+        delivered = house.manifest()
+        if delivered and evidence.counts_for(run, delivered):  # the very wheels that it holds have failed
+            evidence.save(run, house.folder / evidence.FOLDER)
         raise
 
 
-def smoke_staged_set(
-    reporter: Reporter, recipes: Recipes, wheelhouse: Path, staging: Path, manifest: Manifest, options: SmokeOptions
-) -> list[LevelResult]:
-    subject = folder_subject(reporter, recipes, staging, manifest, None)
-    earlier = _earlier_run(wheelhouse, manifest, conditions_of(recipes, subject, options))
-    if not earlier:
-        result = run_smoke_test(reporter, recipes, subject, options)
-        _hold_back_if_broken(result.levels, reporter)
-        evidence.save(result, staging / evidence.FOLDER)
-        return result.levels
+def _with_note(levels: list[LevelResult], note: str) -> list[LevelResult]:
+    install, *others = levels
+    return [install.model_copy(update={"notes": [*install.notes, note]}), *others]
 
-    when = earlier.created[:16].replace("T", " ")
-    remark = f"Reused from {when} UTC: the wheels, lock, host and checks are the same. `tt-wheels smoke` always runs."
-    reporter.note(f"smoke test: {remark}")
-    levels = {result.level: result for result in earlier.levels}
-    levels["install"] = levels["install"].model_copy(update={"notes": [remark]})
-    if _has_more_to_run(recipes, subject):
-        result = run_smoke_test(reporter, recipes, subject, options, only=NEED_HARDWARE)
-        evidence.save(result, staging / evidence.FOLDER)
-        for level in result.levels:
-            if level.level in NEED_HARDWARE:
-                levels[level.level] = level
-    return list(levels.values())
+
+@dataclass(frozen=True)
+class SmokeResult:
+    levels: list[LevelResult]
+    """The verdict over all evidence for the wheels."""
+    this_run: list[LevelResult]
+    """Empty if nothing had to be run."""
+
+
+def smoke_staged_set(
+    reporter: Reporter, recipes: Recipes, house: Wheelhouse, staging: Path, manifest: Manifest, options: SmokeOptions
+) -> SmokeResult:
+    subject = folder_subject(reporter, recipes, staging, manifest, None)
+    runs = evidence.current(house.folder, manifest)
+    earlier = _reusable_run(runs, conditions_of(recipes, subject, options))
+    if earlier:
+        when = earlier.created[:16].replace("T", " ")
+        note = f"Reused from {when} UTC: the wheels, lock, host and checks are the same. `tt-wheels smoke` always runs."
+        reporter.note(f"smoke test: {note}")
+
+    this_run = []
+    if not earlier or _has_more_to_run(recipes, subject):
+        run = run_smoke_test(reporter, recipes, subject, options, only=NEED_HARDWARE if earlier else None)
+        run = with_changes(reporter, house, run)
+        _hold_back_if_broken(reporter, house, run)
+        file = evidence.save(run, staging / evidence.FOLDER)
+        runs[file.relative_to(staging)] = run
+        this_run = run.levels
+
+    levels = verdict.of_runs(runs)
+    if earlier:
+        levels = _with_note(levels, note)
+    return SmokeResult(levels, this_run)

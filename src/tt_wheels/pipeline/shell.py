@@ -20,7 +20,10 @@ class FailedBuild(Record):
 def failed_build(recipe: str) -> FailedBuild:
     found = {}
     for file in cache_root().glob(f"{RECIPES}/*/{FAILED_BUILD}"):
-        build = FailedBuild.model_validate_json(file.read_bytes())
+        try:
+            build = FailedBuild.model_validate_json(file.read_bytes())
+        except ValueError:  # a full disk cut it short
+            continue
         if build.cwd.is_dir():
             found[file.parents[1].name] = build
     name = canonicalize_name(recipe)

@@ -3,15 +3,16 @@
 import datetime
 import os
 import platform
+import tomllib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tt_wheels import hardware, shipped
 from tt_wheels.errors import BadInput
 from tt_wheels.host.cache import scratch_folder
-from tt_wheels.host.code import code_digest
 from tt_wheels.host.environment import pasted_key
-from tt_wheels.host.files import digest_of, hashes_under, sha256_of
+from tt_wheels.host.files import digest_of, hashes_behind_links, hashes_under, sha256_of
+from tt_wheels.host.keys import code_digest
 from tt_wheels.host.python import Python, Target, find_python
 from tt_wheels.host.redact import redact
 from tt_wheels.host.reporter import Reporter
@@ -19,8 +20,8 @@ from tt_wheels.levels import Level
 from tt_wheels.recipe.folders import check_files
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.recipes import Recipes
-from tt_wheels.records import Evidence
-from tt_wheels.release import evidence
+from tt_wheels.records import Evidence, LevelResult
+from tt_wheels.release import evidence, failures, verdict
 from tt_wheels.release.lock import PYLOCK
 from tt_wheels.release.manifest import Manifest
 from tt_wheels.release.wheelhouse import Wheelhouse, wheels_by_name
@@ -82,11 +83,23 @@ def _host(subject: Subject) -> dict[str, object]:
     return host
 
 
+def _locked_dependencies(subject: Subject) -> dict[str, str]:
+    if not subject.lock:
+        return {}
+    try:
+        packages = tomllib.loads(subject.lock.read_text())["packages"]
+    except (ValueError, KeyError):  # the level `install` reports a damaged lock
+        return {}
+    return {each["name"]: each.get("version", "") for each in packages if each["name"] not in subject.wheels}
+
+
 def conditions_of(recipes: Recipes, subject: Subject, options: SmokeOptions) -> str:
     """A digest of all that a result depends on, beside the wheels and the lock."""
     checks = [code_digest(), hashes_under(shipped.RECIPES / "clusters")]
     for folder in recipes.check_folders:
-        checks.append({name: sha256 for name, sha256 in hashes_under(folder).items() if "__pycache__" not in name})
+        # A check file may itself be a link, with its helpers beside its target.
+        places = {folder, *(file.resolve().parent for file in check_files(folder.parent))}
+        checks += [hashes_behind_links(place) for place in sorted(places)]
     wheels = {name: wheel.model_dump(exclude={"path"}) for name, wheel in subject.wheels.items()}
     host = [_host(subject), _this_machine(), platform.node(), str(subject.python)]
     return digest_of([checks, wheels, host, options.model_dump()])
@@ -111,20 +124,22 @@ def run_smoke_test(
             options=options,
             env=machine.probe_env,
         )
-        folders = [*machine.check_folders, *recipes.check_folders]
-        levels, bench = run_checks(runner, folders, request, lambda level: reporter.note(f"  {level}"))
-    return Evidence(
+        levels, bench = run_checks(reporter, runner, request, machine.check_folders, recipes.check_folders)
+    run = Evidence(
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds"),
         wheels=subject.hashes,
         url=options.url and redact(options.url),
         lock=sha256_of(subject.lock) if subject.lock else None,
         machine=_this_machine(),
+        host_name=digest_of(["tt-wheels", platform.node()])[:16],
+        dependencies=_locked_dependencies(subject),
         conditions=conditions,
         tested=machine.tested(options.settings, own_server=not options.url),
         host=_host(subject),
         levels=levels,
         bench=bench,
     )
+    return run.model_copy(update={"levels": verdict.of_run(run)})
 
 
 def folder_subject(
@@ -184,4 +199,38 @@ def smoke(
         if options.url:  # the wheels only lend their client
             subject = replace(subject, hashes={})
         result = run_smoke_test(reporter, recipes, subject, options)
+        result = with_changes(reporter, house, result)
         return result, evidence.save(result, evidence_folder)
+
+
+def with_changes(reporter: Reporter, house: Wheelhouse, run: Evidence) -> Evidence:
+    """Add to each failed level what has changed since it last passed in this wheelhouse."""
+    if not run.wheels or not failures.failed_levels(run.levels):
+        return run
+    manifest = house.manifest()
+    stacks = manifest.stack_names if manifest else []
+    try:
+        return failures.with_changes(run, evidence.stored(house.folder).values(), stacks)
+    except BadInput as error:  # no reason to lose this run's result
+        reporter.warn(str(error))
+        return run
+
+
+def wheelhouse_verdict(reporter: Reporter, folder: Path, run: Evidence) -> list[LevelResult]:
+    """Return the verdict over all evidence for the wheels that the run tested, and warn of failures that stand."""
+    manifest = Wheelhouse(folder).manifest() if run.wheels else None
+    if not manifest or not evidence.counts_for(run, manifest):
+        return run.levels
+    try:
+        levels = evidence.verdict_of(folder, manifest)
+    except BadInput as error:
+        reporter.warn(str(error))
+        return run.levels
+    failed_now = [result.level for result in failures.failed_levels(run.levels)]
+    for result in failures.failed_levels(levels):
+        if result.level not in failed_now:
+            reporter.warn(
+                f"{result.level} still counts as FAILED for these wheels, from another run: {result.reason}\n"
+                + failures.how_to_clear([result])
+            )
+    return levels

@@ -12,7 +12,7 @@ from tt_wheels.host.environment import inherited
 from tt_wheels.host.pylock import files_of
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.pipeline.portable import make_portable
-from tt_wheels.pipeline.smoke import place_for_evidence
+from tt_wheels.pipeline.smoke import place_for_evidence, with_changes
 from tt_wheels.pipeline.smoke_job import SmokeJob, run_job
 from tt_wheels.recipe.folders import CHECKS
 from tt_wheels.records import Evidence
@@ -153,6 +153,8 @@ def smoke_over_ssh(reporter: Reporter, job: SmokeJob, host: str) -> tuple[Eviden
                 _warn_of_local_paths(reporter, house.folder / PYLOCK, host)
         remote = stack.enter_context(ssh.connected(host, job.python or python, reporter))
         result = _run_there(reporter, remote, job, files)
+        if job.uses_wheels:
+            result = with_changes(reporter, house, result)
         if not evidence_folder:
             return result, None
         return result, evidence.save(result, evidence_folder)

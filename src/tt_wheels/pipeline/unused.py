@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import Requirement
 
@@ -28,7 +29,7 @@ def _no_effect(recipes: Recipes, section: str, name: str, keys: Collection[str],
             yield f"{file}: `{key}` of {section}.{name} has no effect, as {reason}"
 
 
-def in_route(recipes: Recipes, job: Job, route: Route) -> Iterator[str]:
+def in_route(recipes: Recipes, job: Job, route: Route[Any]) -> Iterator[str]:
     recipe = job.recipe
     if route.is_official:
         reason = "the official wheel is taken; --from-source builds it"

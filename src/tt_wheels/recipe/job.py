@@ -5,7 +5,7 @@ from typing import Literal
 
 from tt_wheels.host.files import digest_of
 from tt_wheels.host.python import Target
-from tt_wheels.host.redact import redact
+from tt_wheels.host.redact import quote_password, redact
 from tt_wheels.recipe.model import Pin, Recipe, Source
 from tt_wheels.recipe.patches import Patch
 
@@ -36,6 +36,16 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class ReleaseTag:
+    """Where the source of an official wheel is."""
+
+    url: str
+    name: str
+    commit: str | None
+    """The commit that the tag must name, if that is known."""
+
+
+@dataclass(frozen=True)
 class Job:
     name: str
     recipe: Recipe
@@ -46,6 +56,15 @@ class Job:
     official: Pin | None = None
     """The release whose official wheel would do, if there is one."""
     slim: bool = False
+    release_tag: ReleaseTag | None = None
+
+
+def release_tag(source: Source, version: str | None, commit: str | None) -> ReleaseTag | None:
+    """A fork's tag of the same name may be another commit, so upstream's is taken."""
+    url = source.upstream or source.git
+    if not url or not version:
+        return None
+    return ReleaseTag(quote_password(url), source.tag.replace("{version}", version), commit)
 
 
 def definition_of(recipe: Recipe, source: Source, patches: tuple[Patch, ...]) -> str:

@@ -99,6 +99,15 @@ class NamedBy(Table):
     """The archive's hash."""
 
 
+class KnownBad(Table):
+    """A commit of the source that is known not to work. `build` and `verify` warn of a wheel that is made from it."""
+
+    commit: Annotated[str, StringConstraints(pattern="^[0-9a-f]{7,40}$")]
+    """The commit, or its first digits."""
+    why: str
+    """What goes wrong, and what to do."""
+
+
 class Source(Pin):
     """An upstream tree. With no `git`, `path` or `named-by`, it is the sdist of this name on the index."""
 
@@ -112,6 +121,7 @@ class Source(Pin):
     """A local folder, tar file or zip file, relative to the recipe file."""
     named_by: NamedBy | None = added_later(None)
     """In place of a pin, for a recipe with `archive`. A `path` beside it must hold the release that is named."""
+    known_bad: list[KnownBad] = Field(default=[], exclude=True)  # it changes no wheel, so it is in no digest
 
     @model_validator(mode="after")
     def _is_pinned(self) -> Self:
@@ -356,6 +366,8 @@ class NamedSet(Table):
     """How far this set was tested."""
     pins: dict[Name, Pin] = {}
     """The pins that differ from the sources' own."""
+    fallback: bool = False
+    """Without `--set`, take the other pins from this set if the user's own choices fit it and not the default."""
 
 
 class RecipeFile(Table):

@@ -105,6 +105,8 @@ class Overlay:
             table = _with_absolute_paths(table, file)
             if base and "git" in table and table["git"] != base.get("git"):
                 self.forks.add(name)
+                if "version" in base:  # a fork need not have the release's commit, but it has the tag
+                    base = {key: value for key, value in base.items() if key != "commit"}
             base = _inherited(base, table)
         self.tables[section][name] = _merged(base, table)
         self.files[section, name] = file

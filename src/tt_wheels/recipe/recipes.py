@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from tt_wheels import shipped
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe import folders
-from tt_wheels.recipe.model import HardwareName, NamedSet, Recipe, Source, nearest
+from tt_wheels.recipe.model import HardwareName, KnownBad, NamedSet, Pin, Recipe, Source, nearest
 from tt_wheels.recipe.overlay import Overlay
 from tt_wheels.recipe.patches import Patch, read_patch
 
@@ -31,6 +31,8 @@ class Recipes:
     sources: dict[str, Source]
     by_name: dict[str, Recipe]
     sets: dict[str, NamedSet]
+    shipped_versions: dict[str, str]
+    """The version that each shipped source is pinned to, whatever the user's files say."""
     python: str
     hashes_are_for: str
     """The Python of the official wheels whose hashes are pinned."""
@@ -74,6 +76,15 @@ class Recipes:
             return None
         return source
 
+    def has_own_pin(self, source: str) -> bool:
+        """Tell whether the user's files say which state of the source to take."""
+        return bool(self.own_keys.get(("source", source), {}).keys() & Pin.model_fields.keys())
+
+    def known_bad(self, source: str, commit: str | None) -> list[KnownBad]:
+        if source not in self.sources or not commit:
+            return []
+        return [bad for bad in self.sources[source].known_bad if commit.startswith(bad.commit)]
+
     def named_set(self, typed: str) -> NamedSet:
         return self.sets[known_name(typed, self.sets, "set")]
 
@@ -112,6 +123,9 @@ def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Reci
         del overlay.settings["hardware"]
     shipped_off = [name for name, table in overlay.tables["recipe"].items() if table.get("enabled") is False]
 
+    shipped_versions = {
+        name: table["version"] for name, table in overlay.tables["source"].items() if "version" in table
+    }
     for folder in own_folders:
         folders.refuse_if_misplaced(folder)
         for file in folders.recipe_files(folder):
@@ -131,6 +145,7 @@ def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Reci
         sources=parsed.source,
         by_name=parsed.recipe,
         sets=parsed.set,
+        shipped_versions=shipped_versions,
         python=parsed.python or default_python,
         hashes_are_for=default_python,
         hardware=parsed.hardware,

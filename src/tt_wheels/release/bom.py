@@ -16,6 +16,8 @@ def _wheel(wheel: WheelRecord) -> dict[str, Any]:
         properties.append(("source", wheel.source.location))
     if wheel.commit:
         properties.append(("commit", wheel.commit))
+    if wheel.restored_from:
+        properties.append(("sources added from", wheel.restored_from))
     for patch in wheel.patches:
         if patch.status == "applied":
             properties.append(("patch", f"{patch.name} sha256:{patch.sha256}"))

@@ -1,5 +1,6 @@
 """Gather a wheel of every dependency, so that a set installs with no index."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.host import pylock
@@ -12,6 +13,14 @@ from tt_wheels.host.python import Target, find_python
 from tt_wheels.host.redact import redact
 from tt_wheels.host.uv import uv
 from tt_wheels.release.lock import DEPENDENCIES
+
+
+@dataclass(frozen=True)
+class _DependencyRequest:
+    file: str
+    content: dict[str, str] | str
+    """The file's hashes, or else its URL."""
+    target: Target
 
 
 def _wheel_of(cache: StageCache, runner: Runner, target: Target, file: File) -> Path:
@@ -28,8 +37,7 @@ def _wheel_of(cache: StageCache, runner: Runner, target: Target, file: File) -> 
             (folder / name).unlink()
         return next(folder.glob("*.whl")).name
 
-    inputs = {"file": name, "content": hashes or redact(url), "python": target.python}
-    entry = cache.get_or_make("dependency", inputs, str, make)
+    entry = cache.get_or_make("dependency", _DependencyRequest(name, hashes or redact(url), target), str, make)
     return entry.folder / entry.record
 
 

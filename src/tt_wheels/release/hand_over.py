@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tt_wheels import hardware
 from tt_wheels.hardware import HandOver
-from tt_wheels.release import evidence
+from tt_wheels.release import evidence, failures, verdict
 from tt_wheels.release.manifest import Manifest
 
 _ON_EVERY_LINUX = re.compile(r"ld-linux|ld64|lib(c|m|dl|rt|util|pthread|gcc_s)\.so")
@@ -32,7 +32,12 @@ def _system_needs(manifest: Manifest) -> list[str]:
 
 def hand_over(folder: Path, manifest: Manifest) -> HandOver:
     wheels = [folder / wheel.file for wheel in manifest.wheels]
-    runs = list(evidence.current(folder, manifest).values())
-    of_hardware = hardware.load(manifest.hardware).hand_over(wheels, runs)
-    needs = [f"CPython {manifest.python}", *_system_needs(manifest), *of_hardware.host_needs, *manifest.host_needs]
-    return replace(of_hardware, host_needs=needs)
+    runs = evidence.current(folder, manifest)
+    levels = verdict.of_runs(runs)
+    served = [run for run in runs.values() if "serve" in verdict.passed_levels(verdict.of_run(run))]
+    ending = hardware.load(manifest.hardware).hand_over(wheels, served)
+    needs = [f"CPython {manifest.python}", *_system_needs(manifest), *ending.host_needs, *manifest.host_needs]
+    failed = [result.level for result in failures.failed_levels(levels)]
+    if failed and ending.command:
+        return HandOver(needs, f"No serve command is given, since these wheels failed at {', '.join(failed)}.")
+    return replace(ending, host_needs=needs)

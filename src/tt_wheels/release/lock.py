@@ -10,7 +10,6 @@ from packaging.utils import canonicalize_name
 
 from tt_wheels.host import pylock
 from tt_wheels.host.python import Target
-from tt_wheels.records import WheelRecord
 
 PYLOCK = "pylock.toml"
 REQUIREMENTS = "requirements.txt"
@@ -25,6 +24,14 @@ class LockOptions:
     with_dependencies: bool = False
 
 
+@dataclass(frozen=True)
+class LockedWheel:
+    name: str
+    version: str
+    file: str
+    sha256: str
+
+
 def _requirements(lock: pylock.Lock, with_dependencies: bool) -> str:
     lines = ["--find-links ."]
     if with_dependencies:
@@ -35,7 +42,7 @@ def _requirements(lock: pylock.Lock, with_dependencies: bool) -> str:
     return "\n".join(lines) + "\n"
 
 
-def write_lock(resolved: Path, wheels: Sequence[WheelRecord], options: LockOptions, out: Path) -> None:
+def write_lock(resolved: Path, wheels: Sequence[LockedWheel], with_dependencies: bool, out: Path) -> None:
     """Put these wheels in the places of those, perhaps earlier ones, that `resolved` was made for."""
     lock = tomllib.loads(resolved.read_text())
     ours = {canonicalize_name(wheel.name): wheel for wheel in wheels}
@@ -45,4 +52,4 @@ def write_lock(resolved: Path, wheels: Sequence[WheelRecord], options: LockOptio
             package["version"] = wheel.version
             package["archive"] = {"path": wheel.file, "hashes": {"sha256": wheel.sha256}}
     (out / PYLOCK).write_text(tomli_w.dumps(lock))
-    (out / REQUIREMENTS).write_text(_requirements(lock, options.with_dependencies))
+    (out / REQUIREMENTS).write_text(_requirements(lock, with_dependencies))

@@ -81,6 +81,10 @@ class Manifest(Record):
     def hashes(self) -> dict[str, str]:
         return {**self.wheel_hashes, **self.files}
 
+    @property
+    def stack_names(self) -> list[str]:
+        return [wheel.name for wheel in self.wheels if wheel.is_stack]
+
     def wheel(self, name: str) -> WheelRecord | None:
         for wheel in self.wheels:
             if wheel.name == name:

@@ -9,7 +9,7 @@ import jinja2
 from tt_wheels import hardware
 from tt_wheels.hardware import HandOver
 from tt_wheels.records import Evidence, LevelResult, SourceRecord, levels_to_show
-from tt_wheels.release import evidence
+from tt_wheels.release import evidence, verdict
 from tt_wheels.release.bom import SBOM
 from tt_wheels.release.hand_over import hand_over
 from tt_wheels.release.lock import PYLOCK, REQUIREMENTS
@@ -64,6 +64,7 @@ _templates.filters["text"] = _as_markdown_text
 _templates.filters["linked_text"] = _as_markdown_with_links
 _templates.filters["mb"] = readable_size
 _templates.filters["public"] = without_local_folders
+_templates.filters["passed_levels"] = lambda run: verdict.passed_levels(verdict.of_run(run))
 _templates.filters["location"] = _public_location
 
 
@@ -81,7 +82,7 @@ class Release:
     def of(cls, house: Wheelhouse, notes: Notes) -> "Release":
         manifest = house.required_manifest()
         runs = evidence.current(house.folder, manifest)
-        caveat = hardware.load(manifest.hardware).caveat(evidence.summary(runs))
+        caveat = hardware.load(manifest.hardware).caveat(verdict.of_runs(runs))
         return cls(house.folder, manifest, runs, caveat, hand_over(house.folder, manifest), notes)
 
     @property
@@ -90,7 +91,7 @@ class Release:
 
     @property
     def levels(self) -> list[LevelResult]:
-        return levels_to_show(evidence.summary(self.runs))
+        return levels_to_show(verdict.of_runs(self.runs))
 
     @property
     def linked_files(self) -> list[str]:
@@ -101,7 +102,7 @@ class Release:
     def evidence_files(self) -> list[Path]:
         files = []
         for run in self.runs:
-            files += [run, run.with_suffix(".xml")]
+            files += [self.folder / run, self.folder / run.with_suffix(".xml")]
         return [file for file in files if file.exists()]
 
     def render(self, template: str, place: Place, **extra: object) -> str:

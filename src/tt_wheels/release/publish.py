@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from tt_wheels.errors import Failed
 from tt_wheels.levels import ADVISORY, Level
+from tt_wheels.release import failures
 from tt_wheels.release.notes import Notes
 from tt_wheels.release.page import Release
 from tt_wheels.release.verify import verify
@@ -31,7 +32,9 @@ def admit(house: Wheelhouse, required: Collection[Level], notes: Notes, *, allow
                 "run `tt-wheels smoke` where it can be, or lower --require"
             )
         elif result.status == "failed" and result.level in ADVISORY:
-            reasons.append(f"{result.level} is required, and failed: {result.reason}")
+            reasons.append(
+                f"{result.level} is required, and failed: {result.reason}\n    {failures.how_to_clear([result])}"
+            )
     if reasons:
         raise Failed("\n  - ".join([f"{house.folder} is not published:", *reasons]))
     return release

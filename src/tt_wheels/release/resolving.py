@@ -17,9 +17,10 @@ from packaging.version import Version
 
 from tt_wheels.errors import MissingOnHost
 from tt_wheels.host import pylock
-from tt_wheels.host.cache import Inputs, StageCache, scratch_folder
+from tt_wheels.host.cache import StageCache, scratch_folder
 from tt_wheels.host.download import download, local_path
 from tt_wheels.host.files import sha256_of
+from tt_wheels.host.keys import code_digest, unkeyed
 from tt_wheels.host.process import Runner
 from tt_wheels.host.pylock import File, Lock, Package, files_of
 from tt_wheels.host.python import Target, find_python
@@ -31,6 +32,16 @@ from tt_wheels.release.lock import LockOptions
 from tt_wheels.wheel.reader import read_metadata, write_shell
 
 RESOLVED = "resolved.toml"
+
+
+@dataclass(frozen=True)
+class ResolutionRequest:
+    requirements: dict[str, object]
+    """For each wheel, the parts of its metadata that decide the third-party packages."""
+    options: LockOptions
+    settings: dict[str, str]
+    code: str
+    wheels: Sequence[Path] = unkeyed("only their metadata is read, and the lock gets their hashes later")
 
 
 @dataclass(frozen=True)
@@ -62,10 +73,11 @@ def _without_met_bound(line: str, ours: dict[str, Version]) -> str:
     return line
 
 
-def resolution_inputs(wheels: Sequence[Path], options: LockOptions) -> Inputs:
-    """All that decides the third-party packages. A wheel's code and its local version do not."""
-    inputs: dict[str, object] = {"options": asdict(options), **resolver_inputs()}
-    users_bounds = json.dumps(inputs)
+def request_for(wheels: Sequence[Path], options: LockOptions) -> ResolutionRequest:
+    """A wheel's code and its local version do not change which third-party packages are chosen."""
+    settings = resolver_inputs()
+    users_bounds = json.dumps([asdict(options), settings])
+    requirements: dict[str, object] = {}
     ours: dict[str, Version] = {}
     for wheel in wheels:
         name, version, _, _ = parse_wheel_filename(wheel.name)
@@ -76,14 +88,14 @@ def resolution_inputs(wheels: Sequence[Path], options: LockOptions) -> Inputs:
         deciding_version = version.public
         if str(version) in users_bounds:
             deciding_version = str(version)
-        inputs[f"the requirements of {name}"] = {
+        requirements[name] = {
             "version": deciding_version,
             "tags": sorted(map(str, tags)),
             "python": headers["Requires-Python"],
             "extras": headers.get_all("Provides-Extra"),
             "requires": [_without_met_bound(line, ours) for line in headers.get_all("Requires-Dist", [])],
         }
-    return inputs
+    return ResolutionRequest(requirements, options, settings, code_digest(), wheels)
 
 
 def _run_resolver(runner: Runner, wheels: dict[str, Path], options: LockOptions) -> tuple[Lock, list[str]]:
@@ -186,12 +198,11 @@ def _private_indexes(lock: Lock) -> list[str]:
     return sorted(found)
 
 
-def resolve_set(
-    cache: StageCache, runner: Runner, wheels: Sequence[Path], options: LockOptions, out: Path
-) -> Resolution:
+def resolve_set(cache: StageCache, runner: Runner, request: ResolutionRequest, out: Path) -> Resolution:
     """Write RESOLVED into `out`, and the dependencies' wheels if the options ask for them."""
+    options = request.options
     target = options.target
-    ours = {wheel.name: wheel for wheel in wheels}
+    ours = {wheel.name: wheel for wheel in request.wheels}
     lock, warnings = _run_resolver(runner, ours, options)
     if not options.with_dependencies:
         prefer_the_index(runner, target, lock)

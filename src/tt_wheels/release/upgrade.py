@@ -1,6 +1,9 @@
-"""Fill in the keys that a manifest of format 1 may be without."""
+"""Fill in the keys that a manifest or evidence of format 1 may be without."""
 
 from typing import Any
+
+from tt_wheels.levels import LEVELS
+from tt_wheels.records import HOST_FAULT
 
 _HOW = {
     "release": "official binary",
@@ -9,6 +12,14 @@ _HOW = {
     "generated": "from the set's versions",
 }
 _BUILT_FROM = {"index": "the sdist", "git": "git", "path": "a local source"}
+# In old evidence a skip may mean anything. A skip of one of these checks always left its level unproven.
+_ALWAYS_PROVED = (
+    "mock cluster",
+    "vllm serve returns every token",
+    "add and matmul on every chip",
+    "add and matmul on the mesh",
+    "chat names Paris",
+)
 
 
 def _how(wheel: dict[str, Any]) -> str:
@@ -35,3 +46,30 @@ def upgrade_manifest(data: object) -> object:
         return data
     # Before a manifest named its hardware, there was only this one.
     return {"hardware": "tenstorrent", **data, "wheels": list(map(_upgrade_wheel, data["wheels"]))}
+
+
+def _upgrade_check(check: object, *, names_a_mesh: bool) -> object:
+    if not isinstance(check, dict):
+        return check
+    name = str(check.get("name"))
+    if name == "add and matmul on the mesh" and not names_a_mesh:  # the first release's name for it
+        check = {**check, "name": "add and matmul on every chip"}
+    is_host_fault = str(check.get("reason")).startswith(HOST_FAULT)
+    proves = check.get("status") != "not run" or is_host_fault or name.startswith(_ALWAYS_PROVED)
+    return {"proves": proves, **check}
+
+
+def upgrade_evidence(data: object) -> object:
+    """Say which checks prove their level, and pass over the levels that a later release has added."""
+    if not isinstance(data, dict) or not isinstance(data.get("levels"), list):
+        return data
+    names_a_mesh = isinstance(data.get("tested"), dict) and "mesh" in data["tested"]
+    levels = []
+    for level in data["levels"]:
+        if isinstance(level, dict) and isinstance(level.get("level"), str) and level["level"] not in LEVELS:
+            continue
+        if "host_name" not in data and isinstance(level, dict) and isinstance(level.get("checks"), list):
+            checks = [_upgrade_check(check, names_a_mesh=names_a_mesh) for check in level["checks"]]
+            level = {**level, "checks": checks}
+        levels.append(level)
+    return {**data, "levels": levels}

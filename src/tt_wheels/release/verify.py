@@ -1,19 +1,21 @@
 """Check a wheelhouse against its manifest and its evidence."""
 
 from tt_wheels.host.files import sha256_of
+from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import LevelResult, Record
-from tt_wheels.release import evidence
+from tt_wheels.release import evidence, failures, verdict
 from tt_wheels.release.manifest import MANIFEST, SUMS, Manifest
 from tt_wheels.release.wheelhouse import Wheelhouse
 from tt_wheels.wheel.names import original_name
 
 
-class Verdict(Record):
+class Verification(Record):
     problems: list[str]
     complete: bool
     missing: list[str]
     levels: list[LevelResult]
     evidence_not_counted: int
+    warnings: list[str] = []
 
 
 def file_problems(house: Wheelhouse, manifest: Manifest) -> list[str]:
@@ -42,17 +44,27 @@ def file_problems(house: Wheelhouse, manifest: Manifest) -> list[str]:
     return problems
 
 
-def verify(house: Wheelhouse) -> Verdict:
+def known_bad_wheels(recipes: Recipes, manifest: Manifest) -> list[str]:
+    """Return a warning for each wheel that was made from a commit that the recipes call bad."""
+    warnings = []
+    for wheel in manifest.wheels:
+        for bad in recipes.known_bad(wheel.recipe.get("source", wheel.name), wheel.commit):
+            warnings.append(f"{wheel.name} is built from {bad.commit[:7]}, which is known to be bad: {bad.why}")
+    return warnings
+
+
+def verify(house: Wheelhouse) -> Verification:
     manifest = house.required_manifest()
     runs = evidence.current(house.folder, manifest)
-    levels = evidence.summary(runs)
+    levels = verdict.of_runs(runs)
     problems = file_problems(house, manifest)
     for wheel in manifest.wheels:
         for fault in wheel.audit.faults:
             problems.append(f"{wheel.file} failed its audit: {fault.message}")
-    for result in evidence.failures(levels):
-        problems.append(f"the evidence says that {result.level} failed: {result.reason}")
-    return Verdict(
+    for result in failures.blocking_failures(levels):
+        problem = f"the evidence says that {result.level} failed: {result.reason}"
+        problems.append(f"{problem}\n    {failures.how_to_clear([result])}")
+    return Verification(
         problems=problems,
         complete=manifest.complete,
         missing=[f"{skipped.name} ({skipped.reason})" for skipped in manifest.missing],

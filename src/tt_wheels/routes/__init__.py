@@ -1,10 +1,12 @@
 """The ways from a source to a raw wheel."""
 
+from typing import Any
+
 from tt_wheels.recipe.job import Job
 from tt_wheels.routes import archive, backend, compile, container, prebuilt, release, tree
 from tt_wheels.routes.base import Route
 
-ROUTES: list[Route] = [
+ROUTES: list[Route[Any]] = [
     archive.Archive(),
     prebuilt.Prebuilt(),
     container.Container(),
@@ -16,5 +18,5 @@ ROUTES: list[Route] = [
 """The first that takes a job gets it."""
 
 
-def route_for(job: Job, asked: str | None) -> Route:
+def route_for(job: Job, asked: str | None) -> Route[Any]:
     return next(route for route in ROUTES if route.takes(job, asked))

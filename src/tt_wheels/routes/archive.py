@@ -3,22 +3,22 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tt_wheels import shipped
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.host import download
 from tt_wheels.host.cache import StageCache
-from tt_wheels.host.files import sha256_of
+from tt_wheels.host.keys import code_digest, unkeyed
 from tt_wheels.host.process import Runner
 from tt_wheels.host.redact import redact
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
 from tt_wheels.recipe.licences import licence_files
-from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
-from tt_wheels.routes.base import Route, SourceTree
+from tt_wheels.records import RawWheel, SourceFacts, SourceRecord, TreeState
+from tt_wheels.routes.base import Route
 from tt_wheels.routes.workspace import Workspace
 from tt_wheels.stages import fetch, patch
 from tt_wheels.wheel.archive import Wheel
@@ -26,6 +26,25 @@ from tt_wheels.wheel.metadata import new_wheel
 
 _LICENCE_TEXTS = shipped.RECIPES / "licences"
 _RELEASE_NUMBER = re.compile(r"\d+(\.\d+)*")
+
+
+@dataclass(frozen=True)
+class _DownloadRequest:
+    sha256: str
+    url: str = unkeyed("the hash names the file")
+
+
+@dataclass(frozen=True)
+class ArchiveRequest:
+    name: str
+    version: str
+    release: str
+    summary: str
+    rules: model.Archive
+    source: TreeState
+    tree: Path
+    licence_texts: dict[str, bytes]
+    code: str
 
 
 def _rules(job: Job) -> model.Archive:
@@ -37,15 +56,15 @@ def _download(cache: StageCache, job: Job) -> fetch.LocatedSource:
     origin = job.origin
     if not origin.sha256:
         raise BadInput(f"{job.name} is {origin}, so it has no pin of its own", "Move that wheel's pin instead.")
-    hashes = {"sha256": origin.sha256}
+    request = _DownloadRequest(origin.sha256, origin.location)
 
     def make(folder: Path) -> str:
-        name = download.file_name(origin.location)
+        name = download.file_name(request.url)
         with cache.reporter.step(f"{job.name}: download {origin}") as runner:
-            download.download(runner, origin.location, folder / name, hashes)
+            download.download(runner, request.url, folder / name, {"sha256": request.sha256})
         return name
 
-    entry = cache.get_or_make("download", hashes, str, make)
+    entry = cache.get_or_make("download", request, str, make)
     record = SourceRecord(kind="url", location=redact(origin.location), version=origin.version, sha256=origin.sha256)
     return fetch.LocatedSource(record, entry.folder / entry.record)
 
@@ -113,7 +132,7 @@ def _add_files(wheel: Wheel, top: Path, into: str) -> list[str]:
     return warnings
 
 
-def _licence_texts(job: Job) -> dict[str, Path]:
+def _licence_texts(job: Job) -> dict[str, bytes]:
     at_hand = {text.stem: text for text in _LICENCE_TEXTS.glob("*.txt")}
     texts = {}
     for name in _rules(job).licences:
@@ -122,17 +141,15 @@ def _licence_texts(job: Job) -> dict[str, Path]:
                 f"{job.name}: tt-wheels has no text of the licence {name}",
                 f"In `licences`, choose from {', '.join(sorted(at_hand))}.",
             )
-        texts[at_hand[name].name] = at_hand[name]
+        texts[at_hand[name].name] = at_hand[name].read_bytes()
     return texts
 
 
-def _add_licences_and_source(wheel: Wheel, tree: SourceTree) -> None:
-    job = tree.space.job
-    rules = _rules(job)
-    texts = _licence_texts(job)
-    for name in licence_files(tree.space.tree):
-        texts[name] = tree.space.tree / name
-
+def _add_licences_and_source(wheel: Wheel, request: ArchiveRequest) -> None:
+    rules = request.rules
+    texts = dict(request.licence_texts)
+    for name in licence_files(request.tree):
+        texts[name] = (request.tree / name).read_bytes()
     fields = []
     if rules.licences:
         fields.append(f"License: {', '.join(rules.licences)}")
@@ -140,17 +157,16 @@ def _add_licences_and_source(wheel: Wheel, tree: SourceTree) -> None:
         wheel.put(f"{wheel.dist_info}/licenses/{name}", text)
         fields.append(f"License-File: {name}")
     if rules.source_code:
-        url = rules.source_code.replace("{version}", tree.facts.source.ref or "")
+        url = rules.source_code.replace("{version}", request.release)
         fields.append(f"Project-URL: Source, {url}")
     metadata = f"{wheel.dist_info}/METADATA"
     lines = "".join(f"{field}\n" for field in fields)
     wheel.put(metadata, wheel.read(metadata) + lines.encode())
 
 
-class Archive(Route):
+class Archive(Route[ArchiveRequest]):
     label = "archive"
     links_to_its_tree = False
-    code = ("tt_wheels.recipe.licences", "tt_wheels.wheel.metadata")
 
     def takes(self, job: Job, asked: str | None) -> bool:
         return bool(job.recipe.archive)
@@ -164,7 +180,7 @@ class Archive(Route):
             return _download(cache, job)
         return super().locate(cache, job, outputs)
 
-    def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceTree:
+    def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceFacts:
         job = space.job
         with cache.reporter.step(f"{job.name}: unpack {job.origin}") as runner:
             self.clear_tree(space)
@@ -175,24 +191,30 @@ class Archive(Route):
                 release = _checked_version(runner, job, space.tree)
             source = _as_release(copied.record, release)
             results = patch.apply_all(runner, job.patches, space.tree, source.version)
-        facts = SourceFacts(source=source, patches=results, warnings=copied.warnings)
-        return SourceTree(space, located, facts)
+        tree = fetch.tree_state(job, copied, space.tree)
+        return SourceFacts(source=source, tree=tree, patches=results, warnings=copied.warnings)
 
-    def inputs(self, space: Workspace) -> dict[str, object]:
+    def request(self, space: Workspace, located: fetch.LocatedSource, facts: SourceFacts) -> ArchiveRequest:
         job = space.job
-        return {
-            "`archive` in the recipe": _rules(job).model_dump(),
-            "`summary` in the recipe": job.recipe.summary,
-            "the licence texts": [sha256_of(text) for text in _licence_texts(job).values()],
-        }
+        return ArchiveRequest(
+            name=job.name,
+            version=facts.source.version or "0",
+            release=facts.source.ref or "",
+            summary=job.recipe.summary,
+            rules=_rules(job),
+            source=facts.tree,
+            tree=space.tree,
+            licence_texts=_licence_texts(job),
+            code=code_digest(),
+        )
 
-    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
-        job = tree.space.job
-        into = _rules(job).into
-        version = tree.facts.source.version or "0"
-        with reporter.step(f"{job.name}: pack {into}"), new_wheel(job.name, version, job.recipe.summary, []) as wheel:
-            warnings = _add_files(wheel, tree.space.tree.resolve(), into)
-            _add_licences_and_source(wheel, tree)
+    def build(self, reporter: Reporter, request: ArchiveRequest, out: Path) -> RawWheel:
+        with (
+            reporter.step(f"{request.name}: pack {request.rules.into}"),
+            new_wheel(request.name, request.version, request.summary, []) as wheel,
+        ):
+            warnings = _add_files(wheel, request.tree.resolve(), request.rules.into)
+            _add_licences_and_source(wheel, request)
             return RawWheel(file=wheel.save(out).name, warnings=warnings)
 
     def steps(self, space: Workspace) -> list[str]:

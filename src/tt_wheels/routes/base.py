@@ -1,9 +1,10 @@
-"""What every route has. A route owns its preflight, its cache key and its working tree."""
+"""What every route has. A route owns its preflight, its build's request and its working tree."""
 
 import abc
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from tt_wheels.host.cache import StageCache, remove_in_background
 from tt_wheels.host.files import emptied
@@ -13,6 +14,8 @@ from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
 from tt_wheels.routes.workspace import BuildOptions, Workspace
 from tt_wheels.stages import fetch, patch
 from tt_wheels.stages.survey import survey
+
+Request = TypeVar("Request")
 
 
 @dataclass(frozen=True)
@@ -28,23 +31,14 @@ class Problem:
         return f"{self.what}: {self.fix}"
 
 
-@dataclass(frozen=True)
-class SourceTree:
-    """A source that is patched and ready to build."""
-
-    space: Workspace
-    located: fetch.LocatedSource
-    facts: SourceFacts
-
-
-def _build_version(source: SourceRecord) -> str | None:
+def build_version(source: SourceRecord) -> str | None:
     is_development = source.dirty or not source.exact
     if source.version and source.commit and is_development:
         return f"{source.version}+g{source.commit[:7]}"
     return source.version
 
 
-class Route(abc.ABC):
+class Route(abc.ABC, Generic[Request]):
     label = "source"
     """Its name in the manifest, and for `asked`."""
     is_official = False
@@ -53,28 +47,32 @@ class Route(abc.ABC):
     """It may take hours and every core."""
     links_to_its_tree = True
     """Repair may have to take libraries from the working tree."""
-    code: tuple[str, ...] = ()
-    """The modules, beside its own, that can change its raw wheel."""
 
     @abc.abstractmethod
     def takes(self, job: Job, asked: str | None) -> bool:
         """`asked` is the label that the user chose, if any."""
 
     @abc.abstractmethod
-    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
-        """Put the raw wheel into `out`."""
+    def request(self, space: Workspace, located: fetch.LocatedSource, facts: SourceFacts) -> Request:
+        """Return all that the build may look at, as a frozen dataclass. Its hash is the build's cache key.
+
+        If our own Python makes the wheel's bytes, the request must hold `code_digest()`. If another program does,
+        it must hold that program's command, environment and tools instead.
+        """
 
     @abc.abstractmethod
-    def inputs(self, space: Workspace) -> dict[str, object]:
-        """What can change the raw wheel, beside the source, the patches, the tools and the code."""
+    def build(self, reporter: Reporter, request: Request, out: Path) -> RawWheel:
+        """Put the raw wheel into `out`."""
 
-    def tools(self, space: Workspace) -> dict[str, str]:
-        """The versions of those that can leave their mark on the raw wheel."""
+    def recorded_tools(self, request: Request) -> dict[str, str]:
+        """Return the tools and variables that the manifest names."""
         return {}
 
-    def variables(self, space: Workspace) -> dict[str, str]:
-        """Those of the user's that steer the build, as the manifest may show them."""
-        return {}
+    def warnings_before_build(self, request: Request) -> list[str]:
+        return []
+
+    def warnings_after_build(self, space: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
+        return []
 
     def adopt(self, job: Job) -> Job:
         """The job as this route does it."""
@@ -82,7 +80,7 @@ class Route(abc.ABC):
 
     def workspace(self, job: Job, folder: Path, options: BuildOptions) -> Workspace:
         tree = folder / "work/tree"
-        return Workspace(job, folder, options, tree=tree, compiled=tree)
+        return Workspace(folder, tree, tree, job.origin.subdirectory, job, options)
 
     def locate(self, cache: StageCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
         return fetch.locate(cache, job, outputs)
@@ -98,11 +96,12 @@ class Route(abc.ABC):
         space.forget_build()
         remove_in_background(space.tree)
 
-    def confirm_source(self, cache: StageCache, tree: SourceTree) -> None:
+    def confirm_source(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> None:
         """After the build. A route that reads more than its own copy raises `SourceChanged` if that has changed."""
         return
 
-    def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceTree:
+    def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceFacts:
+        """Copy and patch the source, and read what must be known before the build."""
         job = space.job
         with cache.reporter.step(f"{job.name}: fetch and patch {job.origin}") as runner:
             self.clear_tree(space)
@@ -111,9 +110,12 @@ class Route(abc.ABC):
                 source = copied.record
                 results = patch.apply_all(runner, job.patches, space.tree, source.version)
             facts = survey(job, source, results, space.tree)
-        warnings = [*copied.warnings, *facts.warnings]
-        facts = facts.model_copy(update={"warnings": warnings, "is_provisional": copied.is_provisional})
-        return SourceTree(replace(space, version=_build_version(facts.source)), located, facts)
+        update = {
+            "tree": fetch.tree_state(job, copied, space.tree),
+            "warnings": [*copied.warnings, *facts.warnings],
+            "is_provisional": copied.is_provisional,
+        }
+        return facts.model_copy(update=update)
 
     def check_host(self, space: Workspace) -> list[Problem]:
         """What can be told without the source."""

@@ -2,22 +2,45 @@
 
 import shlex
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tt_wheels import owned
 from tt_wheels.globs import matches_any
-from tt_wheels.host.files import sha256_of
+from tt_wheels.host.cache import StageCache
+from tt_wheels.host.keys import field_digests, unkeyed
 from tt_wheels.host.reporter import Reporter
-from tt_wheels.host.tools import version_line
+from tt_wheels.host.tools import printed_version
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts
 from tt_wheels.routes import compiling, kept_tree, preflight, toolchain
-from tt_wheels.routes.backend import Backend, compiler_version
-from tt_wheels.routes.base import Problem, SourceTree
-from tt_wheels.routes.workspace import BuildOptions, Workspace
+from tt_wheels.routes.backend import BackendRequest, backend_request, first_lines, needless_headers
+from tt_wheels.routes.base import Problem, Route
+from tt_wheels.routes.workspace import BuildOptions, Environment, Workspace
+from tt_wheels.stages.fetch import LocatedSource
 
-_CHANGE_THE_OBJECTS = {"command", "optional_flags", "ccache_flag", "env"}
+_CCACHE_LOG = "ccache.log"
+
+
+@dataclass(frozen=True)
+class CompileCommand:
+    command: list[str]
+    environment: Environment
+    tools: dict[str, str]
+    own_toolchain: bytes
+    """The content of a toolchain file that lies outside the source."""
+
+
+@dataclass(frozen=True)
+class CompileRequest:
+    compile: CompileCommand
+    packaging: BackendRequest
+    version: str | None
+    conditions: dict[str, str]
+    """Digests of all that can change an object, beside the source's files and version."""
+    ccache_flags: list[str] = unkeyed("ccache gives the compiler's own bytes")
+    speed_variables: dict[str, str] = unkeyed("jobs, ccache and distcc change only the time")
 
 
 def compile_table(space: Workspace) -> model.Compile:
@@ -25,19 +48,52 @@ def compile_table(space: Workspace) -> model.Compile:
     return space.job.recipe.compile
 
 
-def _command(space: Workspace, has_ccache: bool) -> list[str | Path]:
+def _own_toolchain(space: Workspace) -> Path | None:
+    file = Path(toolchain.named_in_command(compile_table(space)) or "")
+    if file.is_absolute() and file.is_file():
+        return file
+    return None
+
+
+def _tools(space: Workspace, facts: SourceFacts, packaging: BackendRequest) -> dict[str, str]:
+    own_toolchain = _own_toolchain(space)
+    compilers = toolchain.compilers_in(own_toolchain) if own_toolchain else facts.compilers
+    tools = {"python": packaging.python.version, **packaging.tools}
+    for program in ("cmake", "ninja", *compilers):
+        tools[program] = printed_version([program])
+    return tools
+
+
+def _compile_command(space: Workspace, facts: SourceFacts, tools: dict[str, str]) -> CompileCommand:
     settings = compile_table(space)
-    wanted = list(settings.optional_flags)
-    if has_ccache and settings.ccache_flag:
-        wanted.append(settings.ccache_flag)
-    help_text = compiling.script_help(space, settings)
-    flags = [flag for flag in wanted if compiling.lists_flag(help_text, flag)]
-    return [space.project / settings.command[0], *settings.command[1:], *flags]
+    script, *arguments = settings.command
+    flags = [flag for flag in settings.optional_flags if flag in facts.flags]
+    own_toolchain = _own_toolchain(space)
+    return CompileCommand(
+        command=[str(space.project / script), *arguments, *flags],
+        environment=space.environment(space.filled(settings.env)),
+        tools=tools,
+        own_toolchain=own_toolchain.read_bytes() if own_toolchain else b"",
+    )
 
 
-def _toolchain_compilers(space: Workspace) -> dict[str, str]:
-    file = toolchain.toolchain_file(space.project, compile_table(space))
-    return {program: version_line(program) for program in toolchain.compilers_in(file)}
+def _compile(reporter: Reporter, request: CompileRequest) -> None:
+    name = request.packaging.name
+    folders = request.packaging.folders
+    command = request.compile.command
+    env = request.compile.environment.whole(request.speed_variables)
+    folders.forget_build()
+    kept_tree.make_fit(folders.tree, Path(command[0]), request.conditions, request.version)
+    folders.save_for_shell(env, request.packaging.passed_on)
+    with reporter.step(f"{name}: compile") as runner:
+        on_line = compiling.ninja_progress(runner)
+        process = runner.run(
+            [*command, *request.ccache_flags], cwd=folders.project, env=env, on_line=on_line, check=False
+        )
+        if not process.ok:
+            raise compiling.compile_failure(
+                process, f"Fix it and run again: the compile resumes. `tt-wheels shell {name}` enters its tree."
+            )
 
 
 def _patches_steer_the_build(space: Workspace) -> bool:
@@ -48,57 +104,83 @@ def _patches_steer_the_build(space: Workspace) -> bool:
     return False
 
 
-class Compile(Backend):
+class Compile(Route[CompileRequest]):
     compiles = True
-    code = (*Backend.code, "tt_wheels.routes.kept_tree")
 
     def takes(self, job: Job, asked: str | None) -> bool:
         return bool(job.recipe.compile)
 
     def workspace(self, job: Job, folder: Path, options: BuildOptions) -> Workspace:
         tree = folder / "work/compile"  # it is worth hours, so no other route may use it
-        return Workspace(job, folder, options, tree=tree, compiled=tree)
+        return Workspace(folder, tree, tree, job.origin.subdirectory, job, options)
 
     def clear_tree(self, space: Workspace) -> None:
         """The objects stay, so that Ninja resumes."""
         space.tree.mkdir(parents=True, exist_ok=True)
+        owned.make_writable(space.tree)
 
     def tidy(self, space: Workspace) -> None:
         space.remove_environment()
 
-    def tools(self, space: Workspace) -> dict[str, str]:
-        tools = super().tools(space)
-        tools["c++"] = compiler_version("CXX", "c++")
-        tools["cmake"] = version_line("cmake")
-        tools["ninja"] = version_line("ninja")
-        return tools
-
-    def _compile_inputs(self, space: Workspace) -> dict[str, object]:
+    def lay_out(self, cache: StageCache, space: Workspace, located: LocatedSource) -> SourceFacts:
+        facts = super().lay_out(cache, space, located)
         settings = compile_table(space)
-        inputs = super().inputs(space)
-        inputs["`compile` in the recipe"] = settings.model_dump(include=_CHANGE_THE_OBJECTS)
-        own_toolchain = Path(toolchain.named_in_command(settings) or "")
-        if own_toolchain.is_absolute() and own_toolchain.is_file():
-            inputs["the toolchain file"] = sha256_of(own_toolchain)
-        return inputs
+        flags = []
+        if compiling.has_script(space, settings):
+            help_text = compiling.script_help(space, settings)
+            optional = filter(None, [*settings.optional_flags, settings.ccache_flag])
+            flags = [flag for flag in optional if compiling.lists_flag(help_text, flag)]
+        update = {
+            "flags": flags,
+            "compilers": toolchain.compilers_in(toolchain.toolchain_file(space.project, settings)),
+            "is_provisional": facts.is_provisional or not shutil.which("cmake"),
+        }
+        return facts.model_copy(update=update)
 
-    def inputs(self, space: Workspace) -> dict[str, object]:
-        inputs = self._compile_inputs(space)
-        inputs["`compile.package-env` in the recipe"] = compile_table(space).package_env
-        return inputs
+    def request(self, space: Workspace, located: LocatedSource, facts: SourceFacts) -> CompileRequest:
+        settings = compile_table(space)
+        packaging = backend_request(space, facts, space.filled(settings.package_env))
+        tools = _tools(space, facts, packaging)
+        conditions = field_digests(_compile_command(replace(space, version=None), facts, tools))
+        del conditions["environment.variables.PATH"]  # `tools` has the programs that it leads to
 
-    def _conditions(self, space: Workspace) -> list[object]:
-        """All that can change an object, beside the source's files."""
+        has_ccache = bool(shutil.which("ccache"))
+        stats = str(space.scratch / _CCACHE_LOG)
+        speed_variables = compiling.launcher_env(space.options, str(space.folder), stats, has_ccache=has_ccache)
+        speed_variables["CMAKE_BUILD_PARALLEL_LEVEL"] = str(compiling.job_count(space, settings))
+        speed_variables["NINJA_STATUS"] = compiling.NINJA_STATUS
+        return CompileRequest(
+            compile=_compile_command(space, facts, tools),
+            packaging=packaging,
+            version=space.version,
+            conditions=conditions,
+            ccache_flags=[flag for flag in facts.flags if has_ccache and flag == settings.ccache_flag],
+            speed_variables=speed_variables,
+        )
+
+    def recorded_tools(self, request: CompileRequest) -> dict[str, str]:
+        return first_lines(request.compile.tools)
+
+    def warnings_before_build(self, request: CompileRequest) -> list[str]:
+        tree = request.packaging.folders.tree
+        changed = kept_tree.changed_conditions(tree, request.conditions)
+        if not changed:
+            return []
         return [
-            self._compile_inputs(space),
-            self.tools(space),
-            _toolchain_compilers(space),
-            replace(space, version=None).recipe_env(),
+            f"the compiled objects in {tree} will be deleted, and everything compiled again, because this changed: "
+            f"{', '.join(changed)}. To keep them, press Ctrl-C and give this build another TT_WHEELS_CACHE"
         ]
 
-    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
-        compilers = _toolchain_compilers(tree.space)
-        return super().build(reporter, tree, out).model_copy(update={"compilers": compilers})
+    def build(self, reporter: Reporter, request: CompileRequest, out: Path) -> RawWheel:
+        from tt_wheels.routes import pep517  # slow to import, and a warm run builds nothing
+
+        venv = pep517.set_up(reporter, request.packaging)
+        _compile(reporter, request)
+        ccache = compiling.ccache_counts(request.packaging.folders.scratch / _CCACHE_LOG)
+        return pep517.build_wheel(reporter, venv, out).model_copy(update={"ccache": ccache})
+
+    def warnings_after_build(self, space: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
+        return needless_headers(space.job, facts, raw)
 
     def check_host(self, space: Workspace) -> list[Problem]:
         libraries = preflight.host_libraries(space, compile_table(space))
@@ -122,30 +204,3 @@ class Compile(Backend):
         command = shlex.join(settings.command + settings.optional_flags)
         jobs = compiling.job_count(space, settings)
         return [*super().steps(space), f"compile in {space.tree} with {command}, {jobs} jobs ({settings.cost})"]
-
-    def packaging_variables(self, space: Workspace) -> dict[str, str]:
-        return space.filled(compile_table(space).package_env)
-
-    def before_packaging(self, reporter: Reporter, space: Workspace) -> dict[str, int]:
-        settings = compile_table(space)
-        has_ccache = bool(shutil.which("ccache"))
-        stats = space.scratch / "ccache.log"
-        env = {
-            **space.env(),
-            **compiling.launcher_env(space, str(space.folder), str(stats), has_ccache=has_ccache),
-            "CMAKE_BUILD_PARALLEL_LEVEL": str(compiling.job_count(space, settings)),
-            "NINJA_STATUS": compiling.NINJA_STATUS,
-            **space.filled(settings.env),
-        }
-        space.forget_build()
-        kept_tree.make_fit(space.tree, space.project / settings.command[0], self._conditions(space), space.version)
-        space.save_for_shell(env)
-        with reporter.step(f"{space.job.name}: compile") as runner:
-            on_line = compiling.ninja_progress(runner)
-            process = runner.run(_command(space, has_ccache), cwd=space.project, env=env, on_line=on_line, check=False)
-            if not process.ok:
-                raise compiling.compile_failure(
-                    process,
-                    f"Fix it and run again: the compile resumes. `tt-wheels shell {space.job.name}` enters its tree.",
-                )
-        return compiling.ccache_counts(stats)

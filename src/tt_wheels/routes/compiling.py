@@ -9,7 +9,7 @@ from pathlib import Path
 from tt_wheels.errors import Failed
 from tt_wheels.host.process import EXCERPT_LINES, Process, Runner
 from tt_wheels.recipe.model import Compile
-from tt_wheels.routes.workspace import Workspace
+from tt_wheels.routes.workspace import BuildOptions, Workspace
 
 NINJA_STATUS = "[%f/%t] "
 _NINJA_COUNT = re.compile(r"\s*\[(\d+)/(\d+)\] ")
@@ -36,6 +36,10 @@ def jobs_that_fit_in_memory(settings: Compile) -> int:
 def job_count(space: Workspace, settings: Compile) -> int:
     fitting = min(len(os.sched_getaffinity(0)), jobs_that_fit_in_memory(settings))
     return space.options.jobs or max(fitting, 1)
+
+
+def has_script(space: Workspace, settings: Compile) -> bool:
+    return os.access(space.project / settings.command[0], os.X_OK)
 
 
 def offers_help(space: Workspace, settings: Compile) -> bool:
@@ -86,9 +90,8 @@ def compile_failure(process: Process, next_step: str) -> Failed:
     return error
 
 
-def launcher_env(space: Workspace, base: str, stats: str, *, has_ccache: bool) -> dict[str, str]:
+def launcher_env(options: BuildOptions, base: str, stats: str, *, has_ccache: bool) -> dict[str, str]:
     """Put ccache, distcc or both in front of the compilers."""
-    options = space.options
     # With paths made relative, another machine's objects are hits too.
     env = {"CCACHE_BASEDIR": base, "CCACHE_NOHASHDIR": "1", "CCACHE_STATSLOG": stats}
     launcher = None

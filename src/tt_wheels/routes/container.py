@@ -1,16 +1,19 @@
 """Build under cibuildwheel, with our repair as its repair step."""
 
 import importlib.metadata
+import importlib.util
 import os
 import re
 import shlex
 import shutil
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.host import containers
 from tt_wheels.host.environment import inherited
 from tt_wheels.host.files import emptied
+from tt_wheels.host.keys import unkeyed
 from tt_wheels.host.process import Runner
 from tt_wheels.host.python import Target, find_python
 from tt_wheels.host.reporter import Reporter
@@ -18,10 +21,11 @@ from tt_wheels.host.settings import load_settings
 from tt_wheels.host.uv import uv
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
-from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
+from tt_wheels.records import RawWheel, SourceFacts, SourceRecord, TreeState
 from tt_wheels.routes import compiling, container_network, preflight
-from tt_wheels.routes.base import Problem, Route, SourceTree
-from tt_wheels.routes.workspace import Workspace
+from tt_wheels.routes.base import Problem, Route
+from tt_wheels.routes.workspace import BuildOptions, Environment, Folders, Workspace, without_secrets
+from tt_wheels.stages.fetch import LocatedSource
 
 _KIT = ".tt-wheels"
 _REPAIR_NEEDS = ("auditwheel", "click", "deflate", "packaging", "patchelf", "pyelftools")
@@ -35,6 +39,21 @@ _DEFAULTS = {
 _CHANGE_NOTHING = ("CIBW_BUILD_VERBOSITY", "CIBW_DEBUG_KEEP_CONTAINER", "CIBW_DEBUG_TRACEBACK", "CIBW_CACHE_PATH")
 _SECRET_NAME = re.compile("TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH")
 _PLAIN_VALUE = re.compile(r"[\w.-]{0,24}")
+
+
+@dataclass(frozen=True)
+class ContainerRequest:
+    name: str
+    source: TreeState
+    folders: Folders
+    target: Target
+    tools: dict[str, str]
+    repair_command: str
+    inside: Environment
+    """The variables that the recipe sets in the container."""
+    users_variables: dict[str, str]
+    options: BuildOptions = unkeyed("ccache and distcc change only the time")
+    jobs: int | None = unkeyed("it changes only the time")
 
 
 def _passed_by_user() -> list[str]:
@@ -86,16 +105,14 @@ def _repair_command(space: Workspace) -> str:
     return " ".join(words)
 
 
-def _variables_inside(runner: Runner, space: Workspace, engine: str) -> dict[str, str]:
-    probe = [engine, "run", "--rm", "--network=none", "--entrypoint=ccache", _image(space), "--version"]
+def _variables_inside(runner: Runner, request: ContainerRequest, engine: str) -> dict[str, str]:
+    probe = [engine, "run", "--rm", "--network=none", "--entrypoint=ccache", request.tools["image"], "--version"]
     has_ccache = runner.run(probe, check=False).ok
-    inside = space.recipe_env()
-    inside.update(compiling.launcher_env(space, "/project", f"{_CCACHE}/stats.log", has_ccache=has_ccache))
-    inside["CCACHE_DIR"] = _CCACHE
-    inside.update(space.filled(_table(space).env))
-    if space.job.recipe.compile:
-        inside["CMAKE_BUILD_PARALLEL_LEVEL"] = str(compiling.job_count(space, space.job.recipe.compile))
-    return inside
+    speed = compiling.launcher_env(request.options, "/project", f"{_CCACHE}/stats.log", has_ccache=has_ccache)
+    speed["CCACHE_DIR"] = _CCACHE
+    if request.jobs:
+        speed["CMAKE_BUILD_PARALLEL_LEVEL"] = str(request.jobs)
+    return request.inside.whole(speed)
 
 
 def _engine_setting(engine: str, ccache: Path) -> str:
@@ -111,10 +128,10 @@ def _network() -> container_network.Network:
     return container_network.network_inside(load_settings(folders_too=False), engine_setting)
 
 
-def _network_variables(space: Workspace) -> dict[str, str]:
+def _network_variables(tree: Path) -> dict[str, str]:
     bundle = f"{_KIT}/certificates.pem"
     settings = load_settings(folders_too=False)
-    trust = container_network.share_certificates(settings, space.tree / bundle, f"/project/{bundle}")
+    trust = container_network.share_certificates(settings, tree / bundle, f"/project/{bundle}")
     variables = {**_network().variables, **trust}
     return {name: value for name, value in variables.items() if name not in _passed_by_user()}
 
@@ -141,18 +158,20 @@ def cibuildwheel_env(inside: dict[str, str]) -> dict[str, str]:
     return env
 
 
-def _run_cibuildwheel(runner: Runner, space: Workspace, ccache: Path) -> Path:
-    target = space.job.target
+def _run_cibuildwheel(runner: Runner, request: ContainerRequest, ccache: Path) -> Path:
+    """Of this host's other variables, only the way to the network and to the engine reaches the container."""
+    target = request.target
+    folders = request.folders
     engine = containers.engine() or "docker"
-    env = cibuildwheel_env({**_network_variables(space), **_variables_inside(runner, space, engine)})
+    env = cibuildwheel_env({**_network_variables(folders.tree), **_variables_inside(runner, request, engine)})
     env["CIBW_CONTAINER_ENGINE"] = _engine_setting(engine, ccache)
-    env[f"CIBW_MANYLINUX_{target.cpu.upper()}_IMAGE"] = _image(space)
-    env["CIBW_REPAIR_WHEEL_COMMAND_LINUX"] = _repair_command(space)
+    env[f"CIBW_MANYLINUX_{target.cpu.upper()}_IMAGE"] = request.tools["image"]
+    env["CIBW_REPAIR_WHEEL_COMMAND_LINUX"] = request.repair_command
 
-    output = emptied(space.scratch)
+    output = emptied(folders.scratch)
     command: list[str | Path] = [sys.executable, "-m", "cibuildwheel", f"--only={target.tag}-manylinux_{target.cpu}"]
-    command += ["--output-dir", output, space.job.origin.subdirectory or "."]
-    process = runner.run(command, cwd=space.tree, env=env, on_line=compiling.ninja_progress(runner), check=False)
+    command += ["--output-dir", output, folders.subdirectory or "."]
+    process = runner.run(command, cwd=folders.tree, env=env, on_line=compiling.ninja_progress(runner), check=False)
     if not process.ok:
         raise compiling.compile_failure(
             process, "Fix it and run again. CIBW_DEBUG_KEEP_CONTAINER=1 keeps the container."
@@ -160,7 +179,7 @@ def _run_cibuildwheel(runner: Runner, space: Workspace, ccache: Path) -> Path:
     return next(output.glob("*.whl"))
 
 
-class Container(Route):
+class Container(Route[ContainerRequest]):
     label = "container"
     compiles = True
     links_to_its_tree = False
@@ -168,28 +187,33 @@ class Container(Route):
     def takes(self, job: Job, asked: str | None) -> bool:
         return asked == self.label and bool(job.recipe.container)
 
-    def tools(self, space: Workspace) -> dict[str, str]:
-        return {"image": _image(space), "image id": containers.image_id(_image(space)) or "none"}
+    def request(self, space: Workspace, located: LocatedSource, facts: SourceFacts) -> ContainerRequest:
+        job = space.job
+        tools = {"image": _image(space), "image id": containers.image_id(_image(space)) or "none"}
+        if importlib.util.find_spec("cibuildwheel"):  # the preflight says so if it is missing
+            tools["cibuildwheel"] = importlib.metadata.version("cibuildwheel")
+        return ContainerRequest(
+            name=job.name,
+            source=facts.tree,
+            folders=space.folders,
+            target=job.target,
+            tools=tools,
+            repair_command=_repair_command(space),
+            inside=without_secrets({**space.recipe_env(), **space.filled(_table(space).env)}),
+            users_variables=_users_variables(),
+            options=space.options,
+            jobs=compiling.job_count(space, job.recipe.compile) if job.recipe.compile else None,
+        )
 
-    def variables(self, space: Workspace) -> dict[str, str]:
+    def recorded_tools(self, request: ContainerRequest) -> dict[str, str]:
         """A command or a list of assignments may hold a secret anywhere, so only a short word is shown."""
-        shown = {}
-        for name, value in _users_variables().items():
+        shown = dict(request.tools)
+        for name, value in request.users_variables.items():
             if name.startswith("CIBW_") and not _SECRET_NAME.search(name) and _PLAIN_VALUE.fullmatch(value):
-                shown[name] = value
+                shown[f"${name}"] = value
             else:
-                shown[name] = "set, and not recorded"
+                shown[f"${name}"] = "set, and not recorded"
         return shown
-
-    def inputs(self, space: Workspace) -> dict[str, object]:
-        inputs: dict[str, object] = {
-            "`env` in the recipe": space.job.recipe.env,
-            "`container` in the recipe": _table(space).env,
-            "`repair` in the recipe": _repair_options(space),
-        }
-        for name, value in _users_variables().items():
-            inputs[f"${name}"] = value
-        return inputs
 
     def check_host(self, space: Workspace) -> list[Problem]:
         return [*preflight.container(_image(space), _table(space)), *_network().problems, *preflight.room(space)]
@@ -203,15 +227,14 @@ class Container(Route):
     def steps(self, space: Workspace) -> list[str]:
         return [*super().steps(space), f"compile with cibuildwheel in {_image(space)}"]
 
-    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
-        space = tree.space
+    def build(self, reporter: Reporter, request: ContainerRequest, out: Path) -> RawWheel:
         # The container is thrown away, so ccache's folder is all that lets a later compile resume.
-        ccache = space.kept / "ccache"
+        ccache = request.folders.kept / "ccache"
         ccache.mkdir(parents=True, exist_ok=True)
         (ccache / "stats.log").unlink(missing_ok=True)
-        with reporter.step(f"{space.job.name}: build in {_image(space)}") as runner:
-            _pack_repair_kit(runner, space.job.target, space.tree / _KIT)
-            wheel = _run_cibuildwheel(runner, space, ccache)
+        with reporter.step(f"{request.name}: build in {request.tools['image']}") as runner:
+            _pack_repair_kit(runner, request.target, request.folders.tree / _KIT)
+            wheel = _run_cibuildwheel(runner, request, ccache)
         wheel.rename(out / wheel.name)
         return RawWheel(file=wheel.name, ccache=compiling.ccache_counts(ccache / "stats.log"))
 

@@ -3,10 +3,14 @@
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from tt_wheels.globs import matches_any
 from tt_wheels.host.files import digest_of, sha256_of, write_whole
+from tt_wheels.host.keys import differences
 from tt_wheels.stages import fetch
 
 STEER_THE_BUILD = ("*CMakeLists.txt", "*.cmake", "*CMakePresets.json", "*.sh")
@@ -37,19 +41,47 @@ def _configuration(tree: Path, sources: Sequence[str], script: Path) -> str:
     return digest_of([sources, hashes])
 
 
-def make_fit(tree: Path, script: Path, conditions: object, version: str | None) -> None:
+@dataclass(frozen=True)
+class _Note:
+    """What the objects in a tree were compiled under."""
+
+    conditions: dict[str, str]
+    configuration: str
+
+
+def _note_file(tree: Path) -> Path:
+    return tree.with_suffix(".conditions")
+
+
+def _read_note(tree: Path) -> _Note | None:
+    try:
+        return TypeAdapter(_Note).validate_json(_note_file(tree).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def changed_conditions(tree: Path, conditions: dict[str, str]) -> list[str]:
+    """Return why `make_fit` would delete the tree's objects. Empty if it keeps them, or if there are none."""
+    before = _read_note(tree)
+    if before and before.conditions == conditions:
+        return []
+    if not any(tree.rglob("*.o")):
+        return []
+    if not before:
+        return ["the note of how they were compiled, which is damaged or from an earlier tt-wheels"]
+    return differences(before.conditions, conditions)
+
+
+def make_fit(tree: Path, script: Path, conditions: dict[str, str], version: str | None) -> None:
     """`conditions` is all that can change an object, beside the source's files."""
     sources = fetch.source_files(tree)
-    now = {"conditions": digest_of(conditions), "configuration": [_configuration(tree, sources, script), version]}
-    note = tree.with_suffix(".conditions")
-    before = {}
-    if note.exists():
-        before = json.loads(note.read_bytes())
+    now = _Note(conditions, digest_of([_configuration(tree, sources, script), version]))
+    before = _read_note(tree)
     if before == now:
         return
-    note.unlink(missing_ok=True)
-    if before.get("conditions") == now["conditions"]:
+    _note_file(tree).unlink(missing_ok=True)
+    if before and before.conditions == conditions:
         _sweep(tree, set(sources), spared=_OBJECTS)
     else:
         _sweep(tree, set(sources), spared=())
-    write_whole(note, json.dumps(now))
+    write_whole(_note_file(tree), json.dumps(asdict(now)))

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import shlex
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -14,123 +13,86 @@ import build
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tt_wheels import shipped
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.host.files import emptied
 from tt_wheels.host.process import Runner
-from tt_wheels.host.python import find_python
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.host.uv import make_venv, uv
-from tt_wheels.routes.base import SourceTree
-from tt_wheels.routes.workspace import Workspace
-from tt_wheels.smoke import bytecode
+from tt_wheels.records import RawWheel
+from tt_wheels.routes.backend import BackendRequest
+from tt_wheels.smoke.bytecode import PRINT_STANDARD_LIBRARY, KeptBytecode
 
 _building: ContextVar[Runner | None] = ContextVar("building", default=None)
 
 
 @dataclass(frozen=True)
-class BuildEnvironment:
-    space: Workspace
+class BuildVenv:
+    request: BackendRequest
     python: Path
     variables: dict[str, str]
-    without: set[str]
-    """Build requirements that the applied patches made needless."""
+    bytecode: KeptBytecode
     asked_for: set[str] = field(default_factory=set)
-    """Those that the project has named so far."""
+    """The build requirements that the project has named so far."""
 
 
-def _has_packages(space: Workspace) -> bool:
-    return any(space.venv.glob("lib/*/site-packages/*.*-info"))
+def _has_packages(venv: BuildVenv) -> bool:
+    return any(venv.request.folders.venv.glob("lib/*/site-packages/*.*-info"))
 
 
-def _needless_requirements(tree: SourceTree) -> set[str]:
-    names: set[str] = set()
-    for patch, result in zip(tree.space.job.patches, tree.facts.patches, strict=True):
-        if result.status == "applied":
-            names.update(map(canonicalize_name, patch.build_without))
-    return names
-
-
-def _variables(space: Workspace, extra: Mapping[str, str]) -> dict[str, str]:
-    # setuptools would otherwise stage in ./build, among a compile's files and an earlier run's leftovers.
-    settings = space.scratch / "setup.cfg"
-    staging = str(space.scratch / "build").replace("%", "%%")
-    settings.write_text(f"[build]\nbuild_base={staging}\n")
-    variables = {**space.env(), "DIST_EXTRA_CONFIG": str(settings), **extra}
-    # Keeps the cache's path out of debug information.
-    prefix_map = shlex.quote(f"-ffile-prefix-map={space.folder}=.")
-    variables["CPPFLAGS"] = f"{variables.get('CPPFLAGS', '')} {prefix_map}"
-    return variables
-
-
-def _builder(runner: Runner, environment: BuildEnvironment) -> build.ProjectBuilder:
+def _builder(runner: Runner, venv: BuildVenv) -> build.ProjectBuilder:
     def run_hook(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
-        env = {**environment.variables, **(extra_environ or {})}
+        env = {**venv.variables, **(extra_environ or {})}
         runner.run(cmd, cwd=Path(cwd or "."), env=env)
 
-    space = environment.space
     try:
-        return build.ProjectBuilder(space.project, str(environment.python), run_hook)
+        return build.ProjectBuilder(venv.request.folders.project, str(venv.python), run_hook)
     except build.BuildException as error:
-        raise BadInput(f"{space.job.origin}: {error}", "Fix the project's pyproject.toml.") from None
+        raise BadInput(f"{venv.request.origin}: {error}", "Fix the project's pyproject.toml.") from None
 
 
-def _install(runner: Runner, environment: BuildEnvironment, requirements: Iterable[str]) -> None:
+def _install(runner: Runner, venv: BuildVenv, requirements: Iterable[str]) -> None:
+    request = venv.request
     wanted = []
     for line in sorted(requirements):
         name = canonicalize_name(Requirement(line).name)
-        environment.asked_for.add(name)
-        if name not in environment.without:
+        venv.asked_for.add(name)
+        if name not in request.requirements.without:
             wanted.append(line)
     if not wanted:
         return
-    space = environment.space
-    constraints = space.scratch / "constraints.txt"
-    constraints.write_text("\n".join(space.options.build_requirements))
-    install = ["pip", "install", f"--python={environment.python}", "--constraints", constraints.name]
+    constraints = request.folders.scratch / "constraints.txt"
+    constraints.write_text("\n".join(request.requirements.exact))
+    install = ["pip", "install", f"--python={venv.python}", "--constraints", constraints.name]
     uv(runner, *install, "--", *wanted, cwd=constraints.parent)
 
 
-def _keep_bytecode(runner: Runner, environment: BuildEnvironment) -> None:
+def _keep_bytecode(runner: Runner, venv: BuildVenv) -> None:
     """Each hook would compile setuptools anew, since none may write bytecode beside a source."""
-    space = environment.space
-    if not _has_packages(space):
+    if not _has_packages(venv):
         return
-    site_packages = next(space.venv.glob("lib/python*/site-packages"))
-    prefix = space.scratch / "bytecode"
-    bytecode.link_installed(prefix, site_packages)
-    asked = runner.run([environment.python, *bytecode.PRINT_STANDARD_LIBRARY], env=environment.variables)
-    bytecode.link_standard_library(prefix, Path(asked.stdout.strip()))
-    environment.variables["PYTHONPYCACHEPREFIX"] = str(prefix)
-    del environment.variables["PYTHONDONTWRITEBYTECODE"]
+    venv.bytecode.link_installed(next(venv.request.folders.venv.glob("lib/python*/site-packages")))
+    asked = runner.run([venv.python, *PRINT_STANDARD_LIBRARY], env=venv.variables)
+    venv.bytecode.link_standard_library(Path(asked.stdout.strip()))
+    venv.variables["PYTHONPYCACHEPREFIX"] = str(venv.bytecode.prefix)
+    del venv.variables["PYTHONDONTWRITEBYTECODE"]
 
 
-def set_up(runner: Runner, tree: SourceTree, extra_variables: Mapping[str, str]) -> BuildEnvironment:
-    """Apart from the build, so that a requirement that is missing shows before a long compile."""
-    space = tree.space
-    emptied(space.scratch)
-    python = make_venv(runner, find_python(space.job.target).executable, space.venv)
-    environment = BuildEnvironment(space, python, _variables(space, extra_variables), _needless_requirements(tree))
-    _install(runner, environment, _builder(runner, environment).build_system_requires)
-    _keep_bytecode(runner, environment)
-    return environment
+def set_up(reporter: Reporter, request: BackendRequest) -> BuildVenv:
+    """Make the build's venv. This comes before a compile, so that a missing requirement shows at once."""
+    scratch = emptied(request.folders.scratch)
+    (scratch / "setup.cfg").write_text(request.setuptools_config)
+    with reporter.step(f"{request.name}: install build requirements") as runner:
+        python = make_venv(runner, request.python.executable, request.folders.venv)
+        venv = BuildVenv(request, python, request.environment.whole(), KeptBytecode(scratch / "bytecode"))
+        _install(runner, venv, _builder(runner, venv).build_system_requires)
+        _keep_bytecode(runner, venv)
+    return venv
 
 
-def names_without_effect(tree: SourceTree, environment: BuildEnvironment) -> list[str]:
-    """A warning for each. Our own patches serve many versions, and name what any of them requires."""
-    found = []
-    for patch in tree.space.job.patches:
-        if patch.path.is_relative_to(shipped.PATCHES):
-            continue
-        for name in patch.build_without:
-            if canonicalize_name(name) in environment.without - environment.asked_for:
-                found.append(f"{patch.name}: `Build-Without: {name}` has no effect, as the build does not require it")
-    return found
-
-
-def installed(runner: Runner, environment: BuildEnvironment) -> list[str]:
-    if not _has_packages(environment.space):
+def _installed(runner: Runner, venv: BuildVenv) -> list[str]:
+    if not _has_packages(venv):
         return []
-    return uv(runner, "pip", "freeze", "--python", environment.python).stdout.splitlines()
+    return uv(runner, "pip", "freeze", "--python", venv.python).stdout.splitlines()
 
 
 @functools.cache
@@ -167,14 +129,18 @@ def _failure(name: str, error: build.BuildBackendException) -> Failed:
     return failure
 
 
-def build_wheel(runner: Runner, environment: BuildEnvironment, out: Path) -> Path:
-    space = environment.space
-    builder = _builder(runner, environment)
-    space.save_for_shell(environment.variables)
-    try:
-        with _warnings_into_the_log(runner):
-            _install(runner, environment, builder.get_requires_for_build("wheel"))
-            wheel = Path(builder.build("wheel", space.scratch / "dist"))
-    except build.BuildBackendException as error:
-        raise _failure(space.job.name, error) from None
-    return wheel.rename(out / wheel.name)
+def build_wheel(reporter: Reporter, venv: BuildVenv, out: Path) -> RawWheel:
+    request = venv.request
+    request.folders.save_for_shell(venv.variables, request.passed_on)
+    with reporter.step(f"{request.name}: build the wheel") as runner:
+        builder = _builder(runner, venv)
+        try:
+            with _warnings_into_the_log(runner):
+                _install(runner, venv, builder.get_requires_for_build("wheel"))
+                wheel = Path(builder.build("wheel", request.folders.scratch / "dist"))
+        except build.BuildBackendException as error:
+            raise _failure(request.name, error) from None
+        finally:
+            venv.bytecode.seal()
+        wheel.rename(out / wheel.name)
+        return RawWheel(file=wheel.name, build_requirements=_installed(runner, venv), asked_for=sorted(venv.asked_for))

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tt_wheels.errors import BadInput
@@ -12,11 +12,11 @@ from tt_wheels.host.files import hashes_under, sha256_of
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
-from tt_wheels.routes.backend import Backend
-from tt_wheels.routes.base import Problem, SourceTree
+from tt_wheels.routes.backend import Backend, BackendRequest, backend_request, needless_headers, recorded_tools
+from tt_wheels.routes.base import Problem, Route
 from tt_wheels.routes.compile import compile_table
 from tt_wheels.routes.workspace import BuildOptions, Workspace
-from tt_wheels.stages.fetch import SourceChanged
+from tt_wheels.stages.fetch import LocatedSource, SourceChanged
 from tt_wheels.stages.patch import COMPILED
 from tt_wheels.wheel.elf import python_minor
 
@@ -53,7 +53,14 @@ def _compiled_files(space: Workspace) -> list[object]:
     return hashes
 
 
-class Prebuilt(Backend):
+@dataclass(frozen=True)
+class PrebuiltRequest:
+    packaging: BackendRequest
+    compiled_files: list[object]
+    compiled_for: list[str]
+
+
+class Prebuilt(Route[PrebuiltRequest]):
     label = "prebuilt"
     links_to_its_tree = False
 
@@ -69,11 +76,12 @@ class Prebuilt(Backend):
     def workspace(self, job: Job, folder: Path, options: BuildOptions) -> Workspace:
         return replace(super().workspace(job, folder, options), compiled=Path(job.origin.location))
 
-    def inputs(self, space: Workspace) -> dict[str, object]:
-        inputs = super().inputs(space)
-        inputs["`compile` in the recipe"] = compile_table(space).package_env
-        inputs["the compiled files"] = [_compiled_files(space), _compiled_for(space)]
-        return inputs
+    def request(self, space: Workspace, located: LocatedSource, facts: SourceFacts) -> PrebuiltRequest:
+        packaging = backend_request(space, facts, space.filled(compile_table(space).package_env))
+        return PrebuiltRequest(packaging, _compiled_files(space), _compiled_for(space))
+
+    def recorded_tools(self, request: PrebuiltRequest) -> dict[str, str]:
+        return recorded_tools(request.packaging)
 
     def check_host(self, space: Workspace) -> list[Problem]:
         settings = compile_table(space)
@@ -104,21 +112,19 @@ class Prebuilt(Backend):
                     problems.append(Problem(what, fix, of_host=False))
         return problems
 
-    def packaging_variables(self, space: Workspace) -> dict[str, str]:
-        return space.filled(compile_table(space).package_env)
+    def build(self, reporter: Reporter, request: PrebuiltRequest, out: Path) -> RawWheel:
+        return Backend().build(reporter, request.packaging, out)
 
-    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
-        space = tree.space
-        raw = super().build(reporter, tree, out)
-        if _compiled_for(space):
-            return raw
-        doubt = f"nothing tells which Python {space.compiled} was compiled for: it must be {space.job.target.python}"
-        return raw.model_copy(update={"warnings": [*raw.warnings, doubt]})
+    def warnings_after_build(self, space: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
+        warnings = needless_headers(space.job, facts, raw)
+        if not _compiled_for(space):
+            python = space.job.target.python
+            warnings.append(f"nothing tells which Python {space.compiled} was compiled for: it must be {python}")
+        return warnings
 
-    def confirm_source(self, cache: StageCache, tree: SourceTree) -> None:
+    def confirm_source(self, cache: StageCache, space: Workspace, located: LocatedSource) -> None:
         """Packaging reads the checkout itself."""
-        space = tree.space
-        if self.locate(cache, space.job, space.options.outputs).record != tree.located.record:
+        if self.locate(cache, space.job, space.options.outputs).record != located.record:
             raise SourceChanged(space.compiled)
 
     def described(self, source: SourceRecord) -> str:

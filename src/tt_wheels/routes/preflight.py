@@ -14,14 +14,13 @@ from tt_wheels.host import containers, git
 from tt_wheels.host.files import size_of
 from tt_wheels.host.process import Runner
 from tt_wheels.host.python import find_python
-from tt_wheels.host.tools import install_command, version_line
+from tt_wheels.host.tools import command_in, install_command, version_line
 from tt_wheels.recipe.model import Compile, Container, Library
 from tt_wheels.routes import compiling, libraries, toolchain
 from tt_wheels.routes.base import Problem
 from tt_wheels.routes.workspace import Workspace
 
 _HAS_HEADERS = "import os, sysconfig; print(os.path.exists(sysconfig.get_path('include') + '/Python.h'))"
-_LEAST_CMAKE = r"(?i)cmake_minimum_required\(\s*VERSION\s+(\d+\.\d+)"
 
 
 def _has_any_cxx() -> bool:
@@ -53,7 +52,7 @@ def compilers(space: Workspace) -> list[Problem]:
         programs.append("ccache")
     if space.options.distcc:
         programs.append("distcc")
-    chosen_cxx = shlex.split(os.environ.get("CXX", ""))
+    chosen_cxx = command_in(os.environ, "CXX", "c++") if os.environ.get("CXX") else []
     programs += chosen_cxx[:1]
 
     problems = []
@@ -113,16 +112,6 @@ def host_libraries(space: Workspace, settings: Compile) -> list[Problem]:
     problems = []
     for library in missing:
         problems.append(Problem(f"CMake does not find {library.name}", _library_fix(space, library), fatal=False))
-    return problems
-
-
-def _demanded_libraries(space: Workspace, settings: Compile) -> list[Problem]:
-    problems = []
-    for library in _missing_libraries(space, settings) or []:
-        file = libraries.file_that_demands(library, space.project)
-        if file:
-            what = f"CMake does not find {library.name}, and {file} stops without it"
-            problems.append(Problem(what, _library_fix(space, library)))
     return problems
 
 
@@ -204,31 +193,16 @@ def _toolchain(space: Workspace, settings: Compile) -> list[Problem]:
     return problems
 
 
-def _cmake_version(space: Workspace) -> list[Problem]:
-    lists = space.project / "CMakeLists.txt"
-    if not lists.is_file():
-        return []
-    least = re.search(_LEAST_CMAKE, lists.read_text(errors="replace"))
-    found = _version_of("cmake")
-    if not least or not found or found >= Version(least[1]):
-        return []
-    return [Problem(f"CMake is {found}, and the source needs {least[1]}", f"uv tool install 'cmake>={least[1]}'")]
-
-
-def _has_script(space: Workspace, settings: Compile) -> bool:
-    return os.access(space.project / settings.command[0], os.X_OK)
-
-
 def source(space: Workspace, settings: Compile) -> list[Problem]:
-    """What the source's files ask of the host. Nothing of the source is run."""
-    if not _has_script(space, settings):
+    """Check for the build script, and for the compilers that its toolchain file names."""
+    if not compiling.has_script(space, settings):
         what = f"{space.job.origin} has no executable {settings.command[0]}"
         return [Problem(what, "check the source", of_host=False)]
-    return [*_toolchain(space, settings), *_cmake_version(space), *_demanded_libraries(space, settings)]
+    return _toolchain(space, settings)
 
 
 def flags(space: Workspace, settings: Compile) -> list[Problem]:
-    if not _has_script(space, settings):
+    if not compiling.has_script(space, settings):
         return []
     name, *arguments = settings.command
     help_text = compiling.script_help(space, settings)

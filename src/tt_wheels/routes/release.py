@@ -1,7 +1,7 @@
 """Take the official wheel from the index."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tt_wheels.host.cache import StageCache
@@ -9,14 +9,20 @@ from tt_wheels.host.files import link_or_copy
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.recipe.job import Job, Origin
 from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
-from tt_wheels.routes.base import Route, SourceTree
+from tt_wheels.routes.base import Route
 from tt_wheels.routes.workspace import Workspace
 from tt_wheels.stages import fetch
 from tt_wheels.wheel.metadata import requirements
 from tt_wheels.wheel.reader import read_metadata
 
 
-class Release(Route):
+@dataclass(frozen=True)
+class ReleaseRequest:
+    file: Path
+    sha256: str | None
+
+
+class Release(Route[ReleaseRequest]):
     label = "release"
     is_official = True
     links_to_its_tree = False
@@ -32,19 +38,17 @@ class Release(Route):
     def locate(self, cache: StageCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
         return fetch.download_release(cache, job, binary=True)
 
-    def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceTree:
+    def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceFacts:
         assert located.archive
-        facts = SourceFacts(source=located.record, requirements=requirements(read_metadata(located.archive)))
-        return SourceTree(space, located, facts)
+        return SourceFacts(source=located.record, requirements=requirements(read_metadata(located.archive)))
 
-    def inputs(self, space: Workspace) -> dict[str, object]:
-        return {}
+    def request(self, space: Workspace, located: fetch.LocatedSource, facts: SourceFacts) -> ReleaseRequest:
+        assert located.archive
+        return ReleaseRequest(located.archive, located.record.sha256)
 
-    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
-        wheel = tree.located.archive
-        assert wheel
-        link_or_copy(wheel, out / wheel.name)
-        return RawWheel(file=wheel.name)
+    def build(self, reporter: Reporter, request: ReleaseRequest, out: Path) -> RawWheel:
+        link_or_copy(request.file, out / request.file.name)
+        return RawWheel(file=request.file.name)
 
     def steps(self, space: Workspace) -> list[str]:
         return []

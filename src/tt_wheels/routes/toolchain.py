@@ -1,12 +1,21 @@
 """The compilers that a build script's CMake toolchain file names."""
 
 import re
+import shutil
+import tempfile
 from pathlib import Path
 
+from tt_wheels.host.process import Runner
 from tt_wheels.recipe.model import Compile
 
 _OPTION = "--toolchain-path"
-_COMPILER = r"set\(\s*CMAKE_(?:C|CXX)_COMPILER\s+\"?([\w+./-]+)"
+_PRINT_COMPILERS = """
+include("${TOOLCHAIN}")
+foreach(compiler IN ITEMS "${CMAKE_C_COMPILER}" "${CMAKE_CXX_COMPILER}")
+    string(REPLACE ";" "\\t" words "${compiler}")
+    message(STATUS "compiler: ${words}")
+endforeach()
+"""
 
 
 def _text(file: Path) -> str:
@@ -37,6 +46,11 @@ def toolchain_file(project: Path, settings: Compile) -> Path | None:
 
 
 def compilers_in(file: Path | None) -> list[str]:
-    if not file:
+    """Ask CMake which compilers the toolchain file sets. Empty if it cannot tell."""
+    if not file or not file.is_file() or not shutil.which("cmake"):
         return []
-    return sorted(set(re.findall(_COMPILER, _text(file))))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "ask.cmake").write_text(_PRINT_COMPILERS)
+        command = ["cmake", f"-DTOOLCHAIN={file}", "-P", "ask.cmake"]
+        answer = Runner().run(command, cwd=Path(folder), check=False, timeout=60).stdout
+    return sorted(set(re.findall(r"(?m)^-- compiler: ([^\t\n]+)", answer)))

@@ -2,19 +2,34 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.errors import Failed
 from tt_wheels.globs import matches_any
+from tt_wheels.host.keys import code_digest, unkeyed
 from tt_wheels.host.reporter import Reporter
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
 from tt_wheels.recipe.licences import licence_files
-from tt_wheels.records import RawWheel
-from tt_wheels.routes.base import Route, SourceTree
+from tt_wheels.records import RawWheel, SourceFacts, TreeState
+from tt_wheels.routes.base import Route
 from tt_wheels.routes.workspace import Workspace
+from tt_wheels.stages.fetch import LocatedSource
 from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.metadata import new_wheel
+
+
+@dataclass(frozen=True)
+class TreeRequest:
+    name: str
+    version: str
+    summary: str
+    rules: model.Tree
+    source: TreeState
+    tree: Path
+    code: str
+    origin: str = unkeyed("only errors name it")
 
 
 def _leads_to(tree: Path, name: str) -> Path:
@@ -32,10 +47,11 @@ def _names_under(tree: Path, folder: str) -> Iterator[str]:
             yield from _names_under(tree, name)
 
 
-def _add_folder(wheel: Wheel, space: Workspace, rules: model.Tree, folder: str) -> list[str]:
+def _add_folder(wheel: Wheel, request: TreeRequest, folder: str) -> list[str]:
     """Returns warnings."""
-    origin = space.job.origin
-    tree = space.tree.resolve()
+    origin = request.origin
+    rules = request.rules
+    tree = request.tree.resolve()
     names = []
     if (tree / folder).is_dir():
         names = list(_names_under(tree, folder))
@@ -65,27 +81,34 @@ def _add_licences(wheel: Wheel, source: Path) -> None:
         wheel.put(metadata, wheel.read(metadata) + f"License-File: {name}\n".encode())
 
 
-class Tree(Route):
+class Tree(Route[TreeRequest]):
     links_to_its_tree = False
 
     def takes(self, job: Job, asked: str | None) -> bool:
         return bool(job.recipe.tree)
 
-    def inputs(self, space: Workspace) -> dict[str, object]:
-        recipe = space.job.recipe.model_dump()
-        return {"`tree` in the recipe": recipe["tree"], "`summary` in the recipe": recipe["summary"]}
-
-    def build(self, reporter: Reporter, tree: SourceTree, out: Path) -> RawWheel:
-        space = tree.space
+    def request(self, space: Workspace, located: LocatedSource, facts: SourceFacts) -> TreeRequest:
         job = space.job
-        rules = job.recipe.tree
-        assert rules
+        assert job.recipe.tree
+        return TreeRequest(
+            name=job.name,
+            version=space.version or "0",
+            summary=job.recipe.summary,
+            rules=job.recipe.tree,
+            source=facts.tree,
+            tree=space.tree,
+            code=code_digest(),
+            origin=str(job.origin),
+        )
+
+    def build(self, reporter: Reporter, request: TreeRequest, out: Path) -> RawWheel:
+        rules = request.rules
         with (
-            reporter.step(f"{job.name}: pack {', '.join(rules.folders)}"),
-            new_wheel(job.name, space.version or "0", job.recipe.summary, rules.requires) as wheel,
+            reporter.step(f"{request.name}: pack {', '.join(rules.folders)}"),
+            new_wheel(request.name, request.version, request.summary, rules.requires) as wheel,
         ):
             warnings = []
             for folder in rules.folders:
-                warnings += _add_folder(wheel, space, rules, folder)
-            _add_licences(wheel, space.tree)
+                warnings += _add_folder(wheel, request, folder)
+            _add_licences(wheel, request.tree)
             return RawWheel(file=wheel.save(out).name, warnings=warnings)

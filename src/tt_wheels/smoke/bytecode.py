@@ -4,8 +4,10 @@ Under PYTHONPYCACHEPREFIX, Python mirrors each source's path. There, every top f
 into the cache, chosen by the hashes of that folder's files. So other code never meets this code's bytecode.
 """
 
+import contextlib
 import os
 from collections import defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tt_wheels.host.files import digest_of
@@ -35,46 +37,52 @@ def _give_copies_one_time(site_packages: Path, rows: list[str]) -> None:
             os.utime(source, _FIXED_TIME)
 
 
-def _link(prefix: Path, sources: Path, name: str, identity: object) -> Path:
-    versions = kept.folder_for("bytecode") / name
-    entry = versions / digest_of(identity)[:24]
-    entry.mkdir(parents=True, exist_ok=True)
-    os.utime(entry)
-    kept.keep_newest(versions)
-    link = prefix / sources.relative_to("/")
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.symlink_to(entry)
-    return entry
+@dataclass
+class KeptBytecode:
+    prefix: Path
+    """The value of PYTHONPYCACHEPREFIX."""
+    _entries: list[Path] = field(default_factory=list)
 
+    def _link(self, sources: Path, name: str, identity: object) -> Path:
+        versions = kept.folder_for("bytecode") / name
+        entry = versions / digest_of(identity)[:24]
+        files = kept.sealed_files(entry)
+        kept.keep_newest(versions)
+        self._entries.append(entry)
+        link = self.prefix / sources.relative_to("/")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(files)
+        return files
 
-def link_installed(prefix: Path, site_packages: Path) -> list[str]:
-    """For a venv that was just installed, before anything has run in it. Returns the packages with no bytecode yet."""
-    uncompiled = []
-    with kept.locked():
-        for top, rows in _rows_by_top_folder(site_packages).items():
-            _give_copies_one_time(site_packages, rows)
-            entry = _link(prefix, site_packages / top, top, sorted(rows))
-            if not any(entry.iterdir()):
-                uncompiled.append(top)
-    return uncompiled
+    def link_installed(self, site_packages: Path) -> None:
+        """For a venv that was just installed, before anything has run in it."""
+        with kept.locked():
+            for top, rows in _rows_by_top_folder(site_packages).items():
+                _give_copies_one_time(site_packages, rows)
+                self._link(site_packages / top, top, sorted(rows))
 
+    def link_existing(self, site_packages: Path) -> None:
+        """For files that stay where they are. Python tells by their times when they change, as it always does."""
+        with kept.locked():
+            self._link(site_packages, "existing-venv", str(site_packages))
 
-def link_existing(prefix: Path, site_packages: Path) -> None:
-    """For files that stay where they are. Python tells by their times when they change, as it always does."""
-    with kept.locked():
-        _link(prefix, site_packages, "existing-venv", str(site_packages))
+    def link_standard_library(self, library: Path) -> None:
+        """Start from the bytecode that came with Python, which the prefix would hide."""
+        with kept.locked():
+            files = self._link(library, "standard-library", str(library))
+            if any(files.iterdir()):
+                return
+            for package in [library, *library.glob("*/"), *library.glob("importlib/*/")]:
+                if package.name == "test":
+                    continue
+                mirror = files / package.relative_to(library)
+                for compiled in package.glob("__pycache__/*[0-9][0-9].pyc"):  # not those for -O
+                    mirror.mkdir(parents=True, exist_ok=True)
+                    (mirror / compiled.name).symlink_to(compiled)
+            kept.seal(files.parent)
 
-
-def link_standard_library(prefix: Path, library: Path) -> None:
-    """It starts from the bytecode that came with Python, which the prefix would hide."""
-    with kept.locked():
-        entry = _link(prefix, library, "standard-library", str(library))
-        if any(entry.iterdir()):
-            return
-        for package in [library, *library.glob("*/"), *library.glob("importlib/*/")]:
-            if package.name == "test":
-                continue
-            mirror = entry / package.relative_to(library)
-            for compiled in package.glob("__pycache__/*[0-9][0-9].pyc"):  # not those for -O
-                mirror.mkdir(parents=True, exist_ok=True)
-                (mirror / compiled.name).symlink_to(compiled)
+    def seal(self) -> None:
+        """Keep what Python has written. Python would fail on damaged bytecode, so only sealed bytecode is used."""
+        with contextlib.suppress(OSError), kept.locked():  # an entry without a seal is only compiled again
+            for entry in self._entries:
+                kept.seal(entry)

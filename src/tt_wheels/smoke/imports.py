@@ -10,12 +10,13 @@ from typing import Any
 from tt_wheels.smoke.contents import installed_files, modules_to_import
 from tt_wheels.smoke.forked import Probe, run_and_fork
 from tt_wheels.smoke.venv import PROBES, Venv
-from tt_wheels.wheel.elf import Elf, is_host_elf_file
-from tt_wheels.wheel.sonames import read_names
+from tt_wheels.wheel.elf import Elf, is_host_elf_file, read_names
 
 
 @dataclass(frozen=True)
 class Loaded:
+    tried: list[str]
+    """The modules that were imported, and the extensions that were loaded."""
     errors: dict[str, str]
     ours: dict[Path, Elf]
     """The libraries that our wheels ship."""
@@ -65,4 +66,4 @@ def import_the_set(venv: Venv, afterwards: Mapping[str, Probe]) -> Loaded:
         by_name[path.name][path] = elf
         if elf.soname:
             by_name[elf.soname][path] = elf
-    return Loaded(answer["errors"], ours, by_name, forked)
+    return Loaded([*modules, *extensions], answer["errors"], ours, by_name, forked)

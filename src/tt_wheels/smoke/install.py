@@ -5,16 +5,18 @@ So a large wheel is installed from a store of our own, where it lies under its h
 and the small ones with no cache.
 """
 
-import os
+import csv
 import shutil
 import tomllib
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 import tomli_w
 from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import Failed
-from tt_wheels.host.files import digest_of, emptied, sha256_of, states_under
+from tt_wheels.host.files import emptied, sha256_of
 from tt_wheels.host.process import Process, Runner
 from tt_wheels.host.pylock import Lock, files_of
 from tt_wheels.host.uv import resolve, uv, uv_from_cache
@@ -79,22 +81,15 @@ def install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path) -> N
 def _install_large(runner: Runner, python: Path, wheel: Path) -> None:
     project = kept.folder_for("wheels") / canonicalize_name(wheel.name.partition("-")[0])
     entry = project / sha256_of(wheel)[:24]
-    stored = entry / wheel.name
-    if not stored.exists():
-        entry.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(wheel, entry / "partial")
-        (entry / "partial").rename(stored)
-    os.utime(entry)
+    # Through a hard link, a wheel that writes into itself changes the unpacked copy too. That breaks the seal.
+    files = kept.sealed_files(entry)
     kept.keep_newest(project)
-
-    # Through a hard link, a wheel that writes into itself changes the unpacked copy too.
-    unpacked = entry / "uv"
-    seal = entry / "seal"
-    if not seal.exists() or seal.read_text() != digest_of(states_under(unpacked)):
-        emptied(unpacked)
-    options = ["--no-deps", "--no-index", f"--cache-dir={unpacked}"]
-    _demand(uv(runner, "pip", "install", "--python", python, *options, stored, cwd=entry, check=False))
-    seal.write_text(digest_of(states_under(unpacked)))
+    stored = files / wheel.name
+    if not stored.exists():
+        shutil.copyfile(wheel, stored)
+    options = ["--no-deps", "--no-index", f"--cache-dir={files / 'uv'}"]
+    _demand(uv(runner, "pip", "install", "--python", python, *options, stored, cwd=files, check=False))
+    kept.seal(entry)
 
 
 def _install_local(runner: Runner, python: Path, wheels: list[Path], scratch: Path) -> None:
@@ -123,3 +118,26 @@ def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
     # Ours come first, since the dependencies may still be on their way.
     _install_local(runner, python, local, request.scratch)
     install_locked(runner, python, lock, request.scratch)
+
+
+def note_damaged_dependencies(request: SmokeRequest, site_packages: Path, sizes: Mapping[str, int]) -> None:
+    """Write down each dependency whose installed files are not those of its RECORD. uv trusts its cache unseen."""
+    owners: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for record in site_packages.glob("*.dist-info/RECORD"):
+        name = canonicalize_name(record.parent.name.partition("-")[0])
+        for row in csv.reader(record.read_text(errors="replace").splitlines()):
+            if len(row) == 3 and row[2] and not row[0].startswith((".", "/")):
+                owners[row[0]].append((name, row[2]))
+    damaged = set()
+    for path, listed in owners.items():
+        owner, size = listed[0]
+        is_shared = len(listed) > 1  # then one package has overwritten the other's file
+        if not is_shared and owner not in request.wheels and str(sizes.get(f"{site_packages}/{path}")) != size:
+            damaged.add(owner)
+    request.damaged_file.write_text(" ".join(sorted(damaged)))
+
+
+def damaged_dependencies(request: SmokeRequest) -> list[str]:
+    if not request.damaged_file.exists():
+        return []
+    return request.damaged_file.read_text().split()

@@ -1,10 +1,12 @@
 """What smoke tests keep in the cache for one another. Each thing lies under a digest of what it was made from."""
 
 import contextlib
-import shutil
+import os
 from pathlib import Path
 
+from tt_wheels import owned
 from tt_wheels.host.cache import LOCKS, SMOKE, CachePart, cache_root, held
+from tt_wheels.host.files import digest_of, states_under, write_whole
 from tt_wheels.host.reporter import Reporter
 
 _VERSIONS_KEPT = 3
@@ -28,8 +30,27 @@ def folder_for(kind: str) -> Path:
     return _part().folder / kind
 
 
+def seal(entry: Path) -> None:
+    """Note the state of the files in `entry/files`."""
+    write_whole(entry / "seal", digest_of(states_under(entry / "files")))
+
+
+def sealed_files(entry: Path) -> Path:
+    """Return the entry's folder of files. It is emptied if a file has changed since the entry was sealed."""
+    files = entry / "files"
+    with contextlib.suppress(OSError):
+        if files.is_dir() and (entry / "seal").read_bytes() == digest_of(states_under(files)).encode():
+            os.utime(entry)
+            return files
+    with contextlib.suppress(OSError):  # another run may be writing bytecode there
+        owned.remove_tree(entry)
+    files.mkdir(parents=True, exist_ok=True)
+    return files
+
+
 def keep_newest(folder: Path) -> None:
     """Of one thing's versions, remove all but those that were last used."""
     versions = sorted(folder.iterdir(), key=lambda version: version.stat().st_mtime_ns, reverse=True)
     for version in versions[_VERSIONS_KEPT:]:
-        shutil.rmtree(version, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            owned.remove_tree(version)

@@ -1,29 +1,27 @@
-"""The pytest side of the smoke test: fixtures, the order of levels, and a record of each check.
+"""The pytest plugin of the smoke test. It orders the checks by level, and writes down how each one ended.
 
-A file test_LEVEL.py holds a level's checks, and a skip means "not run".
+A file test_LEVEL.py holds a level's checks.
 """
 
-import functools
-import os
 import sys
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections.abc import Generator
+from pathlib import Path
 from typing import cast
 
 import pytest
 
-from tt_wheels.errors import Error, MissingOnHost
-from tt_wheels.host import process
+from tt_wheels.errors import Error, HostFault, MissingOnHost
 from tt_wheels.host.files import tells_of_full_disk
 from tt_wheels.host.redact import conceal, note_secrets_of_environment
-from tt_wheels.levels import ADVISORY, LADDER, Level
-from tt_wheels.records import HOST_FAULT, BenchRow, Check, Status
-from tt_wheels.smoke.forked import Probe
-from tt_wheels.smoke.imports import Loaded, import_the_set, modules_of_the_set
-from tt_wheels.smoke.request import REQUEST_VARIABLE, Outcome, SmokeRequest
-from tt_wheels.smoke.venv import Venv
+from tt_wheels.levels import LADDER, Level
+from tt_wheels.records import HOST_FAULT, Check, Status
+from tt_wheels.smoke.fixtures import FINDINGS, DoesNotApply, Findings, smoke_request
+from tt_wheels.smoke.install import damaged_dependencies
+from tt_wheels.smoke.request import Collected, Outcome
 
+pytest_plugins = ["tt_wheels.smoke.fixtures"]
+
+_PACKAGE = Path(__file__).resolve().parents[1]
 _MARKERS = (
     "needs(*wheels): only for a set that holds these",
     "on_request(setting): only when this setting is on",
@@ -31,86 +29,33 @@ _MARKERS = (
     "last: after the level's other checks",
 )
 _STOP_NOTHING = ("mock", "rehearsal")  # hardware may well work where its mock does not
+_PHASES = pytest.StashKey[list[pytest.CallInfo[None]]]()
+
+_files: list[Path] = []
+_names: dict[pytest.Item, str] = {}
 _begun: set[Level] = set()
 _stopped_at: dict[Level, str] = {}
-
-
-@dataclass
-class Findings:
-    """What a check has to tell, beside passing or failing."""
-
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    bench: list[BenchRow] = field(default_factory=list)
-
-
-_FINDINGS = pytest.StashKey[Findings]()
-
-
-@functools.cache
-def _request() -> SmokeRequest:
-    return SmokeRequest.model_validate_json(os.environ[REQUEST_VARIABLE])
-
-
-@pytest.fixture(scope="session")
-def smoke() -> SmokeRequest:
-    return _request()
-
-
-@pytest.fixture(scope="session")
-def venv() -> Venv:
-    """The environment under test. Its `python` and `site_packages` are public."""
-    made = Venv(_request())
-    made.install()
-    return made
-
-
-@pytest.fixture(scope="session")
-def spare_cores(venv: Venv) -> Iterator[ThreadPoolExecutor]:
-    """For work beside the checks. Compiling comes first, since every probe gains by it."""
-    count = len(os.sched_getaffinity(0)) - 1
-    pool = ThreadPoolExecutor(max(count, 1))
-    if count and venv.request.runs("import"):
-        pool.submit(venv.compile_ahead, modules_of_the_set(venv))
-    yield pool
-    with process.all_stopped():
-        pool.shutdown(cancel_futures=True)
-
-
-@pytest.fixture(scope="session")
-def after_imports() -> dict[str, Probe]:
-    """Probes that need much of what `loaded` imports. Add them before the level `import`."""
-    return {}
-
-
-@pytest.fixture(scope="session")
-def loaded(venv: Venv, after_imports: dict[str, Probe], spare_cores: ThreadPoolExecutor) -> Loaded:
-    """It asks for `spare_cores` so that the compiling has begun."""
-    return import_the_set(venv, after_imports)
-
-
-@pytest.fixture
-def findings(request: pytest.FixtureRequest) -> Findings:
-    made = Findings()
-    request.node.stash[_FINDINGS] = made
-    return made
 
 
 def _level(item: pytest.Item) -> Level:
     return cast(Level, item.path.stem.removeprefix("test_"))
 
 
+def _is_ours(item: pytest.Item) -> bool:
+    return item.path.resolve().is_relative_to(_PACKAGE)
+
+
 def _fits(item: pytest.Item) -> bool:
-    options = _request().options
+    request = smoke_request()
     for mark in item.iter_markers("on_request"):
-        if not options.settings.get(mark.args[0]):
+        if not request.options.settings.get(mark.args[0]):
             return False
-    if options.url:
+    if request.options.url:
         return bool(item.get_closest_marker("any_server"))
     for mark in item.iter_markers("needs"):
-        if not set(mark.args) <= _request().wheels.keys():
+        if not set(mark.args) <= request.wheels.keys():
             return False
-    return _request().runs(_level(item))
+    return request.runs(_level(item))
 
 
 def _place(item: pytest.Item) -> tuple[int, bool]:
@@ -120,13 +65,41 @@ def _place(item: pytest.Item) -> tuple[int, bool]:
 def pytest_configure(config: pytest.Config) -> None:
     sys.dont_write_bytecode = True  # or pytest writes into the user's folder of checks
     note_secrets_of_environment()
-    _request().outcomes_file.touch()
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
 
 
+def pytest_pycollect_makemodule(module_path: Path) -> None:
+    _files.append(module_path)
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    """Name each check. A verdict knows a check by its name, so no two of a level may share one."""
+    taken = {name for other, name in _names.items() if _level(other) == _level(item)}
+    plain = item.name.removeprefix("test_").replace("_", " ")
+    name = plain
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{plain} ({number})"
+    _names[item] = _clean(name)
+
+
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     items[:] = sorted(filter(_fits, items), key=_place)
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if session.testsfailed:  # a file of checks does not import, and pytest says why
+        return
+    # Not from the session's items, from which a user's conftest.py can remove ours.
+    checks = [(_level(item), _names[item]) for item in sorted(filter(_fits, _names), key=_place)]
+    with_checks = {item.path for item in _names}
+    warnings = []
+    for file in _files:
+        if file not in with_checks:
+            warnings.append(f"{file.resolve()} has no check that pytest can run: name a function test_NAME")
+    smoke_request().collected_file.write_text(Collected(checks=checks, warnings=warnings).model_dump_json())
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
@@ -143,28 +116,64 @@ def _clean(text: str) -> str:
     return conceal(text).encode(errors="replace").decode()
 
 
-def _verdict(error: BaseException) -> tuple[Status, str]:
+def _cause(error: BaseException) -> str:
+    if isinstance(error, Error):
+        return "\n".join(filter(None, [str(error), error.excerpt, error.next_step]))
+    if isinstance(error, AssertionError | pytest.fail.Exception):
+        return str(error)
+    return repr(error)
+
+
+def _status_and_reason(error: BaseException) -> tuple[Status, str]:
+    if isinstance(error, HostFault):
+        return "not run", f"{HOST_FAULT}: {error}"
     if isinstance(error, pytest.skip.Exception | MissingOnHost):
         return "not run", str(error)
-    if isinstance(error, Error):
-        parts = [str(error), error.excerpt, error.next_step]
-        return "failed", "\n".join(filter(None, parts))
-    if isinstance(error, AssertionError | pytest.fail.Exception):
-        return "failed", str(error)
-    return "failed", repr(error)
+    cause = _cause(error)
+    if tells_of_full_disk(cause):
+        return "not run", f"{HOST_FAULT}: a disk is full; `tt-wheels clean` shows what fills the cache\n{cause}"
+    damaged = " ".join(damaged_dependencies(smoke_request()))
+    if damaged:
+        return "not run", f"{HOST_FAULT}: uv's copy of {damaged} is damaged; run `uv cache clean {damaged}`\n{cause}"
+    return "failed", cause
 
 
-def _check(item: pytest.Item, call: pytest.CallInfo[None]) -> Check | None:
-    name = item.name.removeprefix("test_").replace("_", " ")
-    if call.excinfo:
-        status, reason = _verdict(call.excinfo.value)
-        if status == "failed" and tells_of_full_disk(reason) and _level(item) not in ADVISORY:
-            status = "not run"
-            reason = f"{HOST_FAULT}: a disk is full\n{reason}"
-        return Check(name=name, status=status, reason=_clean(reason))
-    if call.when == "call":
-        return Check(name=name, status="passed")
-    return None
+def _proves(item: pytest.Item, status: Status, reason: str) -> bool:
+    if reason.startswith(HOST_FAULT) or _is_ours(item):
+        return True
+    return _level(item) not in smoke_request().proven_by_us and status != "not run"
+
+
+def _check(item: pytest.Item) -> Check:
+    errors = [phase.excinfo.value for phase in item.stash[_PHASES] if phase.excinfo]
+    endings = [_status_and_reason(error) for error in errors] or [("passed", "")]
+    status, reason = max(endings, key=lambda ending: ending[0] == "failed")
+    applies = not any(isinstance(error, DoesNotApply) for error in errors)
+    return Check(
+        name=_names[item], status=status, reason=_clean(reason), proves=applies and _proves(item, status, reason)
+    )
+
+
+def _record(item: pytest.Item) -> None:
+    level = _level(item)
+    check = _check(item)
+    phases = item.stash[_PHASES]
+    if check.status == "failed" and level not in _STOP_NOTHING:
+        _stopped_at.setdefault(level, f"{level} failed")
+    elif level == "install" and phases[0].excinfo and _is_ours(item):  # there is no venv
+        _stopped_at.setdefault(level, check.reason)
+
+    found = item.stash.get(FINDINGS, Findings())
+    outcome = Outcome(
+        level=level,
+        seconds=sum(phase.duration for phase in phases),
+        check=check,
+        notes=list(map(_clean, found.notes)),
+        warnings=list(map(_clean, found.warnings)),
+        bench=found.bench,
+    )
+    with smoke_request().outcomes_file.open("ab") as file:
+        file.write(outcome.model_dump_json().encode() + b"\n")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -172,24 +181,7 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    level = _level(item)
-    check = _check(item, call)
-    if check and check.status == "failed" and level not in _STOP_NOTHING:
-        _stopped_at.setdefault(level, f"{level} failed")
-    elif call.when == "setup" and check and level == "install":  # there is no venv
-        _stopped_at.setdefault(level, check.reason)
-
-    found = Findings()
-    if call.when == "call":
-        found = item.stash.get(_FINDINGS, found)
-    outcome = Outcome(
-        level=level,
-        seconds=call.duration,
-        check=check,
-        notes=list(map(_clean, found.notes)),
-        warnings=list(map(_clean, found.warnings)),
-        bench=found.bench,
-    )
-    with _request().outcomes_file.open("ab") as file:
-        file.write(outcome.model_dump_json().encode() + b"\n")
+    item.stash.setdefault(_PHASES, []).append(call)
+    if call.when == "teardown":
+        _record(item)
     return report

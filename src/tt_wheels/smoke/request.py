@@ -44,6 +44,8 @@ class SmokeRequest(Record):
     scratch: Path
     logs: Path
     options: SmokeOptions
+    proven_by_us: list[Level] = []
+    """The levels for which tt-wheels has checks. A user's check cannot prove these."""
     env: dict[str, str] = {}
     """Variables that the hardware wants for every probe."""
 
@@ -54,17 +56,32 @@ class SmokeRequest(Record):
         return LADDER.index(level) <= LADDER.index(self.options.up_to)
 
     @property
+    def damaged_file(self) -> Path:
+        return self.scratch / "damaged.txt"
+
+    @property
+    def collected_file(self) -> Path:
+        return self.scratch / "collected.json"
+
+    @property
     def outcomes_file(self) -> Path:
         return self.scratch / "outcomes.jsonl"
 
 
+class Collected(Record):
+    """What pytest found, written before any check runs."""
+
+    checks: list[tuple[Level, str]]
+    """The level and the name of each check that must report, in the order in which they run."""
+    warnings: list[str]
+
+
 class Outcome(Record):
-    """One phase of one check: its set-up, its call or its teardown."""
+    """One check, written once it has run and been torn down."""
 
     level: Level
     seconds: float
-    check: Check | None
-    """None for a set-up or teardown that went well."""
+    check: Check
     notes: list[str] = []
     warnings: list[str] = []
     bench: list[BenchRow] = []

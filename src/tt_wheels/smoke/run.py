@@ -4,15 +4,15 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from tt_wheels.host.process import Runner
+from tt_wheels.host.process import Process, Runner
+from tt_wheels.host.reporter import Reporter
 from tt_wheels.levels import LADDER, LEVELS, Level
-from tt_wheels.records import HOST_FAULT, NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult
-from tt_wheels.smoke.request import REQUEST_VARIABLE, Outcome, SmokeRequest
+from tt_wheels.records import NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult
+from tt_wheels.smoke.request import REQUEST_VARIABLE, Collected, Outcome, SmokeRequest
 
-_PACKAGE = Path(__file__).parents[1]
 _FOR_ANY_WHEEL = Path(__file__).with_name("checks")
 _ALL_ACCOUNTED_FOR = (0, 1, 5)  # pytest's exit codes: all passed, a check failed, none fits
 _PYTEST_OPTIONS = (
@@ -30,18 +30,31 @@ def _why_not_run(level: Level, request: SmokeRequest) -> str:
     return NO_CHECK
 
 
-def _weight(check: Check) -> int:
-    """The heaviest check decides its level. One that the host cut short leaves the level unproven."""
-    if check.status == "failed":
-        return 3
-    if check.reason.startswith(HOST_FAULT):
-        return 2
-    if check.status == "passed":
-        return 1
-    return 0
+def _read_outcomes(request: SmokeRequest) -> list[Outcome]:
+    if not request.outcomes_file.exists():
+        return []
+    *whole_lines, _ = request.outcomes_file.read_bytes().split(b"\n")
+    return [Outcome.model_validate_json(line) for line in whole_lines]
+
+
+def _unreported(collected: Collected, outcomes: list[Outcome], process: Process) -> list[Outcome]:
+    """Fail the checks that never reported. As after any failure, those of higher levels were not run."""
+    reported = {(outcome.level, outcome.check.name) for outcome in outcomes}
+    missing = [(level, name) for level, name in collected.checks if (level, name) not in reported]
+    made = []
+    for level, name in missing:
+        first_level, first_name = missing[0]
+        if level == first_level:
+            reason = f"the process that runs the checks {process.ending} before `{first_name}` had a result"
+            check = Check(name=name, status="failed", reason=reason)
+        else:
+            check = Check(name=name, status="not run", reason=f"{first_level} failed")
+        made.append(Outcome(level=level, seconds=0, check=check))
+    return made
 
 
 def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest) -> LevelResult:
+    """Gather a level's checks. Its status is for the verdict to give."""
     checks: list[Check] = []
     notes: list[str] = []
     warnings: list[str] = []
@@ -52,15 +65,12 @@ def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest) 
         seconds += outcome.seconds
         notes += outcome.notes
         warnings += outcome.warnings
-        if outcome.check:
-            checks.append(outcome.check)
+        checks.append(outcome.check)
     if not checks:
         return LevelResult(level=level, status="not run", reason=_why_not_run(level, request))
-    decisive = max(checks, key=_weight)
     return LevelResult(
         level=level,
-        status=decisive.status,
-        reason=decisive.reason.partition("\n")[0],
+        status="not run",
         seconds=round(seconds, 1),
         checks=checks,
         notes=list(dict.fromkeys(notes)),
@@ -83,10 +93,16 @@ def _pytest_root(folders: Sequence[Path], scratch: Path) -> Path:
     return root
 
 
+def _levels_with_checks(folders: Sequence[Path]) -> list[Level]:
+    return [level for level in LEVELS if any((folder / f"test_{level}.py").exists() for folder in folders)]
+
+
 def run_checks(
-    runner: Runner, folders: Sequence[Path], request: SmokeRequest, on_level: Callable[[str], None]
+    reporter: Reporter, runner: Runner, request: SmokeRequest, of_hardware: Sequence[Path], of_user: Sequence[Path]
 ) -> tuple[list[LevelResult], list[BenchRow]]:
-    """Run the checks for any wheel and those in `folders`. Returns each level, and the benchmark's rows."""
+    """Run the checks for any wheel, and those in these folders. Return each level's checks and the benchmark's rows."""
+    ours = [_FOR_ANY_WHEEL, *of_hardware]
+    request = request.model_copy(update={"proven_by_us": _levels_with_checks(ours)})
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     env[REQUEST_VARIABLE] = request.model_dump_json()
     env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
@@ -95,22 +111,24 @@ def run_checks(
     def on_line(line: str) -> None:
         started = re.search(r"^level: (\w+)$", line)
         if started:
-            on_level(started[1])
+            reporter.note(f"  {started[1]}")
 
-    root = _pytest_root([_FOR_ANY_WHEEL, *folders], request.scratch)
+    root = _pytest_root([*ours, *of_user], request.scratch)
     command: list[str | Path] = [sys.executable, "-P", "-m", "tt_wheels.smoke", "-p", "tt_wheels.smoke.plugin", root]
-    if all(folder.is_relative_to(_PACKAGE) for folder in folders):
+    if not of_user:
         command.append("--assert=plain")  # ours give their own reasons, and rewriting them takes time
     process = runner.run(command, env=env, on_line=on_line, check=False)
-    if process.handle.returncode not in _ALL_ACCOUNTED_FOR:
-        raise process.failure("The checks themselves did not finish.")
-    if not request.outcomes_file.exists():
+    if not request.collected_file.exists():
         raise process.failure("The checks themselves did not start.")
+    collected = Collected.model_validate_json(request.collected_file.read_bytes())
+    for warning in collected.warnings:
+        reporter.warn(warning)
 
-    outcomes = []
+    outcomes = _read_outcomes(request)
+    unreported = _unreported(collected, outcomes, process)
+    if process.handle.returncode not in _ALL_ACCOUNTED_FOR and not unreported:
+        raise process.failure("The checks themselves did not finish.")
     bench = []
-    for line in request.outcomes_file.read_bytes().splitlines():
-        outcome = Outcome.model_validate_json(line)
-        outcomes.append(outcome)
+    for outcome in outcomes:
         bench += outcome.bench
-    return [_level_result(level, outcomes, request) for level in LEVELS], bench
+    return [_level_result(level, [*outcomes, *unreported], request) for level in LEVELS], bench

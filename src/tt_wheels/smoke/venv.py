@@ -18,9 +18,8 @@ from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.host.files import states_under
 from tt_wheels.host.process import Process, Runner
 from tt_wheels.host.uv import make_venv, uv
-from tt_wheels.records import HOST_FAULT
 from tt_wheels.smoke import bytecode
-from tt_wheels.smoke.install import install_set
+from tt_wheels.smoke.install import install_set, note_damaged_dependencies
 from tt_wheels.smoke.interpreter import link_own_libraries
 from tt_wheels.smoke.request import SmokeRequest
 
@@ -48,7 +47,7 @@ class Venv:
         self.folder = request.existing or request.scratch / "venv"
         self.python = self.folder / "bin/python"
         self._python_needs: dict[str, str] = {}
-        self._uncompiled: list[str] = []
+        self._bytecode = bytecode.KeptBytecode(request.scratch / "bytecode")
         self._installed: dict[str, tuple[int, int, int]] = {}
 
     def runner(self, name: str) -> Runner:
@@ -61,14 +60,19 @@ class Venv:
             make_venv(runner, self.request.python, self.folder)
         self.site_packages = next(self.folder.glob("lib/python*/site-packages"))
         self.make_python_start()
-        prefix = self.request.scratch / "bytecode"
         if self.request.existing:
-            bytecode.link_existing(prefix, self.site_packages)
+            self._bytecode.link_existing(self.site_packages)
         else:
             install_set(runner, self.request, self.python)
-            self._uncompiled = bytecode.link_installed(prefix, self.site_packages)
-        bytecode.link_standard_library(prefix, self._standard_library)
+            self._bytecode.link_installed(self.site_packages)
+        self._bytecode.link_standard_library(self._standard_library)
         self._installed = states_under(self.site_packages)
+        if not self.request.existing:
+            sizes = {path: size for path, (size, _, _) in self._installed.items()}
+            note_damaged_dependencies(self.request, self.site_packages, sizes)
+
+    def keep_bytecode(self) -> None:
+        self._bytecode.seal()
 
     def root_of(self, name: str) -> Path:
         """The folder that a wheel's files start from. That of an editable install is not site-packages."""
@@ -85,7 +89,7 @@ class Venv:
         process = self.runner("install").run(command, env=self.env(self.request.scratch), check=False)
         if not process.ok:
             raise MissingOnHost(
-                f"{HOST_FAULT}: {self.request.python} does not start without your environment's variables; "
+                f"{self.request.python} does not start without your environment's variables; "
                 f"name another Python in TT_WHEELS_PYTHON\n{process.tail}"
             )
         self._standard_library = Path(process.stdout.strip())
@@ -121,19 +125,11 @@ class Venv:
             "PATH": f"{self.folder}/bin:/usr/bin:/bin",
             "HOME": str(home),
             "LC_ALL": "C.UTF-8",
-            "PYTHONPYCACHEPREFIX": str(self.request.scratch / "bytecode"),
+            "PYTHONPYCACHEPREFIX": str(self._bytecode.prefix),
             **self._python_needs,
             **self.request.env,
             **(extra or {}),
         }
-
-    def compile_ahead(self, modules: list[str]) -> None:
-        """Compile what these modules import, unless its bytecode was kept."""
-        if not any(module.partition(".")[0] in self._uncompiled for module in modules):
-            return
-        command: list[str | Path] = [self.python, "-S", PROBES / "compile_ahead.py", self.site_packages]
-        command += [",".join(self._uncompiled), *modules]
-        self.runner("bytecode").run(command, env=self.env(self.request.scratch), check=False)
 
     def probe_folder(self, arguments: Mapping[str, object]) -> Path:
         folder = self.new_folder()

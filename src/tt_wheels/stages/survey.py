@@ -79,7 +79,7 @@ def _holds(job: Job, project: Path, warnings: list[str]) -> list[str]:
     return holds
 
 
-def _expects(job: Job, project: Path, version: str | None, warnings: list[str]) -> dict[str, str]:
+def expected_versions(job: Job, project: Path, version: str | None, warnings: list[str]) -> dict[str, str]:
     expects = {}
     for expect in job.recipe.expects:
         if not expect.file:
@@ -113,7 +113,7 @@ def survey(job: Job, source: SourceRecord, patches: list[PatchResult], tree: Pat
     if listed and not (project / listed).is_file():
         warnings.append(f"{job.origin} has no {listed}, so its requirements are checked only after the build")
     holds = _holds(job, project, warnings)
-    expects = _expects(job, project, source.version, warnings)
+    expects = expected_versions(job, project, source.version, warnings)
     requirements = _requirements(job, project)
     return SourceFacts(
         source=source, patches=patches, requirements=requirements, holds=holds, expects=expects, warnings=warnings

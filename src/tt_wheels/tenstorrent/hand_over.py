@@ -42,9 +42,7 @@ def recorded_arguments(settings: Settings) -> str:
 
 
 def _proven_command(run: Evidence) -> str | None:
-    """None unless the run served, and with nothing that only its own host has."""
-    if not any(result.level == "serve" and result.status == "passed" for result in run.levels):
-        return None
+    """Return the command that this run served with, unless it needs something that only its own host has."""
     mesh = run.tested.get("mesh")
     model = run.tested.get("model", "")
     arguments = run.tested.get("serve arguments", "")
@@ -55,14 +53,14 @@ def _proven_command(run: Evidence) -> str | None:
     return None
 
 
-def for_set(wheels: Sequence[Path], runs: Sequence[Evidence]) -> HandOver:
+def for_set(wheels: Sequence[Path], served: Sequence[Evidence]) -> HandOver:
     names = {canonicalize_name(wheel.name.partition("-")[0]) for wheel in wheels}
     if "ttnn" not in names:
         return HandOver()
     missing = [name for name in SERVING_SET if name not in names]
     if missing:
         return HandOver(_HOST_NEEDS, f"This set cannot serve a model by itself: it has no {', '.join(missing)}.")
-    for run in reversed(runs):
+    for run in reversed(served):
         command = _proven_command(run)
         if command:
             return HandOver(_HOST_NEEDS, "To serve the model that was tested, at http://127.0.0.1:8000:", command)

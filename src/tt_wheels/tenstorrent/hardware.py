@@ -1,6 +1,7 @@
 """What the engine asks about Tenstorrent hosts."""
 
 import contextlib
+import os
 import string
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -48,6 +49,8 @@ class Tenstorrent:
     def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
         chosen = Settings.model_validate(settings)
         tested = {"mesh": chosen.mesh, "model": chosen.model, "serve arguments": hand_over.recorded_arguments(chosen)}
+        if own_server:
+            tested["visible devices"] = os.environ.get("TT_VISIBLE_DEVICES")
         if own_server and chosen.serve and not chosen.model:
             with contextlib.suppress(Error):  # then nothing was served, and the level says why
                 tested["model"] = default_model(chosen.mesh)
@@ -62,8 +65,8 @@ class Tenstorrent:
             return []
         return [f"A card also needs SFPI {needed.version}, the kernel compiler: {needed.url}"]
 
-    def hand_over(self, wheels: Sequence[Path], runs: Sequence[Evidence]) -> HandOver:
-        return hand_over.for_set(wheels, runs)
+    def hand_over(self, wheels: Sequence[Path], served: Sequence[Evidence]) -> HandOver:
+        return hand_over.for_set(wheels, served)
 
     def caveat(self, levels: Sequence[LevelResult]) -> str | None:
         for result in levels:

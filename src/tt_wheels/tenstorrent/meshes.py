@@ -2,7 +2,7 @@
 
 import re
 
-from tt_wheels.errors import Failed
+from tt_wheels.errors import MissingOnHost
 
 MESHES = {
     "N150": (1, 1),
@@ -32,7 +32,7 @@ def mesh_shape(name: str | None) -> tuple[int, int] | None:
     for known, shape in MESHES.items():
         if known.lower() == name.lower():
             return shape
-    raise Failed(f"the mesh {name} is unknown", f"Use ROWSxCOLUMNS, or one of {', '.join(MESHES)}.")
+    raise MissingOnHost(f"the mesh {name} is unknown; use ROWSxCOLUMNS, or one of {', '.join(MESHES)}")
 
 
 def name_for_plugin(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Find in a server's log why it failed, and which wheels disagree.
+"""Find in a server's log why it failed, and in which wheels the error was raised.
 
 The HTTP answer and the last lines only say that the engine died. The cause is in the engine's own traceback.
 """
@@ -155,7 +155,7 @@ def _blame(wheels: _Wheels, frames: list[Frame], error: str) -> str:
     names = list(dict.fromkeys([*callers[:1], *wheels.named_by(error), *callers[1:]]))
     described = wheels.described(names[:2])
     if len(described) == 2:
-        return f"The wheels that disagree: {described[0]} and {described[1]}."
+        return f"The traceback involves {described[0]} and {described[1]}. The cause may be in another wheel."
     if described:
         return f"It was raised under {described[0]}."
     return ""

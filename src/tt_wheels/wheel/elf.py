@@ -166,6 +166,17 @@ def read_elf(path: Path, label: str) -> Elf:
         return _parse(parse_headers(file), data)
 
 
+def read_names(path: Path) -> Elf:
+    """Return only the soname and the needed libraries, which is much quicker."""
+    with well_formed(str(path)), path.open("rb") as file, mapped(path) as data:
+        elf = parse_headers(file)
+        for segment in elf.iter_segments("PT_DYNAMIC"):
+            if segment["p_filesz"]:
+                tables = _DynamicTables(elf, segment, data)
+                return Elf(needed=tables.names("DT_NEEDED"), soname=tables.text("DT_SONAME"))
+    return Elf()
+
+
 class _DynamicTables:
     """The tables that the dynamic segment points to.
 

@@ -5,20 +5,23 @@ from pathlib import Path
 import pytest
 
 from tt_wheels.globs import matches_any
+from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.smoke.imports import Loaded
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.wheel import policy
 
 
-def test_modules_import(loaded: Loaded, smoke: SmokeRequest) -> None:
+def test_modules_import(loaded: Loaded, smoke: SmokeRequest, findings: Findings) -> None:
     if loaded.errors:
         lines = [f"{module} does not import: {error}" for module, error in loaded.errors.items()]
         pytest.fail("\n".join(lines))
     for name, wheel in smoke.wheels.items():
         missing = set(wheel.imports_need) - smoke.wheels.keys()
         if missing:
-            pytest.skip(f"those of {name} need {', '.join(sorted(missing))} in the set")
+            findings.warnings.append(f"the modules of {name} were not tried: they need {', '.join(sorted(missing))}")
+    if not loaded.tried:
+        pytest.skip("no module of the set was imported; a recipe's `imports` names them")
 
 
 def test_libraries_come_from_the_venv(loaded: Loaded, venv: Venv, smoke: SmokeRequest) -> None:

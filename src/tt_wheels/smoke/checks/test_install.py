@@ -3,14 +3,14 @@
 import pytest
 from packaging.utils import parse_wheel_filename
 
-from tt_wheels.smoke.plugin import Findings
+from tt_wheels.smoke.fixtures import Findings, does_not_apply
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
 
 
 def test_these_very_wheels_install(venv: Venv, smoke: SmokeRequest) -> None:
     if smoke.existing:
-        pytest.skip("--venv installs nothing")
+        does_not_apply("--venv installs nothing")
     installed = venv.versions()
     for name, wheel in smoke.wheels.items():
         version = parse_wheel_filename(wheel.path.name)[1]
@@ -22,6 +22,5 @@ def test_uv_pip_check(venv: Venv, smoke: SmokeRequest, findings: Findings) -> No
     broken = venv.broken_requirements()
     if broken and smoke.existing:  # developers override requirements on purpose
         findings.warnings.append(" ".join(broken.split()))
-        pytest.skip("it found conflicts")
-    if broken:
+    elif broken:
         pytest.fail(broken)

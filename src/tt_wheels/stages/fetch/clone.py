@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -31,6 +31,8 @@ class Wanted:
     history: bool
     unused_submodules: Sequence[str] = ()
     """Globs of those that are not fetched."""
+    tags: str | None = None
+    """A digest of the tags that the clone must have, if they are known."""
 
 
 def _login_settings(url: str) -> list[str]:
@@ -50,6 +52,8 @@ def _run(runner: Runner, clone: Path, url: str, *arguments: str) -> None:
 
 
 def _has(clone: Path, wanted: Wanted) -> bool:
+    if wanted.history and wanted.tags and wanted.tags != digest_of(git_remote.list_tags(Runner(), str(clone))):
+        return False
     if git.ask(clone, "for-each-ref", f"refs/with-history/{wanted.commit}*"):
         return True
     return not wanted.history and bool(git.ask(clone, "for-each-ref", f"refs/fetched/{wanted.commit}*"))
@@ -77,13 +81,15 @@ def _fetch(runner: Runner, clone: Path, wanted: Wanted) -> None:
 
     options = ["--no-tags", "--depth=1"]
     if with_history:
-        options = ["--tags", "--force"]
+        options = ["--prune", "--force"]
     if with_history and is_shallow:
         options.append("--unshallow")
     if not sends_everything:
         options.append("--filter=blob:none")
     refspec = wanted.commit if is_full else "+refs/heads/*:refs/remotes/origin/*"
     command = ["fetch", "--no-recurse-submodules", *options, "origin", refspec]
+    if with_history:
+        command.append("refs/tags/*:refs/tags/*")
     process = git.git(runner, clone, *_login_settings(wanted.url), *command, check=False)
     if not process.ok and _UNKNOWN_COMMIT.search(process.output) and wanted.commit in process.output:
         raise git_remote.no_such_ref(wanted.url, wanted.commit)
@@ -131,7 +137,7 @@ def _update_submodules(runner: Runner, clone: Path, wanted: Wanted) -> None:
     _run(runner, clone, wanted.url, *settings, *update, "--", *unused)
 
 
-def _check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
+def _get_commit(runner: Runner, clone: Path, wanted: Wanted) -> None:
     clone.mkdir(parents=True, exist_ok=True)
     for stale in clone.glob(".git/**/*.lock"):  # left by a killed git; our own lock keeps others out
         stale.unlink()
@@ -139,6 +145,10 @@ def _check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
     git.git(runner, clone, "config", "remote.origin.url", redact(wanted.url))
     if not _has(clone, wanted):
         _fetch(runner, clone, wanted)
+
+
+def _check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
+    _get_commit(runner, clone, wanted)
     _choose_folders(runner, clone, wanted.folders)
     _run(runner, clone, wanted.url, "checkout", "--quiet", "--force", "--detach", wanted.commit)
     # git exits with 0 from a checkout in which it could not read a file's object.
@@ -151,14 +161,17 @@ def _check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
 
 def _is_damaged(clone: Path) -> bool:
     """fsck excuses what a blobless clone may lack, so a commit that is gone needs a question of its own."""
+    if not all(os.access(folder, os.W_OK) for folder, _, _ in os.walk(clone)):
+        return True
     if git.ask(clone, "for-each-ref") is None:
         return True
     return git.ask(clone, "fsck", "--no-dangling") is None
 
 
 @contextlib.contextmanager
-def checked_out(runner: Runner, cache: StageCache, wanted: Wanted) -> Iterator[Path]:
-    """The clone, which stands at the commit and is ours alone for the block."""
+def _shared_clone(
+    runner: Runner, cache: StageCache, wanted: Wanted, fill: Callable[[Runner, Path, Wanted], None]
+) -> Iterator[Path]:
     repository = redact(wanted.url).rstrip("/").removesuffix(".git")
     # No recipe's name has an underscore.
     shared = StageCache(cache.root, f"git_{digest_of(repository)[:12]}", cache.reporter)
@@ -166,11 +179,44 @@ def checked_out(runner: Runner, cache: StageCache, wanted: Wanted) -> Iterator[P
     with shared.locked():
         is_reused = clone.exists()
         try:
-            _check_out(runner, clone, wanted)
-        except Failed:
+            fill(runner, clone, wanted)
+        except (Failed, PermissionError):
             if not is_reused or not _is_damaged(clone):
                 raise
             cache.reporter.warn(f"{cache.name}: the cached clone of {repository} is damaged, and is fetched again")
-            _check_out(runner, emptied(clone), wanted)
+            fill(runner, emptied(clone), wanted)
         os.utime(clone)
         yield clone
+
+
+def checked_out(runner: Runner, cache: StageCache, wanted: Wanted) -> contextlib.AbstractContextManager[Path]:
+    """Give the clone at the wanted commit. No other run uses it during the block."""
+    return _shared_clone(runner, cache, wanted, _check_out)
+
+
+@dataclass(frozen=True)
+class CommitFiles:
+    """The regular files of one commit. Each is fetched only when it is read."""
+
+    runner: Runner
+    clone: Path
+    wanted: Wanted
+
+    def names(self) -> list[str]:
+        rows = git.git(Runner(), self.clone, "ls-tree", "-r", "-z", self.wanted.commit).stdout.split("\0")
+        return [row.partition("\t")[2] for row in rows if row.startswith("100")]
+
+    def read(self, name: str) -> bytes:
+        self.runner.write(f"reading {name}\n")
+        command = [*_login_settings(self.wanted.url), "cat-file", "blob", f"{self.wanted.commit}:{name}"]
+        process = git.git(Runner(), self.clone, *command, check=False)
+        if not process.ok:
+            raise git_remote.failure(process, self.wanted.url)
+        return process.stdout.encode(errors="surrogateescape")
+
+
+@contextlib.contextmanager
+def commit_files(runner: Runner, cache: StageCache, url: str, commit: str) -> Iterator[CommitFiles]:
+    wanted = Wanted(url, commit, folders=[], history=False)
+    with _shared_clone(runner, cache, wanted, _get_commit) as clone:
+        yield CommitFiles(runner, clone, wanted)

@@ -34,14 +34,6 @@ def _digest_of_stamps(listing: Listing) -> str:
 
 
 @dataclass(frozen=True)
-class Summary:
-    digest: str
-    """Of the files."""
-    all_stamps: str | None
-    """Changes whenever a file is touched. None if one is too new for that to be sure."""
-
-
-@dataclass(frozen=True)
 class Ledger:
     """Two lines of JSON: a summary, which is all that an unchanged source needs, and each file's stamp and state."""
 
@@ -71,11 +63,12 @@ class Ledger:
     def forget(self) -> None:
         self.file.unlink(missing_ok=True)
 
-    def update(self, listing: Listing, listed_at: float) -> Summary:
+    def update(self, listing: Listing, listed_at: float) -> str:
+        """Return a digest of the files."""
         all_stamps: str | None = _digest_of_stamps(listing)
         summary = self._summary()
-        if summary.get("stamps") == all_stamps:
-            return Summary(summary["digest"], all_stamps)
+        if summary.get("stamps") == all_stamps and "digest" in summary:
+            return summary["digest"]
 
         known = self._entries()
         entries = {}
@@ -91,4 +84,4 @@ class Ledger:
                 all_stamps = None
         digest = digest_of({name: state for name, (_, state) in entries.items()})
         write_whole(self.file, json.dumps({"stamps": all_stamps, "digest": digest}) + "\n" + json.dumps(entries))
-        return Summary(digest, all_stamps)
+        return digest

@@ -3,24 +3,27 @@
 This needs no network for a release, a tag or a commit that was seen before.
 """
 
+import contextlib
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tt_wheels.errors import BadInput
+from tt_wheels.errors import BadInput, Error
 from tt_wheels.globs import matches_any
 from tt_wheels.host import git, git_remote, index
 from tt_wheels.host.cache import StageCache
-from tt_wheels.host.files import sha256_of
+from tt_wheels.host.files import digest_of, sha256_of
+from tt_wheels.host.process import Runner
+from tt_wheels.host.python import Target
 from tt_wheels.host.redact import redact
+from tt_wheels.host.settings import resolver_inputs
 from tt_wheels.recipe.job import Job, Origin
 from tt_wheels.recipe.licences import licence_files
 from tt_wheels.records import SourceRecord
 from tt_wheels.stages.fetch.ledger import Ledger
 from tt_wheels.stages.fetch.listing import Listing, list_folder, pathspecs
 from tt_wheels.stages.fetch.mirror import SourceChanged
-from tt_wheels.stages.fetch.status import is_dirty
 from tt_wheels.stages.fetch.version import with_version
 
 _WARNINGS = "warnings.txt"
@@ -31,6 +34,25 @@ class LocatedSource:
     record: SourceRecord
     archive: Path | None = None
     warnings: Sequence[str] = ()
+    tags: str | None = None
+    """A digest of the repository's tags, if they were looked at."""
+
+
+@dataclass(frozen=True)
+class _DownloadRequest:
+    project: str
+    version: str
+    binary: bool
+    sha256: str | None
+    target: Target | None
+    indexes: str | None
+    """Without a hash, the target and the indexes decide which file it is."""
+
+
+@dataclass(frozen=True)
+class _RefRequest:
+    url: str
+    ref: str
 
 
 def used_paths(job: Job, folder: Path) -> list[str]:
@@ -74,6 +96,17 @@ def _record_of(origin: Origin) -> SourceRecord:
     )
 
 
+def quick_record(job: Job) -> SourceRecord:
+    """Return what the pin, or a local folder's tags and metadata, say of a source. Nothing is hashed or fetched."""
+    record = _record_of(job.origin)
+    folder = Path(job.origin.location)
+    if record.kind != "path" or not folder.is_dir():
+        return record
+    if not record.version and (folder / ".git").exists():
+        record = record.model_copy(update={"commit": git.ask(folder, "rev-parse", "--verify", "--quiet", "HEAD")})
+    return with_version(job, record, folder)
+
+
 def download_release(cache: StageCache, job: Job, *, binary: bool) -> LocatedSource:
     origin = job.origin
     what = "the official wheel" if binary else "the sdist"
@@ -84,10 +117,10 @@ def download_release(cache: StageCache, job: Job, *, binary: bool) -> LocatedSou
             (folder / _WARNINGS).write_text("\n".join(release.warnings))
             return index.fetch(runner, release, folder, binary=binary, sha256=origin.sha256)
 
-    inputs = {"project": origin.location, "version": origin.version, "sha256": origin.sha256, "wheel": binary}
-    if binary and not origin.sha256:  # a hash names one file, and a version only one for each Python
-        inputs["python"] = job.target.python
-    entry = cache.get_or_make("download", inputs, tuple[str, str], download)
+    request = _DownloadRequest(origin.location, origin.version or "", binary, origin.sha256, target=None, indexes=None)
+    if not origin.sha256:
+        request = replace(request, target=job.target, indexes=resolver_inputs()["indexes"])
+    entry = cache.get_or_make("download", request, tuple[str, str], download)
     if (entry.folder / _WARNINGS).exists():
         for warning in (entry.folder / _WARNINGS).read_text().splitlines():
             cache.reporter.warn(f"{job.name}: {warning}")
@@ -95,11 +128,12 @@ def download_release(cache: StageCache, job: Job, *, binary: bool) -> LocatedSou
     return LocatedSource(_record_of(origin).model_copy(update={"sha256": sha256}), entry.folder / name)
 
 
-def _commit_of(cache: StageCache, job: Job) -> str:
+def _commit_of(cache: StageCache, job: Job) -> tuple[str, bool]:
+    """Return the commit, and whether the ref can move."""
     origin = job.origin
     ref = origin.ref or "HEAD"
     if git.is_full_commit(ref):
-        return ref
+        return ref, False
 
     def look_up(_: Path) -> tuple[str, bool]:
         with cache.reporter.step(f"{job.name}: look up {origin}") as runner:
@@ -109,9 +143,23 @@ def _commit_of(cache: StageCache, job: Job) -> str:
         _, can_move = answer
         return [ref] if can_move else []
 
-    inputs = {"url": redact(origin.location), "ref": origin.ref}
-    commit, _ = cache.get_or_make("ref", inputs, tuple[str, bool], look_up, outdated_by=outdated_by).record
-    return commit
+    request = _RefRequest(redact(origin.location), ref)
+    return cache.get_or_make("ref", request, tuple[str, bool], look_up, outdated_by=outdated_by).record
+
+
+def _locate_commit(cache: StageCache, job: Job, record: SourceRecord) -> LocatedSource:
+    commit, can_move = _commit_of(cache, job)
+    tags = None
+    if can_move or not job.origin.is_remote:  # a pinned commit on another host must not need the network
+        with contextlib.suppress(Error):  # the clone may have the commit all the same
+            tags = digest_of(git_remote.list_tags(Runner(), job.origin.location))
+    return LocatedSource(record.model_copy(update={"commit": commit}), tags=tags)
+
+
+def _is_dirty(listing: Listing, paths: Sequence[str]) -> bool:
+    if listing.has_untracked:
+        return True
+    return bool(git.git(Runner(), listing.folder, "status", "--porcelain", "--untracked-files=no", "--", *paths).stdout)
 
 
 def _names_inside(folder: Path, paths: Sequence[Path]) -> list[str]:
@@ -128,16 +176,18 @@ def _locate_folder(cache: StageCache, job: Job, folder: Path, outputs: Sequence[
     listed_at = time.time()
     try:
         listing = list_folder(folder, used, left_out)
-        summary = ledger_of(cache).update(listing, listed_at)
+        digest = ledger_of(cache).update(listing, listed_at)
     except FileNotFoundError as error:
         raise SourceChanged(Path(error.filename)) from None
-    state: dict[str, object] = {"sha256": summary.digest}
+    state: dict[str, object] = {"sha256": digest}
+    tags = None
     # Only now, so that a file which is saved in between can never pass for part of a clean commit.
     if listing.repositories:
         state["commit"] = git.ask(folder, "rev-parse", "--verify", "--quiet", "HEAD")
-        state["dirty"] = is_dirty(cache, listing, pathspecs(used or ["."], left_out), summary.all_stamps)
+        state["dirty"] = _is_dirty(listing, pathspecs(used or ["."], left_out))
+        tags = git.tags_state(folder)
     record = _record_of(job.origin).model_copy(update=state)
-    return LocatedSource(with_version(job, record, folder), warnings=omissions(job, listing))
+    return LocatedSource(with_version(job, record, folder), warnings=omissions(job, listing), tags=tags)
 
 
 def locate(cache: StageCache, job: Job, outputs: Sequence[Path]) -> LocatedSource:
@@ -146,7 +196,7 @@ def locate(cache: StageCache, job: Job, outputs: Sequence[Path]) -> LocatedSourc
     if record.kind == "index":
         return download_release(cache, job, binary=False)
     if record.kind == "git":
-        return LocatedSource(record.model_copy(update={"commit": _commit_of(cache, job)}))
+        return _locate_commit(cache, job, record)
     path = Path(job.origin.location)
     if path.is_file():
         return LocatedSource(record.model_copy(update={"sha256": sha256_of(path)}), path)

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tt_wheels.errors import Failed
-from tt_wheels.host.files import write_whole
+from tt_wheels.host.files import emptied, write_whole
+from tt_wheels.owned import remove_tree
 from tt_wheels.stages.fetch.ledger import State, state_of
 
 
@@ -22,7 +23,7 @@ class SourceChanged(Failed):
 def _owned(tree: Path) -> list[str]:
     try:
         return list(json.loads(tree.with_suffix(".json").read_bytes()))
-    except FileNotFoundError:
+    except (OSError, ValueError, TypeError):
         return []
 
 
@@ -36,14 +37,14 @@ def source_files(tree: Path) -> list[str]:
     return [name for name in _owned(tree) if os.path.lexists(f"{tree}/{name}")]
 
 
-def _state_in_tree(path: Path) -> State | None:
+def state_in_tree(path: Path) -> State | None:
     if not path.is_symlink() and not path.is_file():
         return None
     return state_of(path, path.lstat().st_mode)
 
 
 def _remove(tree: Path, name: str) -> None:
-    if _state_in_tree(tree / name) is None:
+    if state_in_tree(tree / name) is None:
         return
     (tree / name).unlink()
     with contextlib.suppress(OSError):  # at the first folder that is not empty
@@ -53,7 +54,7 @@ def _remove(tree: Path, name: str) -> None:
 
 def _copy(source: Path, target: Path, state: State) -> None:
     if target.is_dir() and not target.is_symlink():
-        shutil.rmtree(target)
+        remove_tree(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     if isinstance(state, str):
@@ -65,15 +66,18 @@ def _copy(source: Path, target: Path, state: State) -> None:
         raise SourceChanged(source) from None
     _, is_executable = state
     target.chmod(0o755 if is_executable else 0o644)
-    if _state_in_tree(target) != state:
+    if state_in_tree(target) != state:
         raise SourceChanged(source)
 
 
 def mirror(folder: Path, states: Mapping[str, State], tree: Path, *, patched: Sequence[str]) -> None:
     """Afterwards the tree has exactly these states. Patches may create `patched`, so the next mirror removes them."""
-    for name in sorted({*_owned(tree), *patched} - set(states)):
+    owned = _owned(tree)
+    if not owned:  # nothing tells an old source's files from a build's
+        emptied(tree)
+    for name in sorted({*owned, *patched} - set(states)):
         _remove(tree, name)
     own(tree, [*states, *patched])
     for name, state in states.items():
-        if _state_in_tree(tree / name) != state:
+        if state_in_tree(tree / name) != state:
             _copy(folder / name, tree / name, state)

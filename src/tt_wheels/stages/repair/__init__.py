@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +42,8 @@ class Options:
 class Repaired:
     vendored: list[sbom.Vendored]
     warnings: list[str]
+    searched: Collection[Path] = ()
+    """Each path of this machine at which a library was looked for."""
 
 
 def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
@@ -49,7 +51,7 @@ def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
     plan = make_plan(wheel, options)
     repaired = apply(runner, plan, options)
     unused = unused_excludes(options, plan.names_asked_for())
-    return Repaired(repaired.vendored, repaired.warnings + unused)
+    return Repaired(repaired.vendored, repaired.warnings + unused, plan.loader.searched)
 
 
 def make_plan(wheel: Wheel, options: Options) -> Plan:

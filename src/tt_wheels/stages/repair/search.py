@@ -59,6 +59,12 @@ def _variant_paths(folder: Path, name: str) -> list[Path]:
     return list(filter(is_host_elf_file, paths))
 
 
+def state_at(path: Path) -> str:
+    """Describe the library that the loader finds at this path, with its copies for newer CPUs."""
+    files = [*filter(is_host_elf_file, [path]), *_variant_paths(path.parent, path.name)]
+    return " ".join(f"{file.resolve()} {sha256_of(file)}" for file in files)
+
+
 class HostLoader(Loader):
     def __init__(
         self,
@@ -75,6 +81,8 @@ class HostLoader(Loader):
         self.add_libs = add_libs
         self.unshipped: dict[tuple[File, str], File] = {}
         """What `dlopen` would find through an RPATH of this machine, by who asks and the name."""
+        self.searched: set[Path] = set()
+        """Each path of this machine at which a library was looked for."""
         self._outside: dict[tuple[int, int], File] = {}
         self._folders: dict[File, list[Folder]] = {}
         self._bound_for_others: dict[str, Found] = {}
@@ -137,6 +145,8 @@ class HostLoader(Loader):
         for _, folder in self.search_order(request):
             if isinstance(folder, str) and self.binaries.find(request.name, [folder]):
                 return None
+            if isinstance(folder, Path):
+                self.searched.add(folder / request.name)
             if isinstance(folder, Path) and is_host_elf_file(folder / request.name):
                 same = self._equal_to(folder / request.name, copies)
                 if same and found.file and found.file.name not in same:
@@ -203,6 +213,7 @@ class HostLoader(Loader):
         name = posixpath.basename(library)
         variants: dict[str, Path] = {}
         for rule, folder in places:
+            self.searched.add(folder / name)
             if rule is not Rule.PATH:
                 for path in _variant_paths(folder, name):
                     variants.setdefault(path.parent.name, path)

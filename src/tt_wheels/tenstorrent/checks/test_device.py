@@ -2,7 +2,7 @@
 
 import pytest
 
-from tt_wheels.smoke.plugin import Findings
+from tt_wheels.smoke.fixtures import Findings, does_not_apply
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import chips, device
@@ -40,5 +40,5 @@ def test_add_and_matmul_on_the_mesh(survey: chips.Survey, venv: Venv, smoke: Smo
 
 def test_add_and_matmul_on_one_chip_of_several(survey: chips.Survey, venv: Venv) -> None:
     if max(survey.chips.values()) == 1:
-        pytest.skip("each mesh already was one chip")
+        does_not_apply("each mesh already was one chip")
     _compute_on(venv, (1, 1))

@@ -5,8 +5,8 @@ from typing import Any
 
 import pytest
 
+from tt_wheels.smoke.fixtures import Findings, does_not_apply
 from tt_wheels.smoke.imports import Loaded
-from tt_wheels.smoke.plugin import Findings
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import plugin_probe, ttnn_probes
@@ -45,12 +45,12 @@ def test_vllm_chooses_TTPlatform(plugin: Mapping[str, Any]) -> None:
 @needs_the_plugin
 def test_the_worker_imports(plugin: Mapping[str, Any], smoke: SmokeRequest) -> None:
     if not plugin["modules"]:
-        pytest.skip(f"the plugin has no {WORKER_MODULES[0]}")
+        does_not_apply(f"the plugin has no {WORKER_MODULES[0]}")
     for module, error in plugin["modules"].items():
         if not error:
             continue
         if "No module named 'models'" in error and "tt-metal-models" not in smoke.wheels:
-            pytest.skip(f"{module} needs tt-metal-models in the set")
+            does_not_apply(f"{module} needs tt-metal-models in the set")
         pytest.fail(f"{module} does not import: {error}")
 
 
@@ -64,7 +64,8 @@ def test_architectures_are_tried(plugin: Mapping[str, Any], findings: Findings) 
         else:
             working.append(name)
     if plugin["registry_error"]:
-        pytest.skip(f"vLLM's registry cannot be read: {plugin['registry_error']}")
-    if not working:
-        pytest.skip("no architecture that the plugin registers from models.* imports")
-    findings.notes.append(f"Architectures that import: {', '.join(working)}.")
+        findings.warnings.append(f"vLLM's registry cannot be read: {plugin['registry_error']}")
+    elif not working:
+        findings.warnings.append("no architecture that the plugin registers from models.* imports")
+    else:
+        findings.notes.append(f"Architectures that import: {', '.join(working)}.")

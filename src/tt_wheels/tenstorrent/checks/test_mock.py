@@ -4,7 +4,7 @@ from concurrent.futures import Future
 
 import pytest
 
-from tt_wheels.smoke.plugin import Findings
+from tt_wheels.smoke.fixtures import Findings, does_not_apply
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import mock, ttnn_probes
@@ -78,9 +78,11 @@ def test_operations_find_their_kernels(trials: Trials, cluster: str, venv: Venv,
             refused.append(f"{operation} raises {mock.error_summary(error)}")
     if missing:
         pytest.fail("\n".join(missing))
-    if refused:  # the mock's own limits, or a new signature, would look the same
+    if len(refused) == len(trial.errors):
         pytest.skip("; ".join(refused))
-    if cluster in mock.ONE_OF_EACH_CHIP and not trial.slow_dispatch:  # slow dispatch compiles nothing
+    if refused:  # the mock's own limits, or a new signature, would look the same
+        findings.warnings.append(f"on the {mock.CLUSTERS[cluster].mesh} mock, {'; '.join(refused)}")
+    elif cluster in mock.ONE_OF_EACH_CHIP and not trial.slow_dispatch:  # slow dispatch compiles nothing
         _compile_with_a_real_sfpi(venv, cluster, findings)
 
 
@@ -93,12 +95,12 @@ def test_tt_sfpi_compiles_and_links(venv: Venv) -> None:
 def test_P150_asks_for_one_chip_of_four(venv: Venv, smoke: SmokeRequest, started: Started) -> None:
     wheel = smoke.wheels["tt-metal-models"]
     if any("mesh-device" in name for name in wheel.patches_not_applied):
-        pytest.skip("the optional MESH_DEVICE patch was not applied")
+        does_not_apply("the optional MESH_DEVICE patch was not applied")
     answers = started.forked.result().get(ttnn_probes.MESH_FIXTURE)
     if answers is None:
         answers = ttnn_probes.mesh_fixture(venv).run_alone(venv)
     if not answers:
-        pytest.skip("the models tree has no fixture device_params")
+        does_not_apply("the models tree has no fixture device_params")
     for module, answer in answers.items():
         if answer["mesh"] not in ([1, 1], 1) or answer["fabric"]:
             pytest.fail(

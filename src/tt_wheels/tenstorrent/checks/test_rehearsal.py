@@ -3,7 +3,7 @@
 import pytest
 
 from tt_wheels.errors import Failed
-from tt_wheels.smoke.plugin import Findings
+from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import mock, rehearsal

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pytest
 
 from tt_wheels.host.environment import pasted_key
-from tt_wheels.smoke.plugin import Findings
+from tt_wheels.smoke.fixtures import Findings, does_not_apply
 from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeRequest
 from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import bench, chips, device, serving
@@ -70,7 +70,7 @@ def test_health(server: Client, model: str, smoke: SmokeRequest) -> None:
     except NoSuchEndpoint:
         if not smoke.options.url:
             raise
-        pytest.skip("this server has no /health")
+        does_not_apply("this server has no /health")
 
 
 def test_model_is_listed(server: Client, model: str) -> None:
@@ -86,7 +86,7 @@ def test_completion_names_Paris(server: Client, model: str, smoke: SmokeRequest)
     except NoSuchEndpoint:
         if not smoke.options.url:
             raise
-        pytest.skip("this server has no /v1/completions")
+        does_not_apply("this server has no /v1/completions")
     if "Paris" not in str(text):
         pytest.fail(f"the capital of France came back as {text!r}")
 
@@ -108,7 +108,7 @@ def test_bench(
     if "vllm" not in smoke.wheels:
         pytest.fail("--bench runs `vllm bench serve`, and the folder has no vllm wheel")
     if bench.is_one_token_repeated(chat_answer):
-        pytest.skip("the server repeats one token, as one on a mock does, so its speed would mean nothing")
+        does_not_apply("the server repeats one token, as one on a mock does, so its speed would mean nothing")
     venv: Venv = request.getfixturevalue("venv")
     settings = settings_of(smoke)
     shapes = bench.read_shapes(settings.shapes)

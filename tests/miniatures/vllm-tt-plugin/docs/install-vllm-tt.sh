@@ -1,2 +1,2 @@
 # This once needed vllm==0.1.0.
-uv pip install --no-binary vllm vllm==0.25.1
+uv pip install --no-binary vllm vllm==0.26.0

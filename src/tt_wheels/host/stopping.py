@@ -1,0 +1,87 @@
+"""Stop the threads of one run, with their commands and their waits, and leave other runs of the process alone."""
+
+import contextlib
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+from tt_wheels.host import reaper
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.05
+
+
+class Stopped(BaseException):
+    """Ends a thread whose work is no longer wanted. Like an interrupt, it is no error to be handled."""
+
+
+class Group:
+    """Threads that are stopped together. Stopping a group also stops the groups that its threads have made."""
+
+    def __init__(self) -> None:
+        self._outer = _groups.get()
+        self.is_stopped = False
+        self.sessions: set[int] = set()
+
+    def join(self) -> None:
+        """Put the calling thread into this group."""
+        _groups.set((*self._outer, self))
+
+    def stop(self) -> None:
+        self.is_stopped = True
+        for session in list(self.sessions):
+            reaper.end_session(session)
+
+
+_groups: contextvars.ContextVar[tuple[Group, ...]] = contextvars.ContextVar("groups", default=())
+
+
+def stop_if_asked() -> None:
+    if any(group.is_stopped for group in _groups.get()):
+        raise Stopped
+
+
+@contextlib.contextmanager
+def ended_on_stop(session: int) -> Iterator[None]:
+    groups = _groups.get()
+    for group in groups:
+        group.sessions.add(session)
+    try:
+        stop_if_asked()
+        yield
+        stop_if_asked()
+    finally:
+        for group in groups:
+            group.sessions.discard(session)
+
+
+def sleep(seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        stop_if_asked()
+        time.sleep(POLL_SECONDS)
+
+
+def abandon_on_stop(work: Callable[[], T]) -> T:
+    """Run work that may block where nothing can wake it, such as on a silent server. A stop does not wait for it."""
+    result: Future[T] = Future()
+    group = Group()
+
+    def run() -> None:
+        group.join()
+        try:
+            result.set_result(work())
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        while not wait([result], POLL_SECONDS).done:
+            stop_if_asked()
+        return result.result()
+    finally:
+        group.stop()

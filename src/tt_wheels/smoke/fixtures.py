@@ -1,0 +1,93 @@
+"""The fixtures that checks use, and the three ways in which a check can end without passing or failing.
+
+- `pytest.skip` or `MissingOnHost`: the check could not run, so its level is not proven.
+- `does_not_apply`: the check means nothing for these wheels or this host, and its level can pass without it.
+- `findings.warnings`: the check passes, and says what was not as it should be.
+"""
+
+import functools
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+import pytest
+
+from tt_wheels.errors import HostFault, MissingOnHost
+from tt_wheels.host import parallel
+from tt_wheels.records import BenchRow
+from tt_wheels.smoke.forked import Probe
+from tt_wheels.smoke.imports import Loaded, import_the_set
+from tt_wheels.smoke.request import REQUEST_VARIABLE, SmokeRequest
+from tt_wheels.smoke.venv import Venv
+
+
+class DoesNotApply(pytest.skip.Exception):  # type: ignore[name-defined, misc]
+    pass
+
+
+def does_not_apply(reason: str) -> NoReturn:
+    raise DoesNotApply(reason)
+
+
+@dataclass
+class Findings:
+    """What a check has to tell, beside passing or failing."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    bench: list[BenchRow] = field(default_factory=list)
+
+
+FINDINGS = pytest.StashKey[Findings]()
+
+
+@functools.cache
+def smoke_request() -> SmokeRequest:
+    return SmokeRequest.model_validate_json(os.environ[REQUEST_VARIABLE])
+
+
+@pytest.fixture(scope="session")
+def smoke() -> SmokeRequest:
+    return smoke_request()
+
+
+@pytest.fixture(scope="session")
+def venv() -> Iterator[Venv]:
+    """The environment under test. Its `python` and `site_packages` are public."""
+    made = Venv(smoke_request())
+    try:
+        made.install()
+    except MissingOnHost as error:  # such as an index that is down, or refuses the login
+        raise HostFault("\n".join(filter(None, [str(error), error.excerpt, error.next_step]))) from None
+    except OSError as error:
+        raise HostFault(str(error)) from None
+    yield made
+    made.keep_bytecode()
+
+
+@pytest.fixture(scope="session")
+def spare_cores(venv: Venv) -> Iterator[ThreadPoolExecutor]:
+    """Threads for work beside the checks. Work that is left at the end is stopped."""
+    pool = parallel.Pool(len(os.sched_getaffinity(0)) - 1)
+    yield pool
+    pool.stop()
+
+
+@pytest.fixture(scope="session")
+def after_imports() -> dict[str, Probe]:
+    """Probes that need much of what `loaded` imports. Add them before the level `import`."""
+    return {}
+
+
+@pytest.fixture(scope="session")
+def loaded(venv: Venv, after_imports: dict[str, Probe]) -> Loaded:
+    return import_the_set(venv, after_imports)
+
+
+@pytest.fixture
+def findings(request: pytest.FixtureRequest) -> Findings:
+    made = Findings()
+    request.node.stash[FINDINGS] = made
+    return made

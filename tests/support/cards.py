@@ -1,0 +1,75 @@
+"""Made-up hosts, and a toy ttnn that computes on the CPU. Neither is a card."""
+
+from support.sandbox import write_files
+from support.toys import TTNN
+from tt_wheels.tenstorrent.cards import Host
+
+COMPILER = "opt/tenstorrent/sfpi/compiler/bin/riscv-tt-elf-g++"
+PCI = "sys/bus/pci/devices/0000:01:00.0"
+HEALTHY = {
+    f"{PCI}/vendor": "0x1e52\n",
+    f"{PCI}/device": "0xb140\n",
+    f"{PCI}/iommu_group/type": "DMA-FQ\n",
+    "sys/bus/pci/devices/0000:02:00.0/vendor": "0x8086\n",
+    "sys/module/tenstorrent/version": "2.5.0\n",
+    "sys/class/tenstorrent/tenstorrent!0/tt_card_type": "p300c\n",
+    "sys/class/tenstorrent/tenstorrent!0/tt_fw_bundle_ver": "19.1.0.0\n",
+    "dev/tenstorrent/0": "",
+    COMPILER: "#!/bin/sh\necho 'riscv-tt-elf-g++ (tenstorrent/sfpi:7.72.0[873]) 15.1.0'\n",
+}
+
+COMPUTING_TTNN = {
+    **TTNN,
+    "ttnn/__init__.py": """
+import struct, types
+bfloat16 = ROW_MAJOR_LAYOUT = TILE_LAYOUT = None
+class Tensor:
+    def __init__(self, values, shape, *_):
+        self.values = [struct.unpack("f", bytes(2) + struct.pack("f", value)[2:])[0] for value in values]
+        self.shape = shape
+    def to(self, _):
+        return self
+    def to_list(self):
+        if len(self.shape) == 1:
+            return self.values
+        width = self.shape[1]
+        return [self.values[start : start + width] for start in range(0, len(self.values), width)]
+def add(a, b):
+    return Tensor(map(sum, zip(a.values, b.values)), a.shape)
+def matmul(a, b):
+    columns = list(zip(*b.to_list()))
+    return Tensor([sum(x * y for x, y in zip(row, column)) for row in a.to_list() for column in columns], a.shape)
+def get_num_devices():
+    return 1
+def open_mesh_device():
+    return types.SimpleNamespace(get_num_devices=get_num_devices)
+def close_mesh_device(mesh): ...
+def to_device(tensor, mesh):
+    return tensor
+def from_device(tensor):
+    return tensor
+def get_device_tensors(tensor):
+    return [tensor]
+""",
+}
+
+
+def made_up(folder, changes=None):
+    root = write_files(
+        folder / "host", {name: text for name, text in {**HEALTHY, **(changes or {})}.items() if text is not None}
+    )
+    if (root / COMPILER).exists():
+        (root / COMPILER).chmod(0o755)
+    return Host(root)
+
+
+def checks_on(host):
+    """Return a recipes folder's files that show the smoke checks this host in place of the real one."""
+    return {
+        "own/checks/test_device.py": f"""
+import pathlib, pytest
+from {Host.__module__} import Host
+Host.__init__.__defaults__ = (pathlib.Path({str(host.root)!r}),)
+def test_something_else(): pytest.skip("not on this host")
+"""
+    }
