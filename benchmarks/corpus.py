@@ -12,13 +12,13 @@ from packaging.utils import parse_wheel_filename
 
 from benchmarks.measure import target
 from support.wheels import SCRIPTS, python_312
+from tt_wheels.audit import audit
+from tt_wheels.elf import policy
 from tt_wheels.errors import BadInput
-from tt_wheels.host import pylock, uv
-from tt_wheels.host.download import download, file_name
-from tt_wheels.host.process import Runner
+from tt_wheels.network import pylock, uv
+from tt_wheels.network.download import download, file_name
 from tt_wheels.recipe.model import Recipe
-from tt_wheels.stages.audit import audit
-from tt_wheels.wheel import policy
+from tt_wheels.system.process import Runner
 from tt_wheels.wheel.reader import open_wheel
 
 CORPUS = Path(__file__).with_suffix(".toml")

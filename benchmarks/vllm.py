@@ -11,13 +11,13 @@ from tt_wheels.recipe.recipes import load
 _OURS = """
 import shutil, sys
 from pathlib import Path
-from tt_wheels.host.cache import StageCache
-from tt_wheels.host.reporter import Reporter
-from tt_wheels.pipeline.make import make_wheel
-from tt_wheels.pipeline.plan import Choices, asking_the_index, make_plan
-from tt_wheels.pipeline.prepare import prepare
+from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.build.steps.make import make_wheel
+from tt_wheels.build.plan import Choices, asking_the_index, make_plan
+from tt_wheels.build.steps.prepare import prepare
 from tt_wheels.recipe.recipes import load
-from tt_wheels.routes.workspace import BuildOptions
+from tt_wheels.builders.workspace import BuildOptions
 sdist, out = sys.argv[1], Path(sys.argv[2])
 reporter = Reporter(out / "logs")
 plan = make_plan(load(), Choices(["vllm"], sources=[f"vllm={sdist}"]), asking_the_index(reporter))

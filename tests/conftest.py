@@ -12,7 +12,6 @@ from support.servers import serving_folder
 from support.toys import Toys
 
 pytest_plugins = ["support.metal", "support.real"]
-collect_ignore = ["miniatures"]
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
 # A shell's background job ignores SIGINT, and so would every server that a test starts and then has to stop.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from tt_wheels.host.python import Target
 from tt_wheels.levels import Level
 from tt_wheels.records import Diagnosis, Evidence, LevelResult
+from tt_wheels.system.python import Target
 
 
 @dataclass(frozen=True)

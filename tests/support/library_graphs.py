@@ -15,9 +15,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from support.wheels import write_wheel
+from tt_wheels import repair
 from tt_wheels.errors import Failed
-from tt_wheels.host.process import Runner
-from tt_wheels.stages import repair
+from tt_wheels.system.process import Runner
 from tt_wheels.wheel.reader import open_wheel
 
 NAMES = [f"libg{letter}.so" for letter in "abcde"]

@@ -5,13 +5,13 @@ import os
 from support.sandbox import write_files
 from support.toys import toy_project
 from support.wheels import members
-from tt_wheels.host.cache import StageCache
-from tt_wheels.host.reporter import Reporter
-from tt_wheels.pipeline.make import make_wheel
-from tt_wheels.pipeline.plan import Choices, make_plan
-from tt_wheels.pipeline.prepare import prepare
+from tt_wheels.build.plan import Choices, make_plan
+from tt_wheels.build.steps.make import make_wheel
+from tt_wheels.build.steps.prepare import prepare
+from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.recipe.recipes import load
-from tt_wheels.routes.workspace import BuildOptions
+from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.reporter import Reporter
 
 
 class OwnProject:

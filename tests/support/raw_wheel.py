@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support.sandbox import MINIATURES, write_files
 from support.wheels import write_wheel
-from tt_wheels.wheel.elf import is_host_elf_file, read_elf
+from tt_wheels.elf.reader import is_host_elf_file, read_elf
 
 PATCHELF = Path(sysconfig.get_path("scripts"), "patchelf")
 

@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 from support.sandbox import PROJECT, Sandbox, write_files
 from support.wheels import SCRIPTS, python_312, uv
 from tt_wheels.recipe.recipes import load
+from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
-from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent.environment import QUIET
 
 ON_THE_REAL_SET = [pytest.mark.real, pytest.mark.xdist_group("real set")]

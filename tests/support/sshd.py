@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from support.sandbox import CLOSED_PORT, free_port, lack, need, wait_for, write_files
-from tt_wheels.host.python import Target, find_python
+from tt_wheels.system.python import Target, find_python
 
 SSHD = "/usr/sbin/sshd"
 

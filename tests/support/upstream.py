@@ -1,9 +1,9 @@
 """The real files of the default pins, from the user's index."""
 
-from tt_wheels.host import index
-from tt_wheels.host.process import Runner
-from tt_wheels.host.python import Target
+from tt_wheels.network import index
 from tt_wheels.recipe.recipes import load
+from tt_wheels.system.process import Runner
+from tt_wheels.system.python import Target
 
 
 def download(project, version, folder, *, binary, sha256=None):

@@ -57,8 +57,8 @@ def _import_everything():
 
 
 def _work_out_what_no_test_changes():
-    importlib.import_module("tt_wheels.host.keys").code_digest()
-    policy = importlib.import_module("tt_wheels.wheel.policy")
+    importlib.import_module("tt_wheels.system.cache.keys").code_digest()
+    policy = importlib.import_module("tt_wheels.elf.policy")
     policy.host_supplies("libc.so.6")
 
 

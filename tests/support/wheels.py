@@ -12,7 +12,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from tt_wheels.host.python import Target, find_python
+from tt_wheels.system.python import Target, find_python
 
 ARCH = platform.machine()
 LINUX = f"py3-none-linux_{ARCH}"

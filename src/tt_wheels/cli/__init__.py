@@ -13,12 +13,11 @@ from typing import NoReturn
 
 import click
 
-from tt_wheels import owned
 from tt_wheels.cli.console import replace_closed_stderr, show_error
 from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
-from tt_wheels.host import signals
-from tt_wheels.host.files import tells_of_full_disk
-from tt_wheels.host.redact import conceal, note_secrets_of_environment
+from tt_wheels.system import owned, stopping
+from tt_wheels.system.files import tells_of_full_disk
+from tt_wheels.system.redact import conceal, note_secrets_of_environment
 
 _MODULES = {
     "build": "build",
@@ -28,10 +27,10 @@ _MODULES = {
     "patch": "recipes",
     "pin": "recipes",
     "schema": "recipes",
-    "verify": "release",
+    "verify": "publish",
     "diff": "diff",
-    "index": "release",
-    "publish": "release",
+    "index": "publish",
+    "publish": "publish",
     "doctor": "host",
     "shell": "host",
     "clean": "host",
@@ -83,7 +82,10 @@ def _from_the_system(error: OSError) -> Error:
 def _is_about_a_shared_cache(text: str) -> bool:
     if not any(refusal in text for refusal in _REFUSALS):
         return False
-    from tt_wheels.host.cache import cache_root, is_another_users  # too slow to import for every command
+    from tt_wheels.system.cache.store import (
+        cache_root,  # too slow to import for every command
+        is_another_users,  # too slow to import for every command
+    )
 
     return str(cache_root()) in text and is_another_users(cache_root())
 
@@ -111,7 +113,7 @@ def _exit_with(error: Error, code: int) -> NoReturn:
 def main() -> None:
     gc.set_threshold(100_000)  # at Python's own, it looks for garbage all through the imports
     replace_closed_stderr()
-    signals.stop_as_on_ctrl_c()
+    stopping.stop_as_on_ctrl_c()
     note_secrets_of_environment()
     try:
         sys.exit(_root.main(prog_name="tt-wheels", standalone_mode=False))

@@ -10,9 +10,9 @@ from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import UserPath, exclude_option, recipes_option
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import BadInput, Failed
-from tt_wheels.pipeline.audit import audit_file
 from tt_wheels.records import AuditReport
-from tt_wheels.sizes import readable_size
+from tt_wheels.system.files import readable_size
+from tt_wheels.wheelhouse.audit_file import audit_file
 
 
 def _summary_rows(report: AuditReport) -> list[tuple[str, str]]:

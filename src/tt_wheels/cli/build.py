@@ -7,6 +7,11 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from tt_wheels.build import run as pipeline
+from tt_wheels.build.dry_run import describe_plan
+from tt_wheels.build.earlier_set import plan_that_fits
+from tt_wheels.build.plan import Choices, Plan
+from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.levels import end_with_verdict, show_failures
 from tt_wheels.cli.loading import load_recipes
@@ -23,14 +28,9 @@ from tt_wheels.cli.report import show_delivery
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import Error
 from tt_wheels.levels import Level
-from tt_wheels.pipeline import build as pipeline
-from tt_wheels.pipeline.dry_run import describe_plan
-from tt_wheels.pipeline.earlier_set import plan_that_fits
-from tt_wheels.pipeline.plan import Choices, Plan
 from tt_wheels.recipe.recipes import load
-from tt_wheels.release import failures
-from tt_wheels.routes.workspace import BuildOptions
 from tt_wheels.smoke.request import SmokeOptions
+from tt_wheels.wheelhouse import failures
 
 _FORMS = [
     ("--pin NAME=VERSION", "Another release, or `latest`."),

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from tt_wheels.errors import Error
-from tt_wheels.host.redact import conceal, redact
+from tt_wheels.system.redact import conceal, redact
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

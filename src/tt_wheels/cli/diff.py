@@ -6,8 +6,8 @@ import click
 
 from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.options import UserPath
-from tt_wheels.release import diff as differences
-from tt_wheels.sizes import readable_size
+from tt_wheels.system.files import readable_size
+from tt_wheels.wheelhouse import compare as differences
 
 _FILES_SHOWN = 8
 

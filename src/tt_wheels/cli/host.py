@@ -7,18 +7,18 @@ from pathlib import Path
 import click
 from packaging.utils import canonicalize_name
 
+from tt_wheels.build import doctor as pipeline
+from tt_wheels.builders.failed_build import failed_build
 from tt_wheels.cli.console import json_option, say, say_json, say_table
 from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import EXISTING_FOLDER, recipes_option, wheelhouse_argument
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import BadInput, MissingOnHost
-from tt_wheels.host.cache import RECIPES, cache_root, parts_of
-from tt_wheels.host.environment import inherited
-from tt_wheels.host.prune import Usage, prune
-from tt_wheels.pipeline import doctor as pipeline
-from tt_wheels.pipeline.shell import failed_build
 from tt_wheels.records import Diagnosis
-from tt_wheels.sizes import readable_size
+from tt_wheels.system.cache.prune import Usage, prune
+from tt_wheels.system.cache.store import RECIPES, cache_root, parts_of
+from tt_wheels.system.environment import inherited
+from tt_wheels.system.files import readable_size
 
 # Start-up files would put other Pythons and compilers in front of the build's.
 _NO_START_UP_FILES = {"bash": ["--norc"], "zsh": ["--no-rcs"], "fish": ["--no-config"]}

@@ -6,7 +6,7 @@ from pathlib import Path
 from tt_wheels.cli.console import say_table, show_error
 from tt_wheels.levels import ADVISORY, Level
 from tt_wheels.records import BenchRow, LevelResult, in_ladder_order, levels_to_show
-from tt_wheels.release import failures
+from tt_wheels.wheelhouse import failures
 
 
 def smoke_summary(levels: list[LevelResult]) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tt_wheels.host.reporter import Reporter
 from tt_wheels.recipe.recipes import Recipes, load
+from tt_wheels.system.reporter import Reporter
 
 
 def load_recipes(reporter: Reporter, own_folders: Sequence[Path], no_shipped_recipes: bool = False) -> Recipes:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from tt_wheels.host.paths import user_path
 from tt_wheels.levels import LADDER, Level
+from tt_wheels.system.files import user_path
 
 
 class UserPath(click.Path):

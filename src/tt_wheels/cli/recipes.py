@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
+from tt_wheels.build import pins as pinning
 from tt_wheels.cli.console import json_option, say, say_json, say_table
 from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import EXISTING_FOLDER, recipes_option, shipped_option
 from tt_wheels.cli.reporter import ConsoleReporter
-from tt_wheels.pipeline import pin as pinning
-from tt_wheels.pipeline.checkout import patch_checkout
+from tt_wheels.patching.checkout import patch_checkout
 from tt_wheels.recipe import reference
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import PatchResult

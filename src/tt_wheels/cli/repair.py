@@ -9,10 +9,10 @@ import click
 from tt_wheels.cli.console import json_option, say, say_json, show_error, warn
 from tt_wheels.cli.options import FILE, FOLDER, UserPath, exclude_option
 from tt_wheels.errors import Error, Failed
-from tt_wheels.sizes import readable_size
-from tt_wheels.stages.repair import Options
-from tt_wheels.stages.repair.batch import Batch, Outcome
-from tt_wheels.stages.repair.explain import ExplainedFile
+from tt_wheels.repair import Options
+from tt_wheels.repair.batch import Batch, Outcome
+from tt_wheels.repair.explain import ExplainedFile
+from tt_wheels.system.files import readable_size
 from tt_wheels.wheel.zipio import EARLIEST
 
 

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from tt_wheels.build.run import BuildRequest, Delivery
 from tt_wheels.cli.console import say, say_table
 from tt_wheels.cli.findings import finding_rows
 from tt_wheels.cli.levels import show_levels, smoke_summary
 from tt_wheels.hardware import HandOver
-from tt_wheels.pipeline.build import BuildRequest, Delivery
 from tt_wheels.records import WheelRecord
-from tt_wheels.release.hand_over import hand_over
-from tt_wheels.release.lock import PYLOCK
-from tt_wheels.release.manifest import Manifest
-from tt_wheels.sizes import readable_size
+from tt_wheels.system.files import readable_size
+from tt_wheels.wheelhouse.lock.files import PYLOCK
+from tt_wheels.wheelhouse.manifest import Manifest
+from tt_wheels.wheelhouse.next_steps import hand_over
 
 
 def _uv_to_type() -> str:

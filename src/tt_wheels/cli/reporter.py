@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 
 from tt_wheels.cli.console import say, warn
-from tt_wheels.host.cache import new_log_folder
-from tt_wheels.host.process import Progress
-from tt_wheels.host.reporter import Reporter
+from tt_wheels.system.cache.store import new_log_folder
+from tt_wheels.system.process import Progress
+from tt_wheels.system.reporter import Reporter
 
 _SECONDS_BETWEEN_LINES = 20
 _SECONDS_WORTH_TELLING = 5

@@ -23,11 +23,11 @@ from tt_wheels.cli.options import (
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import BadInput
 from tt_wheels.levels import Level
-from tt_wheels.pipeline.smoke import wheelhouse_verdict
-from tt_wheels.pipeline.smoke_job import SmokeJob, run_job
-from tt_wheels.pipeline.smoke_ssh import FAR_END_FLAG, run_at_far_end, smoke_over_ssh
 from tt_wheels.records import Evidence
+from tt_wheels.smoke.job import SmokeJob, run_job
 from tt_wheels.smoke.request import DEFAULT_TIMEOUT, SmokeOptions
+from tt_wheels.smoke.run import wheelhouse_verdict
+from tt_wheels.smoke.ssh.remote_test import FAR_END_FLAG, run_at_far_end, smoke_over_ssh
 
 
 def _show(result: Evidence, file: Path | None, venv: Path | None) -> None:

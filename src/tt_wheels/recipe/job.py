@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tt_wheels.host.files import digest_of
-from tt_wheels.host.python import Target
-from tt_wheels.host.redact import quote_password, redact
 from tt_wheels.recipe.model import Pin, Recipe, Source
 from tt_wheels.recipe.patches import Patch
+from tt_wheels.system.files import digest_of
+from tt_wheels.system.python import Target
+from tt_wheels.system.redact import quote_password, redact
 
 
 @dataclass(frozen=True)

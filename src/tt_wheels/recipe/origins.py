@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from packaging.version import InvalidVersion, Version
 
 from tt_wheels.errors import BadInput
-from tt_wheels.host.git import COMMIT
-from tt_wheels.host.paths import user_path
-from tt_wheels.host.redact import quote_password, redact
 from tt_wheels.recipe.job import Origin
 from tt_wheels.recipe.model import Pin, Source
 from tt_wheels.recipe.recipes import Recipes, known_name
+from tt_wheels.system.files import user_path
+from tt_wheels.system.git import COMMIT
+from tt_wheels.system.redact import quote_password, redact
 
 _GIT_URL = re.compile(r"(?:git\+)?(?P<url>(?:\w+://[^/]*|[^/:]+:(?!//))?[^@]*)(?:@(?P<ref>[^:]+))?")
 

@@ -8,10 +8,10 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from pydantic import ValidationError
 
-from tt_wheels import shipped
 from tt_wheels.errors import BadInput
-from tt_wheels.host.paths import user_path
+from tt_wheels.recipe import shipped
 from tt_wheels.recipe.model import Pin, RecipeFile
+from tt_wheels.system.files import user_path
 
 RawTable = dict[str, Any]
 _SECTIONS = ("source", "recipe", "set")

@@ -9,10 +9,10 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tt_wheels.errors import BadInput
-from tt_wheels.host import git
-from tt_wheels.host.process import Runner
 from tt_wheels.recipe.diffs import Diff, parse_diff
 from tt_wheels.recipe.headers import misplaced_headers, read_headers
+from tt_wheels.system import git
+from tt_wheels.system.process import Runner
 
 SUFFIXES = (".patch", ".diff", ".py")
 _DIFF_START = re.compile(rb"(?m)^(diff --git |--- .*\n\+\+\+ )")

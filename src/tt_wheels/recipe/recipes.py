@@ -6,9 +6,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from tt_wheels import shipped
 from tt_wheels.errors import BadInput
-from tt_wheels.recipe import folders
+from tt_wheels.recipe import folders, shipped
 from tt_wheels.recipe.model import HardwareName, KnownBad, NamedSet, Pin, Recipe, Source, nearest
 from tt_wheels.recipe.overlay import Overlay
 from tt_wheels.recipe.patches import Patch, read_patch

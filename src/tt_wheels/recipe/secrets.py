@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from tt_wheels.host.redact import MASK, is_secret_name, redact
+from tt_wheels.system.redact import MASK, is_secret_name, redact
 
 Dump = dict[str, Any]
 _VARIABLES = ("env", "package-env")

@@ -6,8 +6,8 @@ import zipfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from tt_wheels.host.files import files_under
 from tt_wheels.smoke.request import WheelUnderTest
+from tt_wheels.system.files import files_under
 from tt_wheels.wheel.binaries import installed_path
 
 _TOP_LEVEL = re.compile(r"([A-Za-z_]\w*)(/__init__\.py|\.py|(\.[\w-]+)?\.so)")

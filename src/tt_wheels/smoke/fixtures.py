@@ -15,12 +15,12 @@ from typing import NoReturn
 import pytest
 
 from tt_wheels.errors import HostFault, MissingOnHost
-from tt_wheels.host import parallel
 from tt_wheels.records import BenchRow
+from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.forked import Probe
 from tt_wheels.smoke.imports import Loaded, import_the_set
 from tt_wheels.smoke.request import REQUEST_VARIABLE, SmokeRequest
-from tt_wheels.smoke.venv import Venv
+from tt_wheels.system import parallel
 
 
 class DoesNotApply(pytest.skip.Exception):  # type: ignore[name-defined, misc]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.smoke.probes.probe_kit import ENDED_WELL, IN_A_FORK
-from tt_wheels.smoke.venv import ProbeFailed, Venv
 
 
 @dataclass(frozen=True)

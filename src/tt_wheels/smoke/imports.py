@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tt_wheels.elf.reader import Elf, is_host_elf_file, read_names
 from tt_wheels.smoke.contents import installed_files, modules_to_import
+from tt_wheels.smoke.environment.venv import PROBES, Venv
 from tt_wheels.smoke.forked import Probe, run_and_fork
-from tt_wheels.smoke.venv import PROBES, Venv
-from tt_wheels.wheel.elf import Elf, is_host_elf_file, read_names
 
 
 @dataclass(frozen=True)

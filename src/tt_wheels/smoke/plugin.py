@@ -11,13 +11,13 @@ from typing import cast
 import pytest
 
 from tt_wheels.errors import Error, HostFault, MissingOnHost
-from tt_wheels.host.files import tells_of_full_disk
-from tt_wheels.host.redact import conceal, note_secrets_of_environment
 from tt_wheels.levels import LADDER, Level
 from tt_wheels.records import HOST_FAULT, Check, Status
+from tt_wheels.smoke.environment.install import damaged_dependencies
 from tt_wheels.smoke.fixtures import FINDINGS, DoesNotApply, Findings, smoke_request
-from tt_wheels.smoke.install import damaged_dependencies
 from tt_wheels.smoke.request import Collected, Outcome
+from tt_wheels.system.files import tells_of_full_disk
+from tt_wheels.system.redact import conceal, note_secrets_of_environment
 
 pytest_plugins = ["tt_wheels.smoke.fixtures"]
 

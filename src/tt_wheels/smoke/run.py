@@ -1,134 +1,237 @@
-"""Run the pytest checks that fit a set of wheels, and sum them up by level."""
+"""`tt-wheels smoke`: test a folder of wheels, with or without a manifest."""
 
+import datetime
 import os
-import re
-import shlex
-import sys
-from collections.abc import Sequence
+import platform
+import tomllib
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tt_wheels.host.process import Process, Runner
-from tt_wheels.host.reporter import Reporter
-from tt_wheels.levels import LADDER, LEVELS, Level
-from tt_wheels.records import NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult
-from tt_wheels.smoke.request import REQUEST_VARIABLE, Collected, Outcome, SmokeRequest
-
-_FOR_ANY_WHEEL = Path(__file__).with_name("checks")
-_ALL_ACCOUNTED_FOR = (0, 1, 5)  # pytest's exit codes: all passed, a check failed, none fits
-_PYTEST_OPTIONS = (
-    "--verbose --capture=no --tb=short --import-mode=importlib -p no:cacheprovider -p no:unraisableexception"
-)
-
-
-def _why_not_run(level: Level, request: SmokeRequest) -> str:
-    if LADDER.index(level) > LADDER.index(request.options.up_to):
-        return NOT_ASKED_FOR
-    if request.only and level not in request.only:
-        return NOT_ASKED_FOR
-    if request.options.url:
-        return "--url tests only a server"
-    return NO_CHECK
-
-
-def _read_outcomes(request: SmokeRequest) -> list[Outcome]:
-    if not request.outcomes_file.exists():
-        return []
-    *whole_lines, _ = request.outcomes_file.read_bytes().split(b"\n")
-    return [Outcome.model_validate_json(line) for line in whole_lines]
+from tt_wheels import hardware
+from tt_wheels.errors import BadInput
+from tt_wheels.levels import Level
+from tt_wheels.recipe import shipped
+from tt_wheels.recipe.folders import check_files
+from tt_wheels.recipe.model import Recipe
+from tt_wheels.recipe.recipes import Recipes
+from tt_wheels.records import Evidence, LevelResult
+from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.smoke.run_pytest import run_checks
+from tt_wheels.system.cache.keys import code_digest
+from tt_wheels.system.cache.store import scratch_folder
+from tt_wheels.system.environment import pasted_key
+from tt_wheels.system.files import digest_of, hashes_behind_links, hashes_under, sha256_of
+from tt_wheels.system.python import Python, Target, find_python
+from tt_wheels.system.redact import redact
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.wheelhouse import evidence, failures, verdict
+from tt_wheels.wheelhouse.folder import Wheelhouse, wheels_by_name
+from tt_wheels.wheelhouse.lock.files import PYLOCK
+from tt_wheels.wheelhouse.manifest import Manifest
 
 
-def _unreported(collected: Collected, outcomes: list[Outcome], process: Process) -> list[Outcome]:
-    """Fail the checks that never reported. As after any failure, those of higher levels were not run."""
-    reported = {(outcome.level, outcome.check.name) for outcome in outcomes}
-    missing = [(level, name) for level, name in collected.checks if (level, name) not in reported]
-    made = []
-    for level, name in missing:
-        first_level, first_name = missing[0]
-        if level == first_level:
-            reason = f"the process that runs the checks {process.ending} before `{first_name}` had a result"
-            check = Check(name=name, status="failed", reason=reason)
-        else:
-            check = Check(name=name, status="not run", reason=f"{first_level} failed")
-        made.append(Outcome(level=level, seconds=0, check=check))
-    return made
+@dataclass(frozen=True)
+class Subject:
+    """What a smoke test is of. With no wheels, it is of the server that the options name."""
+
+    hardware: str | None
+    python: Python | None = None
+    wheels: dict[str, WheelUnderTest] = field(default_factory=dict)
+    hashes: dict[str, str] = field(default_factory=dict)
+    lock: Path | None = None
+    existing: Path | None = None
 
 
-def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest) -> LevelResult:
-    """Gather a level's checks. Its status is for the verdict to give."""
-    checks: list[Check] = []
-    notes: list[str] = []
-    warnings: list[str] = []
-    seconds = 0.0
-    for outcome in outcomes:
-        if outcome.level != level:
-            continue
-        seconds += outcome.seconds
-        notes += outcome.notes
-        warnings += outcome.warnings
-        checks.append(outcome.check)
-    if not checks:
-        return LevelResult(level=level, status="not run", reason=_why_not_run(level, request))
-    return LevelResult(
-        level=level,
-        status="not run",
-        seconds=round(seconds, 1),
-        checks=checks,
-        notes=list(dict.fromkeys(notes)),
-        warnings=list(dict.fromkeys(warnings)),
+def own_check_names(recipes: Recipes) -> list[str]:
+    names: set[str] = set()
+    for folder in recipes.check_folders:
+        names.update(file.name for file in check_files(folder.parent))
+    return sorted(names)
+
+
+def under_test(name: str, path: Path, recipes: Recipes, manifest: Manifest | None) -> WheelUnderTest:
+    recipe = recipes.by_name.get(name, Recipe())
+    not_applied = []
+    record = manifest and manifest.wheel(name)
+    if record:
+        recipe = Recipe.model_validate(record.recipe)
+        not_applied = [patch.name for patch in record.patches if patch.status == "not applied"]
+    return WheelUnderTest(
+        path=path,
+        imports=recipe.imports,
+        imports_need=recipe.imports_need,
+        exclude=recipe.repair.exclude,
+        patches_not_applied=not_applied,
     )
 
 
-def _pytest_root(folders: Sequence[Path], scratch: Path) -> Path:
-    """Links to the folders, so that pytest finds no conftest.py or settings in the projects around them."""
-    root = scratch / "checks"
-    root.mkdir()
-    links = []
-    for number, folder in enumerate(folders):
-        link = root / f"folder{number:02}"
-        link.symlink_to(folder)
-        links.append(link.name)
-    settings = ["[pytest]", f"addopts = {_PYTEST_OPTIONS}", f"pythonpath = {shlex.join(links)}"]
-    settings.append("python_files = " + " ".join(f"test_{level}.py" for level in LEVELS))
-    (root / "pytest.ini").write_text("\n".join(settings))
-    return root
+def _this_machine() -> str | None:
+    """A digest, since the ID itself is meant to stay private. Most containers have none."""
+    try:
+        machine_id = Path("/etc/machine-id").read_text().strip()
+    except OSError:
+        return None
+    if not machine_id:
+        return None
+    return digest_of(["tt-wheels", machine_id])[:16]
 
 
-def _levels_with_checks(folders: Sequence[Path]) -> list[Level]:
-    return [level for level in LEVELS if any((folder / f"test_{level}.py").exists() for folder in folders)]
+def _host(subject: Subject) -> dict[str, object]:
+    host: dict[str, object] = {"system": platform.platform(), "python": None}
+    if subject.python:
+        host["python"] = subject.python.version
+    host.update(hardware.load(subject.hardware).describe())
+    return host
 
 
-def run_checks(
-    reporter: Reporter, runner: Runner, request: SmokeRequest, of_hardware: Sequence[Path], of_user: Sequence[Path]
-) -> tuple[list[LevelResult], list[BenchRow]]:
-    """Run the checks for any wheel, and those in these folders. Return each level's checks and the benchmark's rows."""
-    ours = [_FOR_ANY_WHEEL, *of_hardware]
-    request = request.model_copy(update={"proven_by_us": _levels_with_checks(ours)})
-    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    env[REQUEST_VARIABLE] = request.model_dump_json()
-    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    env["COLUMNS"] = "120"
+def _locked_dependencies(subject: Subject) -> dict[str, str]:
+    if not subject.lock:
+        return {}
+    try:
+        packages = tomllib.loads(subject.lock.read_text())["packages"]
+    except (ValueError, KeyError):  # the level `install` reports a damaged lock
+        return {}
+    return {each["name"]: each.get("version", "") for each in packages if each["name"] not in subject.wheels}
 
-    def on_line(line: str) -> None:
-        started = re.search(r"^level: (\w+)$", line)
-        if started:
-            reporter.note(f"  {started[1]}")
 
-    root = _pytest_root([*ours, *of_user], request.scratch)
-    command: list[str | Path] = [sys.executable, "-P", "-m", "tt_wheels.smoke", "-p", "tt_wheels.smoke.plugin", root]
-    if not of_user:
-        command.append("--assert=plain")  # ours give their own reasons, and rewriting them takes time
-    process = runner.run(command, env=env, on_line=on_line, check=False)
-    if not request.collected_file.exists():
-        raise process.failure("The checks themselves did not start.")
-    collected = Collected.model_validate_json(request.collected_file.read_bytes())
-    for warning in collected.warnings:
-        reporter.warn(warning)
+def conditions_of(recipes: Recipes, subject: Subject, options: SmokeOptions) -> str:
+    """A digest of all that a result depends on, beside the wheels and the lock."""
+    checks = [code_digest(), hashes_under(shipped.RECIPES / "clusters")]
+    for folder in recipes.check_folders:
+        # A check file may itself be a link, with its helpers beside its target.
+        places = {folder, *(file.resolve().parent for file in check_files(folder.parent))}
+        checks += [hashes_behind_links(place) for place in sorted(places)]
+    wheels = {name: wheel.model_dump(exclude={"path"}) for name, wheel in subject.wheels.items()}
+    host = [_host(subject), _this_machine(), platform.node(), str(subject.python)]
+    return digest_of([checks, wheels, host, options.model_dump()])
 
-    outcomes = _read_outcomes(request)
-    unreported = _unreported(collected, outcomes, process)
-    if process.handle.returncode not in _ALL_ACCOUNTED_FOR and not unreported:
-        raise process.failure("The checks themselves did not finish.")
-    bench = []
-    for outcome in outcomes:
-        bench += outcome.bench
-    return [_level_result(level, [*outcomes, *unreported], request) for level in LEVELS], bench
+
+def run_smoke_test(
+    reporter: Reporter, recipes: Recipes, subject: Subject, options: SmokeOptions, only: tuple[Level, ...] | None = None
+) -> Evidence:
+    machine = hardware.load(subject.hardware)
+    conditions = None
+    if not only and not options.url:
+        conditions = conditions_of(recipes, subject, options)
+    with reporter.step("smoke test") as runner, scratch_folder() as scratch:
+        request = SmokeRequest(
+            wheels=subject.wheels,
+            lock=subject.lock,
+            python=subject.python.executable if subject.python else Path(),
+            existing=subject.existing,
+            only=only,
+            scratch=scratch,
+            logs=reporter.logs,
+            options=options,
+            env=machine.probe_env,
+        )
+        levels, bench = run_checks(reporter, runner, request, machine.check_folders, recipes.check_folders)
+    run = Evidence(
+        created=datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds"),
+        wheels=subject.hashes,
+        url=options.url and redact(options.url),
+        lock=sha256_of(subject.lock) if subject.lock else None,
+        machine=_this_machine(),
+        host_name=digest_of(["tt-wheels", platform.node()])[:16],
+        dependencies=_locked_dependencies(subject),
+        conditions=conditions,
+        tested=machine.tested(options.settings, own_server=not options.url),
+        host=_host(subject),
+        levels=levels,
+        bench=bench,
+    )
+    return run.model_copy(update={"levels": verdict.of_run(run)})
+
+
+def folder_subject(
+    reporter: Reporter, recipes: Recipes, folder: Path, manifest: Manifest | None, python: str | None
+) -> Subject:
+    """The manifest, if there is one, tells the Python and the hardware that the wheels are for."""
+    hardware_name = recipes.hardware
+    default_python = recipes.python
+    if manifest:
+        hardware_name = manifest.hardware
+        default_python = manifest.python
+        not_given = sorted(set(manifest.own_checks) - set(own_check_names(recipes)))
+        if not_given:
+            reporter.warn(
+                f"the set's own checks ({', '.join(not_given)}) are not run: name their folder with --recipes"
+            )
+
+    paths = wheels_by_name(folder)
+    hashes = {path.name: sha256_of(path) for path in paths.values()}
+    if manifest and hashes != manifest.wheel_hashes:
+        reporter.warn(f"the wheels in {folder} are not those of its manifest, so its lock is not used")
+        manifest = None
+    lock = None
+    if manifest and (folder / PYLOCK).exists():
+        lock = folder / PYLOCK
+    wheels = {name: under_test(name, path, recipes, manifest) for name, path in paths.items()}
+    return Subject(hardware_name, find_python(Target(python or default_python)), wheels, hashes, lock)
+
+
+def place_for_evidence(folder: Path, chosen: Path | None) -> Path:
+    if chosen:
+        return chosen
+    if folder.is_dir() and not os.access(folder, os.W_OK):
+        raise BadInput(f"{folder} is read-only, so the evidence cannot go there", "Name a place with --evidence.")
+    return folder / evidence.FOLDER
+
+
+def smoke(
+    reporter: Reporter,
+    recipes: Recipes,
+    folder: Path,
+    options: SmokeOptions,
+    *,
+    uses_wheels: bool,
+    python: str | None,
+    evidence_folder: Path | None,
+) -> tuple[Evidence, Path]:
+    """The evidence, and its file."""
+    evidence_folder = place_for_evidence(folder, evidence_folder)
+    if options.url:
+        pasted_key(API_KEY_VARIABLE)  # a key that cannot be sent is no failure of the server
+    if not uses_wheels:
+        result = run_smoke_test(reporter, recipes, Subject(recipes.hardware), options)
+        return result, evidence.save(result, evidence_folder)
+    with Wheelhouse.opened(folder, reporter) as house:
+        subject = folder_subject(reporter, recipes, house.folder, house.manifest(), python)
+        if options.url:  # the wheels only lend their client
+            subject = replace(subject, hashes={})
+        result = run_smoke_test(reporter, recipes, subject, options)
+        result = with_changes(reporter, house, result)
+        return result, evidence.save(result, evidence_folder)
+
+
+def with_changes(reporter: Reporter, house: Wheelhouse, run: Evidence) -> Evidence:
+    """Add to each failed level what has changed since it last passed in this wheelhouse."""
+    if not run.wheels or not failures.failed_levels(run.levels):
+        return run
+    manifest = house.manifest()
+    stacks = manifest.stack_names if manifest else []
+    try:
+        return failures.with_changes(run, evidence.stored(house.folder).values(), stacks)
+    except BadInput as error:  # no reason to lose this run's result
+        reporter.warn(str(error))
+        return run
+
+
+def wheelhouse_verdict(reporter: Reporter, folder: Path, run: Evidence) -> list[LevelResult]:
+    """Return the verdict over all evidence for the wheels that the run tested, and warn of failures that stand."""
+    manifest = Wheelhouse(folder).manifest() if run.wheels else None
+    if not manifest or not evidence.counts_for(run, manifest):
+        return run.levels
+    try:
+        levels = evidence.verdict_of(folder, manifest)
+    except BadInput as error:
+        reporter.warn(str(error))
+        return run.levels
+    failed_now = [result.level for result in failures.failed_levels(run.levels)]
+    for result in failures.failed_levels(levels):
+        if result.level not in failed_now:
+            reporter.warn(
+                f"{result.level} still counts as FAILED for these wheels, from another run: {result.reason}\n"
+                + failures.how_to_clear([result])
+            )
+    return levels

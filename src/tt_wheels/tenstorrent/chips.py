@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tt_wheels.errors import Failed
-from tt_wheels.smoke.venv import ProbeFailed, Venv
+from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.tenstorrent import device
 from tt_wheels.tenstorrent.cards import Host
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from tt_wheels.errors import Failed, MissingOnHost
-from tt_wheels.host.environment import inherited
+from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.smoke.venv import ProbeFailed, Venv
+from tt_wheels.system.environment import inherited
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.environment import PROBES, QUIET
 from tt_wheels.tenstorrent.hardware import HARDWARE

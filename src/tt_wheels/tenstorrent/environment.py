@@ -3,8 +3,10 @@
 import os
 from pathlib import Path
 
-from tt_wheels.host.environment import NETWORK, inherited
-from tt_wheels.host.paths import user_path
+from tt_wheels.records import Record
+from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.system.environment import NETWORK, inherited
+from tt_wheels.system.files import user_path
 
 PROBES = Path(__file__).parent / "probes"
 QUIET = {
@@ -23,3 +25,16 @@ def hub_env() -> dict[str, str]:
     env = {"HF_HOME": str(cache / "huggingface")}
     env.update(inherited("HF_HOME", "HF_HUB_*", "HF_TOKEN", "HF_ENDPOINT", *NETWORK))
     return env
+
+
+class Settings(Record):
+    mesh: str | None = None
+    serve: bool = False
+    model: str | None = None
+    serve_arguments: list[str] = []
+    bench: bool = False
+    shapes: Path | None = None
+
+
+def settings_of(smoke: SmokeRequest) -> Settings:
+    return Settings.model_validate(smoke.options.settings)

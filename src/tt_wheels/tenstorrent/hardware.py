@@ -8,14 +8,13 @@ from pathlib import Path
 
 from tt_wheels.errors import Error
 from tt_wheels.hardware import HandOver, Hardware
-from tt_wheels.host.python import Target
 from tt_wheels.levels import Level
 from tt_wheels.records import Diagnosis, Evidence, LevelResult
-from tt_wheels.tenstorrent import hand_over, sfpi
+from tt_wheels.system.python import Target
+from tt_wheels.tenstorrent import next_steps, sfpi
 from tt_wheels.tenstorrent.cards import Host
-from tt_wheels.tenstorrent.defaults import default_model
-from tt_wheels.tenstorrent.environment import QUIET
-from tt_wheels.tenstorrent.settings import Settings
+from tt_wheels.tenstorrent.environment import QUIET, Settings
+from tt_wheels.tenstorrent.serving.defaults import default_model
 
 _HERE = Path(__file__).parent
 _UBUNTU_WITH_PYTHON = {"3.10": "22.04", "3.12": "24.04"}
@@ -48,7 +47,7 @@ class Tenstorrent:
 
     def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
         chosen = Settings.model_validate(settings)
-        tested = {"mesh": chosen.mesh, "model": chosen.model, "serve arguments": hand_over.recorded_arguments(chosen)}
+        tested = {"mesh": chosen.mesh, "model": chosen.model, "serve arguments": next_steps.recorded_arguments(chosen)}
         if own_server:
             tested["visible devices"] = os.environ.get("TT_VISIBLE_DEVICES")
         if own_server and chosen.serve and not chosen.model:
@@ -66,7 +65,7 @@ class Tenstorrent:
         return [f"A card also needs SFPI {needed.version}, the kernel compiler: {needed.url}"]
 
     def hand_over(self, wheels: Sequence[Path], served: Sequence[Evidence]) -> HandOver:
-        return hand_over.for_set(wheels, served)
+        return next_steps.for_set(wheels, served)
 
     def caveat(self, levels: Sequence[LevelResult]) -> str | None:
         for result in levels:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.errors import Failed, MissingOnHost
-from tt_wheels.shipped import RECIPES
+from tt_wheels.recipe.shipped import RECIPES
+from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.smoke.forked import Probe
-from tt_wheels.smoke.venv import ProbeFailed, Venv
 from tt_wheels.tenstorrent import sfpi, stand_in
 from tt_wheels.tenstorrent.environment import PROBES, QUIET
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from tt_wheels.smoke.contents import modules_matching
+from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.smoke.forked import Probe
-from tt_wheels.smoke.venv import ProbeFailed, Venv
 from tt_wheels.tenstorrent.environment import PROBES
 
 NAME = "plugin"

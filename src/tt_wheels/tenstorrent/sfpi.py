@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tt_wheels.errors import MissingOnHost
-from tt_wheels.host.process import Runner
 from tt_wheels.recipe.named import shell_variables
 from tt_wheels.records import Diagnosis
+from tt_wheels.system.process import Runner
 
 COMPILER = "compiler/bin/riscv-tt-elf-g++"
 SYSTEM_FOLDER = "opt/tenstorrent/sfpi"

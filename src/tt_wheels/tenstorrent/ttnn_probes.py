@@ -3,8 +3,8 @@
 import math
 
 from tt_wheels.smoke.contents import modules_matching
+from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.forked import Probe
-from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import mock
 from tt_wheels.tenstorrent.environment import PROBES
 

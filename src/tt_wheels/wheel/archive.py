@@ -12,7 +12,7 @@ from typing import IO
 from packaging.tags import Tag
 from packaging.version import Version
 
-from tt_wheels.owned import whole_file
+from tt_wheels.system.owned import whole_file
 from tt_wheels.wheel import record
 from tt_wheels.wheel.zipio import EARLIEST, WHOLE, Deflated, write_zip
 

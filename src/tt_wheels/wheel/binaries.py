@@ -6,9 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tt_wheels.elf.policy import host_arch
+from tt_wheels.elf.reader import Elf, is_extension, is_for_cpu, is_host_elf, is_loadable, read_elf
 from tt_wheels.wheel.archive import Wheel
-from tt_wheels.wheel.elf import Elf, is_extension, is_for_cpu, is_host_elf, is_loadable, read_elf
-from tt_wheels.wheel.policy import host_arch
 
 ORIGIN = re.compile(r"^\$(ORIGIN\b|\{ORIGIN\})")
 HWCAPS = "glibc-hwcaps"

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from tt_wheels.elf.reader import Elf
 from tt_wheels.wheel.binaries import Binaries, follow
-from tt_wheels.wheel.elf import Elf
 
 Folder = str | Path
 """A folder of the installed wheel, or one of this machine."""

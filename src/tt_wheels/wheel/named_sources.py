@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tt_wheels.globs import matches_any
+from tt_wheels.elf.reader import mapped
+from tt_wheels.system.globs import matches_any
 from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.binaries import Binaries
-from tt_wheels.wheel.elf import mapped
 
 _INCLUDE = re.compile(rb'(?m)^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"')
 _FILE_NAME_END = re.compile(rb"\.[a-z]{1,4}\0")

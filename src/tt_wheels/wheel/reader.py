@@ -18,10 +18,10 @@ from typing import IO
 import deflate
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from tt_wheels.elf.reader import is_host_elf
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.wheel import record
 from tt_wheels.wheel.archive import Member, Wheel, measure, read_chunks
-from tt_wheels.wheel.elf import is_host_elf
 from tt_wheels.wheel.names import original_name
 from tt_wheels.wheel.zipio import CHUNK, UTF8_FLAG, Deflated, count_members
 

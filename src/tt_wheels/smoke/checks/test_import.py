@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from tt_wheels.globs import matches_any
+from tt_wheels.elf import policy
+from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.smoke.imports import Loaded
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.smoke.venv import Venv
-from tt_wheels.wheel import policy
+from tt_wheels.system.globs import matches_any
 
 
 def test_modules_import(loaded: Loaded, smoke: SmokeRequest, findings: Findings) -> None:

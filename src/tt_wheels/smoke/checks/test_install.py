@@ -3,9 +3,9 @@
 import pytest
 from packaging.utils import parse_wheel_filename
 
+from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings, does_not_apply
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.smoke.venv import Venv
 
 
 def test_these_very_wheels_install(venv: Venv, smoke: SmokeRequest) -> None:

@@ -2,10 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.forked import Probe
-from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import plugin_probe
-from tt_wheels.tenstorrent.ahead import Started, start_probes
+from tt_wheels.tenstorrent.early_probes import Started, start_probes
 
 
 @pytest.fixture(scope="session")

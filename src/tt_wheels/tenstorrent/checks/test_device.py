@@ -2,13 +2,13 @@
 
 import pytest
 
+from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings, does_not_apply
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import chips, device
 from tt_wheels.tenstorrent.cards import Host
+from tt_wheels.tenstorrent.environment import settings_of
 from tt_wheels.tenstorrent.meshes import mesh_shape
-from tt_wheels.tenstorrent.settings import settings_of
 
 pytestmark = pytest.mark.needs("ttnn")
 

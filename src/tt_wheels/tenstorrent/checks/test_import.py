@@ -5,12 +5,12 @@ from typing import Any
 
 import pytest
 
+from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings, does_not_apply
 from tt_wheels.smoke.imports import Loaded
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import plugin_probe, ttnn_probes
-from tt_wheels.tenstorrent.ahead import Started
+from tt_wheels.tenstorrent.early_probes import Started
 from tt_wheels.tenstorrent.plugin_probe import NEEDS, WORKER_MODULES
 
 needs_the_plugin = pytest.mark.needs(*NEEDS)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tt_wheels.smoke.venv import Venv
+from tt_wheels.smoke.environment.venv import Venv
 
 pytestmark = pytest.mark.usefixtures("started")
 

@@ -4,11 +4,11 @@ from concurrent.futures import Future
 
 import pytest
 
+from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings, does_not_apply
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.smoke.venv import Venv
 from tt_wheels.tenstorrent import mock, ttnn_probes
-from tt_wheels.tenstorrent.ahead import Started
+from tt_wheels.tenstorrent.early_probes import Started
 
 pytestmark = pytest.mark.needs("ttnn")
 Trials = dict[str, Future[mock.Trial]]

@@ -3,13 +3,14 @@
 import pytest
 
 from tt_wheels.errors import Failed
+from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.smoke.venv import Venv
-from tt_wheels.tenstorrent import mock, rehearsal
-from tt_wheels.tenstorrent.ahead import Started
-from tt_wheels.tenstorrent.defaults import SERVING_SET
-from tt_wheels.tenstorrent.settings import settings_of
+from tt_wheels.tenstorrent import mock
+from tt_wheels.tenstorrent.early_probes import Started
+from tt_wheels.tenstorrent.environment import settings_of
+from tt_wheels.tenstorrent.serving import rehearsal
+from tt_wheels.tenstorrent.serving.defaults import SERVING_SET
 
 pytestmark = pytest.mark.needs("ttnn")
 WRONG_GRID = "The compute worker grid on this device is"

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import pytest
 
-from tt_wheels.host.environment import pasted_key
+from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings, does_not_apply
 from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeRequest
-from tt_wheels.smoke.venv import Venv
-from tt_wheels.tenstorrent import bench, chips, device, serving
+from tt_wheels.system.environment import pasted_key
+from tt_wheels.tenstorrent import chips, device
 from tt_wheels.tenstorrent.cards import Host
-from tt_wheels.tenstorrent.client import DEFAULT_MODEL, Client, NoSuchEndpoint
-from tt_wheels.tenstorrent.defaults import SERVING_SET, default_model
-from tt_wheels.tenstorrent.environment import hub_env
+from tt_wheels.tenstorrent.environment import hub_env, settings_of
 from tt_wheels.tenstorrent.meshes import mesh_shape
-from tt_wheels.tenstorrent.settings import settings_of
+from tt_wheels.tenstorrent.serving import bench, on_card
+from tt_wheels.tenstorrent.serving.client import DEFAULT_MODEL, Client, NoSuchEndpoint
+from tt_wheels.tenstorrent.serving.defaults import SERVING_SET, default_model
 
 pytestmark = [pytest.mark.any_server, pytest.mark.needs("ttnn")]
 
@@ -40,7 +40,7 @@ def server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[Clie
     shape = mesh_shape(settings.mesh)
     assert shape
     env = chips.env_for_mesh(venv, Host(), shape)
-    with serving.on_card(venv, env, settings.mesh, model, settings.serve_arguments) as client:
+    with on_card.on_card(venv, env, settings.mesh, model, settings.serve_arguments) as client:
         yield client
 
 

@@ -1,0 +1,99 @@
+"""Say whether a wheel is sound, and why not. Changes nothing."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.metadata import RawMetadata, parse_email
+
+from tt_wheels.audit import contents, platforms, pythons
+from tt_wheels.audit.findings import excused, weigh
+from tt_wheels.audit.libraries import find_libraries, required_projects
+from tt_wheels.audit.linking import linking_findings
+from tt_wheels.audit.sources import missing_sources
+from tt_wheels.elf.policy import System
+from tt_wheels.recipe.model import Recipe, Repair
+from tt_wheels.records import AuditReport, Finding
+from tt_wheels.wheel.archive import Wheel
+from tt_wheels.wheel.binaries import Binaries
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    """On a wheel's ELF files, for one kind of machine."""
+
+    binaries: Binaries
+    platform: str
+    platform_reason: str | None
+    findings: list[Finding]
+    not_judged: list[str]
+
+
+def _judge_on(system: System, wheel: Wheel, fields: RawMetadata, rules: Repair) -> _Verdict:
+    binaries = Binaries(wheel, system.cpu)
+    if rules.disable_isa_ext_check:
+        binaries.ignore_cpu_marks()
+    projects = required_projects(wheel.name, fields.get("requires_dist", []))
+    libraries = find_libraries(binaries, system, rules.exclude, projects)
+    platform, reason = platforms.earned_platform(binaries, system, libraries.is_provided)
+    findings = [
+        *platforms.tag_findings(binaries, system, libraries.is_provided),
+        *pythons.python_findings(binaries, system, fields.get("requires_python", "")),
+        *libraries.findings(),
+        *linking_findings(binaries, rules.exclude, projects),
+        *contents.licence_findings(binaries),
+    ]
+    not_judged = [
+        *platforms.unjudged_on(system, binaries),
+        *pythons.unjudged_abi(binaries),
+        *libraries.unjudged(),
+    ]
+    return _Verdict(binaries, platform, reason, findings, not_judged)
+
+
+def _host_libraries(binaries: Binaries) -> list[str]:
+    needed: set[str] = set()
+    for elf in binaries.values():
+        needed.update(elf.needed)
+    return sorted(library for library in needed if not binaries.called(library))
+
+
+def audit(
+    path: Path, wheel: Wheel, recipe: Recipe, *, official: bool = False, checkout: Collection[str] | None = None
+) -> AuditReport:
+    """What an `official` binary gets wrong is not ours to fail. `checkout` lists the source's files."""
+    fields, _ = parse_email(wheel.read(f"{wheel.dist_info}/METADATA"))
+    findings = list(contents.metadata_findings(wheel, fields))
+    not_judged = list(platforms.unjudged_platforms(wheel))
+
+    systems = platforms.tagged_systems(wheel)
+    verdicts = [_judge_on(system, wheel, fields, recipe.repair) for system in systems]
+    for verdict in verdicts:
+        findings += verdict.findings
+        not_judged += verdict.not_judged
+    if verdicts:
+        findings += platforms.foreign_extension_findings(wheel, systems)
+        first = verdicts[0]
+    else:
+        first = _Verdict(Binaries(wheel), "unknown", None, [], [])
+
+    size = path.stat().st_size
+    sizes = contents.sizes_by_kind(first.binaries)
+    findings += contents.recipe_findings(wheel, recipe.audit, size, sizes)
+    if recipe.audit.named_sources:
+        findings += missing_sources(first.binaries, recipe.audit.named_sources, checkout)
+
+    findings = [weigh(finding, recipe, checkout) for finding in dict.fromkeys(findings)]
+    if official:
+        findings = [excused(finding) for finding in findings]
+    return AuditReport(
+        file=path.name,
+        size=size,
+        platform=first.platform,
+        platform_reason=first.platform_reason,
+        host_libraries=_host_libraries(first.binaries),
+        sizes=sizes,
+        licences=contents.licences(wheel, fields),
+        findings=sorted(findings, key=lambda finding: (finding.severity, finding.code)),
+        not_judged=list(dict.fromkeys(not_judged)),
+    )

@@ -1,0 +1,95 @@
+"""Who supplies each library that a wheel's files need: the wheel, another wheel or the host."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.utils import canonicalize_name
+
+from tt_wheels.audit.findings import fault, warning
+from tt_wheels.elf import policy
+from tt_wheels.elf.policy import System
+from tt_wheels.records import Finding
+from tt_wheels.system.globs import matches_any
+from tt_wheels.wheel.binaries import Binaries
+from tt_wheels.wheel.loader import Loader, Request
+
+
+@dataclass(frozen=True)
+class Libraries:
+    """What the loader does not find in the wheel, apart from what is excluded or on every host."""
+
+    binaries: Binaries
+    exclude: Sequence[str]
+    missing: list[tuple[str, str]]
+    """A member, and the library that it needs."""
+    in_required_wheels: dict[str, str]
+    """A library, and the folder of a required wheel where it is looked for."""
+
+    def is_provided(self, library: str) -> bool:
+        """Whether the library is not asked of the platform."""
+        if self.binaries.called(library) or library in self.in_required_wheels:
+            return True
+        return matches_any(library, self.exclude) or policy.is_libpython(library)
+
+    def findings(self) -> Iterator[Finding]:
+        for member, library in self.missing:
+            if policy.is_libpython(library):
+                report = warning if self.binaries[member].is_program else fault
+                yield report("libpython", member, f"{member} links {library}, which is missing from many Pythons")
+            elif self.binaries.called(library):
+                message = f"{member} needs {library}, and no RPATH leads to the wheel's copy"
+                yield fault("missing-library", library, message)
+            else:
+                message = f"{member} needs {library}, which is neither shipped nor on every host"
+                yield fault("missing-library", library, message)
+
+    def unjudged(self) -> Iterator[str]:
+        for folder in sorted(set(self.in_required_wheels.values())):
+            names = [name for name, where in self.in_required_wheels.items() if where == folder]
+            yield f"whether a wheel that it requires puts {', '.join(sorted(names))} into {folder}"
+
+
+def required_projects(own_name: str, requires_dist: Iterable[str]) -> set[str]:
+    projects: set[str] = set()
+    for line in requires_dist:
+        if name := re.match(r"[\w.-]+", line):
+            projects.add(canonicalize_name(name[0]))
+    return projects - {canonicalize_name(own_name)}
+
+
+def is_in_required_wheel(folder: str, projects: set[str]) -> bool:
+    """Judged by name: `nvidia/cublas/lib` may belong to nvidia-cublas-cu12."""
+    package = canonicalize_name(folder.partition("/")[0].removesuffix(".libs"))
+    return any(f"-{package}-" in f"-{project}-" for project in projects)
+
+
+def _folder_in_required_wheel(loader: Loader, request: Request, projects: set[str]) -> str | None:
+    for _, folder in loader.search_order(request):
+        if is_in_required_wheel(str(folder), projects):
+            return str(folder)
+    return None
+
+
+def _as_musl_reads_them(binaries: Binaries) -> Binaries:
+    """musl's loader hands a DT_RUNPATH on, as glibc's does only with a DT_RPATH."""
+    elves = {name: replace(elf, rpath=elf.search_path, runpath=()) for name, elf in binaries.items()}
+    return Binaries(binaries.wheel, binaries.cpu, planned=elves)
+
+
+def find_libraries(binaries: Binaries, system: System, exclude: Sequence[str], projects: set[str]) -> Libraries:
+    loader = Loader(_as_musl_reads_them(binaries) if system.is_musl else binaries)
+    missing = set()
+    in_required_wheels = {}
+    for request, found in loader.links():
+        library = request.name
+        if found.file or not request.is_required:
+            continue
+        if policy.host_supplies(library, policy.most_lenient(system)) or matches_any(library, exclude):
+            continue
+        folder = _folder_in_required_wheel(loader, request, projects)
+        if folder and not binaries.called(library) and not policy.is_libpython(library):
+            in_required_wheels[library] = folder
+        else:
+            missing.add((request.asker.name, library))
+    return Libraries(binaries, exclude, sorted(missing), in_required_wheels)

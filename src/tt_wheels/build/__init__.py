@@ -1,0 +1,1 @@
+"""From the recipes and the user's choices to a delivered wheelhouse."""

@@ -1,0 +1,233 @@
+"""Catch a set whose wheels do not fit each other, before any is built."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from tt_wheels.build.stack import settle
+from tt_wheels.build.steps.edit_metadata import edit_requirements, unmatched_edits
+from tt_wheels.build.steps.prepare import PreparedWheel
+from tt_wheels.errors import Failed
+from tt_wheels.network.settings import resolver_inputs
+from tt_wheels.network.uv import resolve
+from tt_wheels.recipe.model import Edit, Recipe
+from tt_wheels.records import WheelRecord
+from tt_wheels.system.cache.keys import code_digest, unkeyed
+from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.process import Runner
+from tt_wheels.system.python import Target, find_python
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.wheel import metadata
+from tt_wheels.wheel.reader import read_metadata
+
+_HOW_TO_EDIT = """\
+Move one side with --pin or, if a bound is needlessly tight, change it in a --recipes folder:
+  [[recipe.NAME.edit]]
+  require = "PACKAGE>=VERSION"
+  why = "..."\
+"""
+
+
+@dataclass(frozen=True)
+class Member:
+    """A wheel of the set, built or not."""
+
+    name: str
+    recipe: Recipe
+    version: str | None
+    exact: bool
+    requirements: list[str]
+    holds: list[str]
+    expects: dict[str, str]
+    unmatched_edits: Sequence[str] = ()
+    is_kept: bool = False
+    is_guessed: bool = False
+
+    @property
+    def source_name(self) -> str:
+        return self.recipe.source or self.name
+
+
+def _expected(recipe: Recipe, version: str | None, stated: dict[str, str]) -> dict[str, str]:
+    """An equal version needs no source to be read, so it holds for an official wheel too."""
+    equal = {expect.recipe: version or "" for expect in recipe.expects if not expect.file}
+    return equal | stated
+
+
+def member_to_build(prepared: PreparedWheel) -> Member:
+    job = prepared.planned.job
+    facts = prepared.facts
+    requirements, edits = edit_requirements(facts.requirements, job.recipe, facts.source.version)
+    return Member(
+        name=job.name,
+        recipe=job.recipe,
+        version=facts.source.version,
+        exact=facts.source.exact,
+        requirements=requirements,
+        holds=facts.holds,
+        expects=_expected(job.recipe, facts.source.version, facts.expects),
+        unmatched_edits=unmatched_edits(edits, requirements),
+        is_guessed=facts.source.guessed,
+    )
+
+
+def kept_member(wheel: WheelRecord, folder: Path) -> Member:
+    recipe = Recipe.model_validate(wheel.recipe)
+    version = Version(wheel.version).public
+    return Member(
+        name=wheel.name,
+        recipe=recipe,
+        version=version,
+        exact=bool(wheel.source and wheel.source.exact),
+        requirements=metadata.requirements(read_metadata(folder / wheel.file)),
+        holds=wheel.holds,
+        expects=_expected(recipe, version, wheel.expects),
+        is_kept=True,
+        is_guessed=bool(wheel.source and wheel.source.guessed),
+    )
+
+
+@dataclass(frozen=True)
+class _Mismatch:
+    message: str
+    is_certain: bool
+    """False when one side is a commit between two releases."""
+
+
+def _mismatch(member: Member, expected: str, other: Member) -> _Mismatch | None:
+    guessed = [other.name] if other.is_guessed else []
+    if member.is_guessed and member.source_name == other.source_name:
+        guessed.append(member.name)
+    if guessed:
+        doubt = f"{member.name} expects {other.name} {expected}, which cannot be checked"
+        fix = f"state it with --pin {guessed[0]}=VERSION"
+        return _Mismatch(f"{doubt}, as the version of {guessed[0]} is a guess: {fix}", is_certain=False)
+    if not other.version or not expected or Version(other.version).public == Version(expected).public:
+        return None
+    text = f"{member.name} expects {other.name} {expected}, and the set has {other.name} {other.version}"
+    if other.source_name == member.source_name:
+        fix = f"move both with --pin {member.source_name}={other.version}"
+        return _Mismatch(f"{text}: {fix}", other.exact and member.exact)
+    fix = f"pass --pin {other.name}={expected}, or pin a {member.name} that is made for {other.version}"
+    return _Mismatch(f"{text}: {fix}", other.exact)
+
+
+def _refuse_broken_tie(member: Member, expected: str, other: Member) -> None:
+    """A wheel that is not built again keeps the version that it requires."""
+    if member.is_kept and f"{other.name}=={expected}" in member.requirements:
+        raise Failed(
+            f"the wheelhouse's {member.name} requires {other.name}=={expected}, and the set has {other.version}",
+            f"Name {member.name} too, so that it is built again without that bound.",
+        )
+
+
+def check_versions(members: Sequence[Member], reporter: Reporter, *, allow_mismatch: bool) -> None:
+    by_name = {member.name: member for member in members}
+    refused = []
+    for member in members:
+        for name, expected in member.expects.items():
+            other = by_name.get(name)
+            mismatch = other and _mismatch(member, expected, other)
+            if not other or not mismatch:
+                continue
+            if mismatch.is_certain and not allow_mismatch:
+                refused.append(mismatch.message)
+            else:
+                _refuse_broken_tie(member, expected, other)
+                reporter.warn(mismatch.message)
+    if refused:
+        raise Failed("\n".join(refused), "--allow-mismatch builds it regardless.")
+
+
+def ties(name: str, members: Sequence[Member]) -> list[Edit]:
+    """Make a release require its own release of a wheel that must equal it, unless the set has another."""
+    by_name = {member.name: member for member in members}
+    member = by_name[name]
+    if not member.exact or not member.version or Version(member.version).is_prerelease:
+        return []
+    required = {canonicalize_name(Requirement(line).name) for line in member.requirements}
+    edits = []
+    for expect in member.recipe.expects:
+        if expect.file or expect.recipe not in required:
+            continue
+        if by_name.get(expect.recipe, member).version == member.version:
+            why = f"Both come from one release of {member.source_name}."
+            edits.append(Edit(require=f"{expect.recipe}=={member.version}", why=why))
+    return edits
+
+
+@dataclass(frozen=True)
+class _ResolveRequest:
+    versions: dict[str, str | None]
+    requirements: dict[str, list[str]]
+    wanted: list[str]
+    constraints: list[str]
+    target: Target
+    settings: dict[str, str]
+    code: str
+    remarks: list[str] = unkeyed("only an error shows them")
+
+
+def _resolve(runner: Runner, request: _ResolveRequest) -> str:
+    """Resolve empty wheels that have the real names and requirements, so that uv names the real sides."""
+    unversioned = {name for name, version in request.versions.items() if not version}
+
+    def can_be_checked(line: str) -> bool:
+        return canonicalize_name(Requirement(line).name) not in unversioned
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        lines = list(filter(can_be_checked, request.wanted))
+        for name, version in request.versions.items():
+            requirements = filter(can_be_checked, request.requirements[name])
+            with metadata.new_wheel(name, version or "0", "", requirements) as wheel:
+                lines.append(f"./{wheel.save(folder).name}")
+        python = find_python(request.target).executable
+        constraints = list(filter(can_be_checked, request.constraints))
+        process = resolve(runner, python, lines, cwd=folder, constraints=constraints)
+    if process.ok:
+        return process.stdout
+    if "No solution found" not in process.output:
+        raise process.failure("Check uv's or pip's index settings.")
+    error = Failed("\n".join(["the requirements of the set conflict", *request.remarks]), _HOW_TO_EDIT)
+    error.excerpt = process.output
+    raise error
+
+
+def check_requirements(
+    cache: StageCache, target: Target, members: Sequence[Member], stacks: Sequence[Recipe], constraints: Sequence[str]
+) -> str | None:
+    """Returns a lock of the set, unless these very requirements were checked before."""
+    resolved = None
+    wanted = settle([(member.recipe.hold, member.holds) for member in members])
+    for stack in stacks:
+        wanted, _ = edit_requirements(wanted, stack, None)
+
+    remarks = []
+    for member in members:
+        remarks += [f"{member.name}: {warning}" for warning in member.unmatched_edits]
+    request = _ResolveRequest(
+        versions={member.name: member.version for member in members},
+        requirements={member.name: member.requirements for member in members},
+        wanted=wanted,
+        constraints=list(constraints),
+        target=target,
+        settings=resolver_inputs(),
+        code=code_digest(),
+        remarks=remarks,
+    )
+
+    def check(_: Path) -> bool:
+        nonlocal resolved
+        with cache.reporter.step("check that the requirements resolve") as runner:
+            resolved = _resolve(runner, request)
+        return True
+
+    with cache.locked():
+        cache.get_or_make("resolve", request, bool, check)
+    return resolved

@@ -1,0 +1,81 @@
+"""What a set holds beside this run's wheels: those that are kept, those that are missing, and those left out."""
+
+from collections.abc import Sequence
+
+from tt_wheels.build.plan import Plan, PlannedWheel
+from tt_wheels.records import WheelRecord
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.wheelhouse.folder import Wheelhouse
+from tt_wheels.wheelhouse.manifest import Manifest, Skipped
+
+
+def members_of(plan: Plan, previous: Manifest | None) -> list[str]:
+    """A build of named recipes does not undo what the last build left out or took in."""
+    if not plan.is_partial or not previous:
+        return plan.members
+    held = {wheel.name for wheel in previous.wheels}
+    members = []
+    for name in plan.recipes.by_name:
+        if name in plan.removed or (name in previous.left_out and name not in plan.chosen):
+            continue
+        if name in plan.members or name in held:
+            members.append(name)
+    return members
+
+
+def _why_it_leaves(wheel: WheelRecord, plan: Plan, house: Wheelhouse, previous: Manifest) -> str | None:
+    requests = {planned.job.name: planned.request for planned in plan.wheels}
+    if previous.python != plan.target.python:
+        return f"it was made for Python {previous.python}, not {plan.target.python}"
+    if wheel.name in requests and requests[wheel.name] != wheel.request:
+        return "it was made with other options or recipes than this run's"
+    if not plan.is_partial and wheel.name not in plan.recipes.by_name:
+        return "it has no recipe now (was --recipes left out?)"
+    if not plan.is_partial and wheel.name not in plan.members:
+        return "its recipe is not enabled (was --with left out?)"
+    if not house.holds(wheel):
+        return "it is missing or damaged"
+    return None
+
+
+def kept_wheels(plan: Plan, house: Wheelhouse, built_now: Sequence[str], reporter: Reporter) -> list[WheelRecord]:
+    """The earlier wheels that stay: those not asked for, and those skipped whose inputs are the same."""
+    previous = house.manifest()
+    if not previous:
+        return []
+    kept = []
+    for wheel in previous.wheels:
+        if wheel.is_stack or wheel.name in built_now or wheel.name in plan.removed:
+            continue
+        reason = _why_it_leaves(wheel, plan, house, previous)
+        if reason:
+            reporter.warn(f"{wheel.file} leaves the set: {reason}")
+        else:
+            kept.append(wheel)
+    return kept
+
+
+def same_as_before(planned: Sequence[PlannedWheel], house: Wheelhouse) -> list[WheelRecord]:
+    """The earlier wheels that were made from these very inputs."""
+    previous = house.manifest()
+    if not previous:
+        return []
+    requests = {wheel.request for wheel in planned}
+    return [wheel for wheel in previous.wheels if wheel.request in requests and house.holds(wheel)]
+
+
+def missing_wheels(
+    plan: Plan, members: Sequence[str], wheels: Sequence[WheelRecord], skipped: Sequence[Skipped]
+) -> list[Skipped]:
+    held = {wheel.name: wheel for wheel in wheels}
+    unreachable = {each.name: each for each in skipped}
+    missing = []
+    for name in members:
+        if plan.recipes.by_name[name].stack:
+            continue
+        fix = f"build {name} too"
+        if name not in held:
+            missing.append(unreachable.get(name) or Skipped(name=name, reason="not built yet", mend=fix))
+        elif held[name].definition != plan.definitions[name]:
+            missing.append(Skipped(name=name, reason="its recipe or patches have changed since", mend=fix))
+    return missing

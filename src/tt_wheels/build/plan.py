@@ -1,0 +1,265 @@
+"""Turn the recipes and a command line into a plan: which wheels, from where, and by which route."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from tt_wheels.build import no_effect
+from tt_wheels.builders import route_for
+from tt_wheels.builders.base import Route
+from tt_wheels.errors import BadInput, Failed
+from tt_wheels.network import index
+from tt_wheels.recipe import origins
+from tt_wheels.recipe.job import Job, definition_of, release_tag
+from tt_wheels.recipe.model import Pin, Recipe, in_range
+from tt_wheels.recipe.patches import Patch
+from tt_wheels.recipe.recipes import Recipes, known_name
+from tt_wheels.system.files import digest_of
+from tt_wheels.system.globs import matches_any
+from tt_wheels.system.python import Target
+from tt_wheels.system.reporter import Reporter
+
+NewestVersion = Callable[[str, Target], str]
+"""Tells a project's last release, for a pin of `latest`."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The command line's part in a plan."""
+
+    names: Sequence[str] = ()
+    """The recipes to build; none means all that are in the set."""
+    added: Sequence[str] = ()
+    removed: Sequence[str] = ()
+    named_set: str | None = None
+    pins: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    route: str | None = None
+    python: str | None = None
+    slim: bool = False
+
+
+@dataclass(frozen=True)
+class PlannedWheel:
+    job: Job
+    route: Route[Any]
+    definition: str = ""
+
+    @property
+    def request(self) -> str:
+        """A digest of the recipe files' and the command line's part. Manifests store it."""
+        return digest_of([self.definition, asdict(self.job.origin), self.route.label, self.job.slim])
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipes: Recipes
+    target: Target
+    wheels: list[PlannedWheel]
+    """Those that this run builds."""
+    is_partial: bool
+    """Recipes were named, so the wheelhouse's other wheels stay."""
+    members: list[str]
+    """The recipes that make a complete set, stacks included."""
+    chosen: frozenset[str]
+    """Those that the command line itself takes in."""
+    removed: frozenset[str]
+    definitions: dict[str, str]
+    notes: list[str]
+    warnings: list[str]
+    earlier_set: str | None = None
+    """The set whose pins were taken in place of the default's, to fit the user's own choices."""
+
+
+def asking_the_index(reporter: Reporter) -> NewestVersion:
+    def newest(project: str, target: Target) -> str:
+        return index.newest_version(reporter.runner(f"find the newest {project}"), target, project)
+
+    return newest
+
+
+def _recipe_names(recipes: Recipes, typed: Sequence[str]) -> list[str]:
+    names = []
+    for text in typed:
+        name = canonicalize_name(text)
+        if name in recipes.sources and name not in recipes.by_name:
+            made = recipes.made_from(name)
+            next_step = f"Name {', '.join(made)}." if made else f"Add [recipe.{name}]."
+            raise BadInput(f"{name} is a source, not a recipe", next_step)
+        names.append(known_name(text, recipes.by_name, "recipe"))
+    return list(dict.fromkeys(names))
+
+
+def _is_for(patch: Patch, recipe: Recipe) -> bool:
+    used = ["*"]
+    if recipe.tree:
+        used = [f"{folder}/*" for folder in recipe.tree.folders]
+    return any(matches_any(file, used) and not matches_any(file, recipe.ignores) for file in patch.files)
+
+
+def _patches_by_recipe(recipes: Recipes) -> dict[str, tuple[Patch, ...]]:
+    found: dict[str, list[Patch]] = {name: [] for name in recipes.by_name}
+    for source in recipes.sources:
+        names = recipes.made_from(source)
+        for patch in recipes.read_patches(source):
+            takers = [name for name in names if _is_for(patch, recipes.by_name[name])]
+            if names and not takers and not patch.optional:
+                raise Failed(
+                    f"{patch.path} would reach no wheel: none is made from {', '.join(patch.files)}",
+                    "If it is only for `tt-wheels patch`, add `Optional: yes` to its header.",
+                )
+            for name in takers:
+                found[name].append(patch)
+    return {name: tuple(patches) for name, patches in found.items()}
+
+
+class _JobMaker:
+    def __init__(self, recipes: Recipes, choices: Choices, target: Target, newest: NewestVersion) -> None:
+        self.recipes = recipes
+        self.target = target
+        self.newest = newest
+        self.slim = choices.slim
+        self.warnings: list[str] = []
+        self.typed_pins = origins.assignments(recipes, choices.pins, "--pin")
+        self.typed_sources = origins.assignments(recipes, choices.sources, "--source")
+        self.set_pins: dict[str, Pin] = {}
+        if choices.named_set:
+            self.set_pins = recipes.named_set(choices.named_set).pins
+
+    def _typed_pin(self, source_name: str, typed: str) -> Pin:
+        source = self.recipes.sources[source_name]
+        if typed == "latest":
+            project = self.recipes.index_project(source_name)
+            typed = self.newest(project, self.target) if project else "HEAD"
+        pin = origins.parse_pin(typed, source)
+        # A release that some recipe file pins comes with its hash and commit.
+        known: list[Pin] = [source]
+        for named in self.recipes.sets.values():
+            if source_name in named.pins:
+                known.append(named.pins[source_name])
+        for other in known:
+            if pin.version and other.version == pin.version:
+                return other
+        return pin
+
+    def _official(self, name: str, pin: Pin, patches: Sequence[Patch]) -> Pin | None:
+        source_name = self.recipes.source_of(name)
+        source = self.recipes.sources[source_name]
+        is_patched = any(in_range(pin.version, patch.versions) for patch in patches)
+        is_a_forks_commit = source_name in self.recipes.forks and pin is source and pin.commit
+        if not self.recipes.by_name[name].release or not pin.version:
+            return None
+        if source.path or is_patched or is_a_forks_commit:
+            return None
+        if self.target.python != self.recipes.hashes_are_for:
+            return Pin(version=pin.version)
+        return pin
+
+    def job(self, name: str, patches: tuple[Patch, ...]) -> Job:
+        recipe = self.recipes.by_name[name]
+        source_name = self.recipes.source_of(name)
+        source = self.recipes.sources[source_name]
+        typed_pin = self.typed_pins.get(name, self.typed_pins.get(source_name))
+        typed_source = self.typed_sources.get(name, self.typed_sources.get(source_name))
+
+        pin = self.set_pins.get(source_name, source)
+        if typed_pin:
+            pin = self._typed_pin(source_name, typed_pin)
+        official = None
+        if typed_source:
+            origin = origins.parse_source(typed_source)
+            if typed_pin:  # beside --source, a pin only says what version that tree is
+                origin = replace(origin, version=pin.version)
+            if typed_pin and not pin.version:
+                self.warnings.append(
+                    f"{name}: --pin {typed_pin} has no effect beside --source; write PLACE@{typed_pin}"
+                )
+        else:
+            origin = origins.pinned_origin(source_name, source, pin)
+            official = self._official(name, pin, patches)
+        if source.path and pin is source and not self.recipes.has_own_pin(source_name):
+            origin = replace(origin, version=None)  # the shipped pin says nothing about the user's folder
+        if typed_pin and not typed_source and source.path:
+            self.warnings.append(f"{name}: --pin only says what version {source.path} is; it fetches no other")
+        if recipe.release:  # the hash is the official wheel's, not the sdist's
+            origin = replace(origin, sha256=None)
+        origin = replace(origin, subdirectory=origin.subdirectory or recipe.subdirectory)
+        job = Job(name, recipe, source, origin, patches, self.target, official, self.slim)
+        if not official:
+            return job
+        # Beside a hash, the commit is the release's. Without one it may be any commit that the user wants.
+        commit = pin.commit if pin.sha256 else None
+        return replace(job, release_tag=release_tag(source, pin.version, commit))
+
+
+def _remarks(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> tuple[list[str], list[str]]:
+    """Notes and warnings."""
+    notes = []
+    warnings = []
+    if choices.named_set:
+        notes.append(f"set {choices.named_set}: {recipes.named_set(choices.named_set).tested}")
+    for wheel in wheels:
+        job = wheel.job
+        if not wheel.route.is_official:
+            continue
+        if job.source.sha256 and job.target.python != recipes.hashes_are_for:
+            notes.append(f"{job.name}: the pinned hash is for Python {recipes.hashes_are_for}, so the index's is used")
+        if recipes.source_of(job.name) in recipes.forks:
+            warnings.append(
+                f"{job.name} is the official wheel of {job.origin.version}, not a build of {job.source.git}; "
+                "give that source a `commit`, or pass --from-source"
+            )
+    return notes, warnings
+
+
+def _unused_choices(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> list[str]:
+    jobs = [wheel.job for wheel in wheels]
+    warnings = list(no_effect.in_assignments(recipes, choices.pins, "--pin", jobs))
+    warnings += no_effect.in_assignments(recipes, choices.sources, "--source", jobs)
+    if choices.route and all(wheel.route.label != choices.route for wheel in wheels):
+        warnings.append(f"the {choices.route} route was asked for, and no recipe of this run has a table for it")
+    for wheel in wheels:
+        warnings += no_effect.in_route(recipes, wheel.job, wheel.route)
+        for patch in wheel.job.patches:
+            warnings += patch.warnings
+    return warnings
+
+
+def make_plan(recipes: Recipes, choices: Choices, newest: NewestVersion) -> Plan:
+    names = _recipe_names(recipes, choices.names)
+    chosen = frozenset([*names, *_recipe_names(recipes, choices.added)])
+    removed = frozenset(_recipe_names(recipes, choices.removed))
+    if chosen & removed:
+        both = ", ".join(sorted(chosen & removed))
+        raise BadInput(f"{both} is both asked for and left out", "Take it out of --without.")
+    members = []
+    for name, recipe in recipes.by_name.items():
+        if name in chosen or (recipe.enabled and name not in removed):
+            members.append(name)
+    if all(recipes.by_name[name].stack for name in members):
+        raise BadInput("the set has no recipe to build", "Name a folder of recipes with --recipes, or leave out fewer.")
+
+    patches = _patches_by_recipe(recipes)
+    definitions = {}
+    for name, recipe in recipes.by_name.items():
+        if not recipe.stack:
+            definitions[name] = definition_of(recipe, recipes.sources[recipes.source_of(name)], patches[name])
+
+    target = Target(choices.python or recipes.python)
+    maker = _JobMaker(recipes, choices, target, newest)
+    wheels = []
+    for name in members:
+        if recipes.by_name[name].stack or (names and name not in chosen):
+            continue
+        job = maker.job(name, patches[name])
+        route = route_for(job, choices.route)
+        wheels.append(PlannedWheel(route.adopt(job), route, definitions[name]))
+
+    notes, warnings = _remarks(recipes, choices, wheels)
+    warnings += maker.warnings
+    warnings += no_effect.in_recipes(recipes, members)
+    warnings += _unused_choices(recipes, choices, wheels)
+    warnings = list(dict.fromkeys(warnings))
+    return Plan(recipes, target, wheels, bool(names), members, chosen, removed, definitions, notes, warnings)

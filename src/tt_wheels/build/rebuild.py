@@ -1,0 +1,133 @@
+"""`tt-wheels verify --rebuild`: build each wheel again from what the manifest says, in an empty cache."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from tt_wheels.build.plan import PlannedWheel
+from tt_wheels.build.stack import make_stack
+from tt_wheels.build.steps.make import FinalWheel, make_wheel
+from tt_wheels.build.steps.prepare import prepare
+from tt_wheels.builders import route_for
+from tt_wheels.builders.workspace import BuildOptions
+from tt_wheels.errors import BadInput
+from tt_wheels.recipe.job import Job, Origin, release_tag
+from tt_wheels.recipe.model import Pin, Recipe, Source
+from tt_wheels.recipe.patches import Patch
+from tt_wheels.recipe.recipes import Recipes
+from tt_wheels.recipe.secrets import with_secrets
+from tt_wheels.records import SourceRecord, WheelRecord
+from tt_wheels.system.cache.store import StageCache, cache_root, scratch_folder
+from tt_wheels.system.python import Target
+from tt_wheels.system.redact import quote_password, redact
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.wheelhouse import verify
+from tt_wheels.wheelhouse.compare import compare
+from tt_wheels.wheelhouse.folder import Wheelhouse
+
+
+def _same_patches(recipes: Recipes, source_name: str, wheel: WheelRecord) -> tuple[Patch, ...]:
+    at_hand = {patch.sha256: patch for patch in recipes.read_patches(source_name)}
+    missing = [patch.name for patch in wheel.patches if patch.sha256 not in at_hand]
+    if missing:
+        raise BadInput(
+            f"{wheel.file} was built with {', '.join(missing)}, and no patch here has that hash",
+            "Use the tt-wheels commit and the --recipes folder that built it.",
+        )
+    return tuple(at_hand[patch.sha256] for patch in wheel.patches)
+
+
+def _same_origin(was: SourceRecord, source: Source) -> Origin:
+    origin = Origin(
+        was.kind, was.location, version=was.version, subdirectory=was.subdirectory, is_past_version=not was.exact
+    )
+    if was.guessed:
+        origin = replace(origin, version=None)
+    if was.kind == "git":
+        if source.git and redact(source.git) == was.location:  # the manifest has it without its login
+            origin = replace(origin, location=quote_password(source.git))
+        return replace(origin, ref=was.commit)
+    if was.ref:  # the name of a binary release
+        origin = replace(origin, version=was.ref)
+    if was.kind in ("index", "url"):
+        return replace(origin, sha256=was.sha256)
+    return origin
+
+
+def _same_plan(recipes: Recipes, target: Target, wheel: WheelRecord, was: SourceRecord) -> PlannedWheel:
+    at_hand = recipes.by_name.get(wheel.name, Recipe())
+    recipe = Recipe.model_validate(with_secrets(wheel.recipe, at_hand.model_dump()))
+    source_name = recipe.source or wheel.name
+    source = recipes.sources.get(source_name) or Source(path=was.location)
+    origin = _same_origin(was, source)
+    if was.guessed:  # with no upstream to ask, the guess is the same
+        source = Source(version=was.version, tag=source.tag)
+    official = None
+    if wheel.official:
+        official = Pin(version=was.version, sha256=was.sha256)
+    job = Job(
+        name=wheel.name,
+        recipe=recipe,
+        source=source,
+        origin=origin,
+        patches=_same_patches(recipes, source_name, wheel),
+        target=target,
+        official=official,
+        slim=wheel.slim,
+        release_tag=release_tag(source, was.version, wheel.restored_from) if wheel.restored_from else None,
+    )
+    return PlannedWheel(job, route_for(job, wheel.route))
+
+
+def _again(recipes: Recipes, house: Wheelhouse, wheel: WheelRecord, scratch: Path, reporter: Reporter) -> FinalWheel:
+    manifest = house.required_manifest()
+    if not wheel.source:
+        parts = [part for part in manifest.wheels if not part.is_stack]
+        record = make_stack(wheel.name, Recipe.model_validate(wheel.recipe), parts, scratch)
+        return FinalWheel(record, scratch / record.file)
+    planned = _same_plan(recipes, Target(manifest.python), wheel, wheel.source)
+    options = BuildOptions(
+        image=wheel.tools.get("image"),
+        build_requirements=wheel.build_requirements,
+        outputs=[house.folder, cache_root()],
+    )
+    return make_wheel(prepare(planned, StageCache(scratch, wheel.name, reporter), options))
+
+
+def _differences(wheel: WheelRecord, old: Path, again: FinalWheel) -> list[str]:
+    if again.record.sha256 == wheel.sha256:
+        return []
+    found = compare(wheel.name, old, again.path)
+    lines = []
+    for changes in (found.files, found.vendored):
+        lines += [f"{wheel.file}: {name} differs in the rebuild" for name in changes.changed]
+        lines += [f"{wheel.file}: {name} is only in the rebuild" for name in changes.added]
+        lines += [f"{wheel.file}: {name} is not in the rebuild" for name in changes.removed]
+    if not lines:
+        lines.append(f"{wheel.file}: the rebuild has the same members in other bytes")
+    for tool, was in wheel.tools.items():
+        now = again.record.tools.get(tool)
+        if now != was:
+            lines.append(f"{tool} was {was}, and is {now}")
+    return lines
+
+
+def rebuild(recipes: Recipes, house: Wheelhouse, reporter: Reporter) -> list[str]:
+    """What differs."""
+    manifest = house.required_manifest()
+    problems = []
+    with scratch_folder() as scratch:
+        for wheel in manifest.wheels:
+            again = _again(recipes, house, wheel, scratch, reporter)
+            problems += _differences(wheel, house.folder / wheel.file, again)
+    return problems
+
+
+def verify_wheelhouse(folder: Path, recipes: Recipes, reporter: Reporter, *, rebuilding: bool) -> verify.Verification:
+    with Wheelhouse.opened(folder, reporter) as house:
+        result = verify.verify(house)
+        for warning in verify.known_bad_wheels(recipes, house.required_manifest()):
+            reporter.warn(warning)
+        problems = result.problems
+        if rebuilding and not problems:
+            problems = rebuild(recipes, house, reporter)
+        return result.model_copy(update={"problems": problems, "warnings": reporter.warnings})

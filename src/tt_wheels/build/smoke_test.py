@@ -1,0 +1,115 @@
+"""A build's smoke test, which does not repeat what the stored evidence already shows."""
+
+import contextlib
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels import hardware
+from tt_wheels.errors import Error
+from tt_wheels.levels import NEED_HARDWARE
+from tt_wheels.network.uv import make_venv
+from tt_wheels.recipe.folders import check_files
+from tt_wheels.recipe.recipes import Recipes
+from tt_wheels.records import HOST_FAULT, Evidence, LevelResult
+from tt_wheels.smoke.request import SmokeOptions
+from tt_wheels.smoke.run import Subject, conditions_of, folder_subject, run_smoke_test, with_changes
+from tt_wheels.system.cache.store import scratch_folder
+from tt_wheels.system.python import Target, find_python
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.wheelhouse import evidence, failures, verdict
+from tt_wheels.wheelhouse.folder import Wheelhouse
+from tt_wheels.wheelhouse.lock.resolving import prefer_the_index
+from tt_wheels.wheelhouse.manifest import Manifest
+
+_HOLD_BACK_DELIVERY = ("install", "import")
+
+
+def _reusable_run(runs: verdict.Runs, conditions: str) -> Evidence | None:
+    """Return the last run under these conditions, unless a level has failed or the host kept it from running."""
+    same = [run for run in runs.values() if run.conditions == conditions]
+    if not same:
+        return None
+    for result in failures.failed_levels(verdict.of_runs(runs)):
+        if result.level not in NEED_HARDWARE:
+            return None
+    for result in verdict.of_run(same[-1]):
+        if result.reason.startswith(HOST_FAULT) and result.level not in NEED_HARDWARE:
+            return None
+    return same[-1]
+
+
+def _has_more_to_run(recipes: Recipes, subject: Subject) -> bool:
+    """Hardware can break while nothing else changes."""
+    for folder in recipes.check_folders:
+        for file in check_files(folder.parent):
+            if file.stem.removeprefix("test_") in NEED_HARDWARE:
+                return True
+    return hardware.load(subject.hardware).is_present()
+
+
+def _hold_back_if_broken(reporter: Reporter, house: Wheelhouse, run: Evidence) -> None:
+    decisive = [result for result in run.levels if result.level in _HOLD_BACK_DELIVERY]
+    try:
+        failures.demand(decisive, [], reporter.logs)
+    except Error as error:
+        error.next_step = "The wheelhouse's wheels are unchanged. --no-smoke delivers the new ones untested."
+        delivered = house.manifest()
+        if delivered and evidence.counts_for(run, delivered):  # the very wheels that it holds have failed
+            evidence.save(run, house.folder / evidence.FOLDER)
+        raise
+
+
+def _with_note(levels: list[LevelResult], note: str) -> list[LevelResult]:
+    install, *others = levels
+    return [install.model_copy(update={"notes": [*install.notes, note]}), *others]
+
+
+@dataclass(frozen=True)
+class SmokeResult:
+    levels: list[LevelResult]
+    """The verdict over all evidence for the wheels."""
+    this_run: list[LevelResult]
+    """Empty if nothing had to be run."""
+
+
+def smoke_staged_set(
+    reporter: Reporter, recipes: Recipes, house: Wheelhouse, staging: Path, manifest: Manifest, options: SmokeOptions
+) -> SmokeResult:
+    subject = folder_subject(reporter, recipes, staging, manifest, None)
+    runs = evidence.current(house.folder, manifest)
+    earlier = _reusable_run(runs, conditions_of(recipes, subject, options))
+    if earlier:
+        when = earlier.created[:16].replace("T", " ")
+        note = f"Reused from {when} UTC: the wheels, lock, host and checks are the same. `tt-wheels smoke` always runs."
+        reporter.note(f"smoke test: {note}")
+
+    this_run = []
+    if not earlier or _has_more_to_run(recipes, subject):
+        run = run_smoke_test(reporter, recipes, subject, options, only=NEED_HARDWARE if earlier else None)
+        run = with_changes(reporter, house, run)
+        _hold_back_if_broken(reporter, house, run)
+        file = evidence.save(run, staging / evidence.FOLDER)
+        runs[file.relative_to(staging)] = run
+        this_run = run.levels
+
+    levels = verdict.of_runs(runs)
+    if earlier:
+        levels = _with_note(levels, note)
+    return SmokeResult(levels, this_run)
+
+
+def prefetch(reporter: Reporter, target: Target, resolved: str, ours: set[str]) -> None:
+    """`resolved` is the lock of the early resolve. A failure is left for the smoke test to report."""
+    from tt_wheels.smoke.environment.install import install_locked  # slow to import, and a warm run has no need
+
+    lock = tomllib.loads(resolved)
+    lock["packages"] = [package for package in lock["packages"] if package["name"] not in ours]
+    with (
+        contextlib.suppress(Error, OSError),
+        reporter.step("download the dependencies") as runner,
+        scratch_folder() as scratch,
+    ):
+        prefer_the_index(runner, target, lock)  # as the final lock will, since uv knows a file by its URL
+        python = make_venv(runner, find_python(target).executable, scratch / "venv")
+        install_locked(runner, python, lock, scratch)

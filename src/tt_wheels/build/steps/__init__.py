@@ -1,0 +1,1 @@
+"""The cached steps of one wheel: prepare, build, repair and finish."""

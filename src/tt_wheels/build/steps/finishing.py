@@ -1,0 +1,121 @@
+"""The cached step that edits a repaired wheel's requirements, gives it its version, and audits it."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels.audit import audit, lfs
+from tt_wheels.audit.findings import excused
+from tt_wheels.build.steps import edit_metadata
+from tt_wheels.errors import Failed
+from tt_wheels.recipe.model import Recipe
+from tt_wheels.recipe.secrets import without_secrets
+from tt_wheels.records import AuditReport, RepairedWheel, SourceFacts, WheelRecord
+from tt_wheels.system.cache.keys import unkeyed
+from tt_wheels.system.cache.store import Entry
+from tt_wheels.system.files import sha256_of
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.wheel.archive import Wheel
+from tt_wheels.wheel.reader import open_wheel
+from tt_wheels.wheel.sbom import vendored_in
+
+
+@dataclass(frozen=True)
+class FinishRequest:
+    name: str
+    repaired: str
+    """The fingerprint of the repaired wheel."""
+    recipe: Recipe
+    facts: SourceFacts
+    route: str
+    how: str
+    is_official: bool
+    slim: bool
+    tools: dict[str, str]
+    code: str
+    source_files: Callable[[], list[str]] = unkeyed("`facts` has a digest of them")
+
+
+def _audit_official(file: Path, wheel: Wheel, recipe: Recipe, repaired: RepairedWheel) -> AuditReport:
+    """Only what the untouched wheel has too is excused."""
+    if not repaired.changed:
+        return audit(file, wheel, recipe, official=True)
+    report = audit(file, wheel, recipe)
+    findings = []
+    for finding in report.findings:
+        if (finding.code, finding.subject) in repaired.came_with:
+            finding = excused(finding)
+        elif finding.severity == "fault":
+            note = "; the official wheel has no such fault, so check the recipe's `slim` and `drop-duplicates`"
+            finding = finding.model_copy(update={"message": finding.message + note})
+        findings.append(finding)
+    return report.model_copy(update={"findings": findings})
+
+
+def _refuse_faults(report: AuditReport) -> None:
+    if not report.faults:
+        return
+    lines = [f"{report.file} failed its audit:"]
+    for fault in report.faults:
+        lines.append(f"[{fault.code}:{fault.subject}] {fault.message}")
+    raise Failed("\n  - ".join(lines), "Fix it, or list the bracketed name under `known` in the recipe's audit table.")
+
+
+def _described(request: FinishRequest, repaired: RepairedWheel) -> str:
+    parts = [request.how]
+    if request.facts.source.guessed:
+        parts.append("version guessed")
+    if request.is_official and request.slim:
+        parts.append("slimmed")
+    elif request.is_official and repaired.dropped:
+        parts.append("duplicates dropped")
+    if request.is_official and repaired.restored:
+        parts.append("missing sources added")
+    return ", ".join(parts)
+
+
+def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[RepairedWheel], out: Path) -> WheelRecord:
+    recipe = request.recipe
+    facts = request.facts
+    repaired = entry.record
+    with reporter.step(f"{request.name}: amend and audit"), open_wheel(entry.folder / repaired.file) as wheel:
+        if not request.is_official:
+            lfs.refuse_pointers(wheel, recipe.audit.known)
+        edits = edit_metadata.edit_wheel(wheel, recipe)
+        if repaired.changed or any(edit.status == "applied" for edit in edits):
+            edit_metadata.stamp(wheel, recipe.local_version, facts.source)
+            file = wheel.save(out)
+        else:
+            file = Path(shutil.copy(entry.folder / repaired.file, out))
+        if request.is_official:
+            report = _audit_official(file, wheel, recipe, repaired)
+        else:
+            report = audit(file, wheel, recipe, checkout=request.source_files())
+        _refuse_faults(report)
+        return WheelRecord(
+            name=request.name,
+            version=str(wheel.version),
+            file=file.name,
+            sha256=sha256_of(file),
+            size=report.size,
+            route=request.route,
+            how=_described(request, repaired),
+            official=request.is_official,
+            commit=facts.source.commit,
+            source=facts.source,
+            patches=facts.patches,
+            edits=edits,
+            slim=request.slim,
+            dropped=repaired.dropped,
+            restored=repaired.restored,
+            restored_from=repaired.restored_from,
+            vendored=vendored_in(wheel),
+            holds=facts.holds,
+            expects=facts.expects,
+            recipe=without_secrets(recipe.model_dump(exclude_defaults=True)),
+            tools=request.tools,
+            build_requirements=repaired.raw.build_requirements,
+            ccache=repaired.raw.ccache,
+            audit=report,
+        )

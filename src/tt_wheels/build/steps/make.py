@@ -1,0 +1,97 @@
+"""From a prepared source to a final wheel, in three cached steps: build, repair and finish."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels.build.steps import finishing, official, repairing
+from tt_wheels.build.steps.prepare import PreparedWheel
+from tt_wheels.recipe.model import Edit
+from tt_wheels.records import RawWheel, RepairedWheel, WheelRecord
+from tt_wheels.system.cache.keys import code_digest, key_of
+from tt_wheels.system.cache.store import Entry
+
+
+@dataclass(frozen=True)
+class FinalWheel:
+    record: WheelRecord
+    path: Path
+
+
+def _raw_wheel(prepared: PreparedWheel) -> Entry[RawWheel]:
+    route = prepared.route
+    request = prepared.build_request
+
+    def build(out: Path) -> RawWheel:
+        prepared.get_ready_to_build()
+        raw = route.build(prepared.cache.reporter, request, out)
+        route.confirm_source(prepared.cache, prepared.space, prepared.located)
+        prepared.space.remember_build(key_of(request))
+        return raw
+
+    def reasons_to_rebuild(raw: RawWheel) -> list[str]:
+        # Repair takes libraries from the tree that made the raw wheel.
+        needs_tree = route.links_to_its_tree and not raw.file.endswith("-any.whl")
+        if needs_tree and not prepared.space.holds_build(key_of(request)):
+            return ["its working tree"]
+        return []
+
+    return prepared.cache.get_or_make("build", request, RawWheel, build, explain=True, outdated_by=reasons_to_rebuild)
+
+
+def _repaired_wheel(prepared: PreparedWheel) -> Entry[RepairedWheel]:
+    cache = prepared.cache
+    request = prepared.repair_request
+
+    def repair(out: Path) -> RepairedWheel:
+        if isinstance(request, official.OfficialRequest):
+            return official.check_wheel(cache, request, _raw_wheel(prepared), out)
+        if request.named_sources:
+            prepared.lay_out_tree()
+        return repairing.repair_wheel(cache.reporter, request, _raw_wheel(prepared), out)
+
+    outdated_by: Callable[[RepairedWheel], list[str]] = repairing.changed_on_host
+    if isinstance(request, official.OfficialRequest):
+        outdated_by = functools.partial(official.changed_upstream, request)
+    was_built = cache.has("build", prepared.build_request)  # only the first step that runs again says why
+    return cache.get_or_make("repair", request, RepairedWheel, repair, explain=was_built, outdated_by=outdated_by)
+
+
+def _report_warnings(prepared: PreparedWheel, repaired: RepairedWheel) -> None:
+    of_route = prepared.route.warnings_after_build(prepared.space, prepared.facts, repaired.raw)
+    warnings = [*of_route, *repaired.raw.warnings, *repaired.warnings]
+    if repaired.why_not_restored:
+        warnings.append(f"the sources that the official wheel forgot are not added: {repaired.why_not_restored}")
+    for warning in warnings:
+        prepared.cache.reporter.warn(f"{prepared.cache.name}: {warning}")
+
+
+def make_wheel(prepared: PreparedWheel, set_edits: Sequence[Edit] = ()) -> FinalWheel:
+    """`set_edits` follow from the rest of the set. They are recorded with the recipe's own, for a rebuild."""
+    cache = prepared.cache
+    planned = prepared.planned
+    route = prepared.route
+    job = planned.job
+    was_repaired = cache.has("repair", prepared.repair_request)
+    repaired = _repaired_wheel(prepared)
+    route.tidy(prepared.space)
+    _report_warnings(prepared, repaired.record)
+
+    request = finishing.FinishRequest(
+        name=job.name,
+        repaired=repaired.fingerprint(),
+        recipe=job.recipe.model_copy(update={"edit": [*job.recipe.edit, *set_edits]}),
+        facts=prepared.facts,
+        route=route.label,
+        how=route.described(prepared.facts.source),
+        is_official=route.is_official,
+        slim=job.slim,
+        tools={**route.recorded_tools(prepared.build_request), **repairing.tool_versions()},
+        code=code_digest(),
+        source_files=prepared.source_files,
+    )
+    finish = functools.partial(finishing.finish_wheel, cache.reporter, request, repaired)
+    final = cache.get_or_make("finish", request, WheelRecord, finish, explain=was_repaired)
+    record = final.record.model_copy(update={"definition": planned.definition, "request": planned.request})
+    return FinalWheel(record, final.folder / record.file)

@@ -1,0 +1,174 @@
+"""All that comes before a wheel is built: find its source, run the preflight, and read what the set must know."""
+
+import contextlib
+import functools
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tt_wheels.build.plan import PlannedWheel
+from tt_wheels.build.steps import official, repairing
+from tt_wheels.builders.base import Problem, build_version
+from tt_wheels.builders.workspace import BuildOptions, Workspace
+from tt_wheels.errors import Failed, MissingOnHost, PatchMisfit
+from tt_wheels.recipe.job import Job
+from tt_wheels.records import SourceFacts
+from tt_wheels.source import LocatedSource, SourceChanged, source_files
+from tt_wheels.system.cache.keys import code_digest, key_of
+from tt_wheels.system.cache.store import Entry, StageCache
+from tt_wheels.system.reporter import Reporter
+
+_RETRIES = 2
+_SOURCE_FILES = "files.txt"
+
+
+@dataclass(frozen=True)
+class _PrepareRequest:
+    job: Job
+    route: str
+    source: LocatedSource
+    code: str
+
+
+def _stop_if_fatal(name: str, problems: list[Problem], reporter: Reporter) -> None:
+    fatal = []
+    for problem in problems:
+        if problem.fatal:
+            fatal.append(problem)
+        else:
+            reporter.warn(f"{name}: {problem}")
+    if not fatal:
+        return
+    message = "\n  - ".join([f"{name} cannot be built yet:", *map(str, fatal)])
+    if any(problem.of_host for problem in fatal):
+        raise MissingOnHost(message)
+    raise Failed(message)
+
+
+class PreparedWheel:
+    """A wheel whose source has been found and read. Its tree is laid out only when a step needs the files."""
+
+    def __init__(self, planned: PlannedWheel, cache: StageCache, options: BuildOptions) -> None:
+        self.planned = planned
+        self.cache = cache
+        self.route = planned.route
+        self._space = self.route.workspace(planned.job, cache.folder, options)
+        self.located = self.route.locate(cache, planned.job, options.outputs)
+        self._request = _PrepareRequest(planned.job, type(self.route).__name__, self.located, code_digest())
+        self._is_laid_out = False
+        self._has_had_preflight = False
+        self._is_ready_to_build = False
+        if not cache.has("prepare", self._request) and not cache.has_any("build"):
+            self._preflight()  # a build is certain, and a copy or a clone takes minutes
+        self._entry = self._read_source(needs_tree=False)
+
+    @property
+    def facts(self) -> SourceFacts:
+        return self._entry.record
+
+    @property
+    def space(self) -> Workspace:
+        return replace(self._space, version=build_version(self.facts.source))
+
+    def source_files(self) -> list[str]:
+        return (self._entry.folder / _SOURCE_FILES).read_text(errors="surrogateescape").splitlines()
+
+    @functools.cached_property
+    def build_request(self) -> object:
+        return self.route.request(self.space, self.located, self.facts)
+
+    @property
+    def repair_request(self) -> official.OfficialRequest | repairing.RepairRequest:
+        if self.route.is_official:
+            return official.request_for(self.planned.job, self.build_request)
+        return repairing.request_for(self.space, self.facts, self.build_request)
+
+    def _preflight(self) -> None:
+        if self._has_had_preflight:
+            return
+        self._has_had_preflight = True
+        job = self.planned.job
+        if self.route.compiles and job.recipe.compile:
+            cost = job.recipe.compile.cost
+            self.cache.reporter.note(f"{job.name} will be compiled from {job.origin}, which takes {cost}")
+        _stop_if_fatal(job.name, self.route.preflight(self._space), self.cache.reporter)
+
+    def _lay_out(self, out: Path) -> SourceFacts:
+        try:
+            facts = self.route.lay_out(self.cache, self._space, self.located)
+        except PatchMisfit as misfit:  # report it together with every other reason
+            problems = self.route.check_tree(self._space, None)
+            if any(problem.fatal for problem in problems):
+                problems.append(Problem(str(misfit), misfit.next_step, of_host=False))
+                _stop_if_fatal(self.planned.job.name, problems, self.cache.reporter)
+            raise
+        self._is_laid_out = True
+        (out / _SOURCE_FILES).write_text("\n".join(source_files(self._space.tree)), errors="surrogateescape")
+        return facts
+
+    def _read_source(self, *, needs_tree: bool) -> Entry[SourceFacts]:
+        def outdated_by(facts: SourceFacts) -> list[str]:
+            return ["the tree"] if needs_tree or facts.is_provisional else []
+
+        return self.cache.get_or_make("prepare", self._request, SourceFacts, self._lay_out, outdated_by=outdated_by)
+
+    def lay_out_tree(self) -> None:
+        """Put the patched source into the working tree, unless this run has done so."""
+        if self._is_laid_out:
+            return
+        before = self.facts
+        self._entry = self._read_source(needs_tree=True)
+        if (self.facts.tree, self.facts.source) != (before.tree, before.source):  # such as by a tag that was fetched
+            raise SourceChanged(self._space.tree)
+
+    def get_ready_to_build(self) -> None:
+        """Lay out the tree, and report every known reason why it cannot be built here."""
+        if self._is_ready_to_build:
+            return
+        self._is_ready_to_build = True
+        name = self.planned.job.name
+        self._preflight()
+        self.lay_out_tree()
+        _stop_if_fatal(name, self.route.check_tree(self._space, self.facts), self.cache.reporter)
+        for warning in self.route.warnings_before_build(self.build_request):
+            self.cache.reporter.warn(f"{name}: {warning}")
+
+    def will_build(self) -> bool:
+        build = self.build_request
+        if self.cache.has("repair", self.repair_request):
+            return False
+        if not self.cache.has("build", build):
+            return True
+        return self.route.links_to_its_tree and not self.space.holds_build(key_of(build))
+
+
+def _prepare_once(planned: PlannedWheel, cache: StageCache, options: BuildOptions) -> PreparedWheel:
+    prepared = PreparedWheel(planned, cache, options)
+    if prepared.will_build():
+        prepared.get_ready_to_build()
+    for warning in prepared.located.warnings:
+        cache.reporter.warn(f"{planned.job.name}: {warning}")
+    return prepared
+
+
+def prepare(planned: PlannedWheel, cache: StageCache, options: BuildOptions) -> PreparedWheel:
+    """If a file is saved between the hashing and the copying, both are done again."""
+    for _ in range(_RETRIES):
+        with contextlib.suppress(SourceChanged):
+            return _prepare_once(planned, cache, options)
+    return _prepare_once(planned, cache, options)
+
+
+def report_facts(planned: PlannedWheel, facts: SourceFacts, reporter: Reporter) -> None:
+    name = planned.job.name
+    for warning in facts.warnings:
+        reporter.warn(f"{name}: {warning}")
+    for patch, result in zip(planned.job.patches, facts.patches, strict=False):
+        fallback = ""
+        if patch.build_without:
+            fallback = f"; falling back to the stock build, with {', '.join(patch.build_without)}"
+        if result.status == "not applied":
+            reporter.warn(f"{name}: the optional patch {patch.name} was not applied ({result.reason}){fallback}")
+        elif result.status == "out of range":
+            reporter.note(f"{name}: {patch.name} is left out, as {result.reason}{fallback}")
+        elif result.status == "already applied":
+            reporter.note(f"{name}: {patch.name} changes nothing here; if the source is already fixed, it is needless")

@@ -1,0 +1,148 @@
+"""The cached step that makes a raw wheel portable."""
+
+import importlib.metadata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from tt_wheels import patching, repair, source
+from tt_wheels.builders.workspace import Folders, Workspace
+from tt_wheels.elf import policy
+from tt_wheels.errors import Failed
+from tt_wheels.recipe import model
+from tt_wheels.recipe.patches import Patch
+from tt_wheels.records import PatchResult, RawWheel, RepairedWheel, RestoredFile, SourceFacts
+from tt_wheels.repair import restore, search, shrink
+from tt_wheels.system.cache.keys import code_digest, unkeyed
+from tt_wheels.system.cache.store import Entry
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.wheel.archive import Wheel
+from tt_wheels.wheel.reader import open_wheel
+from tt_wheels.wheel.sbom import Vendored, add_vendored
+
+_TOOLS = ("tt-wheels", "auditwheel", "patchelf", "deflate")
+
+
+@dataclass(frozen=True)
+class RepairRequest:
+    name: str
+    build: object
+    """The request of the raw wheel."""
+    folders: Folders
+    rules: model.Repair
+    slim: bool
+    named_sources: model.NamedSources | None
+    patches: tuple[Patch, ...]
+    patch_results: list[PatchResult]
+    was_built: bool
+    tools: dict[str, str]
+    code: str
+    origin: str = unkeyed("only errors name it")
+
+
+def tool_versions() -> dict[str, str]:
+    return {tool: importlib.metadata.version(tool) for tool in _TOOLS}
+
+
+def request_for(space: Workspace, facts: SourceFacts, build: object) -> RepairRequest:
+    job = space.job
+    return RepairRequest(
+        name=job.name,
+        build=build,
+        folders=space.folders,
+        rules=job.recipe.repair,
+        slim=job.slim,
+        named_sources=job.recipe.audit.named_sources,
+        patches=job.patches,
+        patch_results=facts.patches,
+        was_built=not job.recipe.tree,
+        tools=tool_versions(),
+        code=code_digest(),
+        origin=str(job.origin),
+    )
+
+
+def shrink_wheel(wheel: Wheel, rules: model.Repair, *, slim: bool) -> list[str]:
+    if slim:
+        return shrink.shrink(wheel, duplicates=True, slim=rules.slim)
+    return shrink.shrink(wheel, duplicates=rules.drop_duplicates, slim=None)
+
+
+def _without_cache_paths(folders: Folders, wheel: Wheel, vendored: list[Vendored]) -> list[Vendored]:
+    """Name a library of the build itself by its place in that build, so that any cache gives the same wheel."""
+    renamed = []
+    for library in vendored:
+        path = Path(library.origin)
+        if path.is_relative_to(folders.tree.resolve()):
+            origin = f"{{tree}}/{path.relative_to(folders.tree.resolve())}"
+        elif path.is_relative_to(folders.folder.resolve()):
+            origin = f"{{build}}/{path.relative_to(folders.folder.resolve())}"
+            folders.forget_build()  # it goes with the build environment
+        else:
+            origin = library.origin
+        renamed.append(replace(library, origin=origin))
+    if renamed != vendored:
+        add_vendored(wheel, renamed)
+    return renamed
+
+
+def _restore_sources(request: RepairRequest, wheel: Wheel) -> list[RestoredFile]:
+    rules = request.named_sources
+    if not rules:
+        return []
+    tree = request.folders.tree
+    named = restore.named_sources(wheel, rules)
+    return restore.restore_sources(wheel, rules, named, source.source_files(tree), restore.folder_reader(tree))
+
+
+def _loader_folders() -> list[str]:
+    of_environment, of_system = policy.loader_folders()
+    return list(map(str, [*of_environment, *of_system]))
+
+
+def _on_the_host(folders: Folders, searched: Sequence[Path]) -> dict[str, str]:
+    """The files in the recipe's own folders belong to the build, whose request is part of the key."""
+    outside = [path for path in searched if not path.is_relative_to(folders.folder)]
+    return {str(path): search.state_at(path) for path in outside}
+
+
+def repair_wheel(reporter: Reporter, request: RepairRequest, raw: Entry[RawWheel], out: Path) -> RepairedWheel:
+    rules = request.rules
+    options = repair.Options(
+        exclude=rules.exclude,
+        lib_dirs=[request.folders.compiled / folder for folder in rules.lib_dirs],
+        add_libs=rules.add_libs,
+        disable_isa_ext_check=rules.disable_isa_ext_check,
+    )
+    with reporter.step(f"{request.name}: repair") as runner, open_wheel(raw.folder / raw.record.file) as wheel:
+        if canonicalize_name(wheel.name) != request.name:
+            raise Failed(
+                f"{request.origin} built {raw.record.file}, not {request.name}",
+                "Check the source, or rename the recipe.",
+            )
+        restored = _restore_sources(request, wheel)
+        unshipped = patching.check_reached(wheel, request.patches, request.patch_results, was_built=request.was_built)
+        dropped = shrink_wheel(wheel, rules, slim=request.slim)
+        result = repair.repair(runner, wheel, options)
+        vendored = _without_cache_paths(request.folders, wheel, result.vendored)
+        file = wheel.save(out)
+    return RepairedWheel(
+        file=file.name,
+        raw=raw.record,
+        dropped=dropped,
+        restored=restored,
+        vendored=vendored,
+        searched=_on_the_host(request.folders, sorted(result.searched)),
+        loader_folders=_loader_folders() if result.searched else [],
+        warnings=[*unshipped, *result.warnings],
+    )
+
+
+def changed_on_host(repaired: RepairedWheel) -> list[str]:
+    """Return the paths at which the loader would now find another library, or one where it found none."""
+    changed = [path for path, state in repaired.searched.items() if search.state_at(Path(path)) != state]
+    if repaired.loader_folders and repaired.loader_folders != _loader_folders():
+        changed.append("the loader's folders")
+    return changed

@@ -1,0 +1,150 @@
+"""What every route has. A route owns its preflight, its build's request and its working tree."""
+
+import abc
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from tt_wheels import patching
+from tt_wheels import source as fetch
+from tt_wheels.builders.workspace import BuildOptions, Workspace
+from tt_wheels.recipe.job import Job
+from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
+from tt_wheels.source.requirements import survey
+from tt_wheels.system.cache.store import StageCache, remove_in_background
+from tt_wheels.system.files import emptied
+from tt_wheels.system.reporter import Reporter
+
+Request = TypeVar("Request")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that a preflight found."""
+
+    what: str
+    fix: str
+    fatal: bool = True
+    of_host: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.fix}"
+
+
+def build_version(source: SourceRecord) -> str | None:
+    is_development = source.dirty or not source.exact
+    if source.version and source.commit and is_development:
+        return f"{source.version}+g{source.commit[:7]}"
+    return source.version
+
+
+class Route(abc.ABC, Generic[Request]):
+    label = "source"
+    """Its name in the manifest, and for `asked`."""
+    is_official = False
+    """The wheel is someone else's finished one: it is not repaired, and its faults only warn."""
+    compiles = False
+    """It may take hours and every core."""
+    links_to_its_tree = True
+    """Repair may have to take libraries from the working tree."""
+
+    @abc.abstractmethod
+    def takes(self, job: Job, asked: str | None) -> bool:
+        """`asked` is the label that the user chose, if any."""
+
+    @abc.abstractmethod
+    def request(self, space: Workspace, located: fetch.LocatedSource, facts: SourceFacts) -> Request:
+        """Return all that the build may look at, as a frozen dataclass. Its hash is the build's cache key.
+
+        If our own Python makes the wheel's bytes, the request must hold `code_digest()`. If another program does,
+        it must hold that program's command, environment and tools instead.
+        """
+
+    @abc.abstractmethod
+    def build(self, reporter: Reporter, request: Request, out: Path) -> RawWheel:
+        """Put the raw wheel into `out`."""
+
+    def recorded_tools(self, request: Request) -> dict[str, str]:
+        """Return the tools and variables that the manifest names."""
+        return {}
+
+    def warnings_before_build(self, request: Request) -> list[str]:
+        return []
+
+    def warnings_after_build(self, space: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
+        return []
+
+    def adopt(self, job: Job) -> Job:
+        """The job as this route does it."""
+        return job
+
+    def workspace(self, job: Job, folder: Path, options: BuildOptions) -> Workspace:
+        tree = folder / "work/tree"
+        return Workspace(folder, tree, tree, job.origin.subdirectory, job, options)
+
+    def locate(self, cache: StageCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
+        return fetch.locate(cache, job, outputs)
+
+    def clear_tree(self, space: Workspace) -> None:
+        """Remove what must not outlast an earlier build."""
+        space.forget_build()
+        emptied(space.tree)
+
+    def tidy(self, space: Workspace) -> None:
+        """Remove what a repaired wheel no longer needs."""
+        space.remove_environment()
+        space.forget_build()
+        remove_in_background(space.tree)
+
+    def confirm_source(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> None:
+        """After the build. A route that reads more than its own copy raises `SourceChanged` if that has changed."""
+        return
+
+    def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceFacts:
+        """Copy and patch the source, and read what must be known before the build."""
+        job = space.job
+        with cache.reporter.step(f"{job.name}: fetch and patch {job.origin}") as runner:
+            self.clear_tree(space)
+            with patching.keeping_times(space.tree, job.patches):
+                copied = fetch.lay_out(runner, cache, job, located, space.tree)
+                source = copied.record
+                results = patching.apply_all(runner, job.patches, space.tree, source.version)
+            facts = survey(job, source, results, space.tree)
+        update = {
+            "tree": fetch.tree_state(job, copied, space.tree),
+            "warnings": [*copied.warnings, *facts.warnings],
+            "is_provisional": copied.is_provisional,
+        }
+        return facts.model_copy(update=update)
+
+    def check_host(self, space: Workspace) -> list[Problem]:
+        """What can be told without the source."""
+        return []
+
+    def check_checkout(self, space: Workspace) -> list[Problem]:
+        """What can be told from the user's own folder, which is `space.tree` here, and must not be changed."""
+        return []
+
+    def check_tree(self, space: Workspace, facts: SourceFacts | None) -> list[Problem]:
+        """What can be told from our patched copy. There are no facts if a patch did not fit."""
+        return []
+
+    def preflight(self, space: Workspace) -> list[Problem]:
+        """All that can be told before any copy or clone."""
+        problems = self.check_host(space)
+        origin = space.job.origin
+        if origin.kind == "path" and Path(origin.location).is_dir():
+            problems += self.check_checkout(replace(space, tree=Path(origin.location)))
+        # The source may make certain what the host's check only suspected.
+        certain = {problem.fix for problem in problems if problem.fatal}
+        return [problem for problem in problems if problem.fatal or problem.fix not in certain]
+
+    def steps(self, space: Workspace) -> list[str]:
+        """For a dry run."""
+        return [f"patch {each.name}" for each in space.job.patches]
+
+    def described(self, source: SourceRecord) -> str:
+        """For the report and the page."""
+        names = {"index": "built from the sdist", "git": "built from git", "path": "built from a local source"}
+        return names[source.kind]

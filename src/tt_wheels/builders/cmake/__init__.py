@@ -1,0 +1,1 @@
+"""Compile a project on this host with its own CMake and Ninja script."""

@@ -1,0 +1,118 @@
+"""What the routes that compile share: the number of jobs, ccache, distcc, and reading Ninja's output."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from tt_wheels.builders.workspace import BuildOptions, Workspace
+from tt_wheels.errors import Failed
+from tt_wheels.recipe.model import Compile
+from tt_wheels.system.process import EXCERPT_LINES, Process, Runner
+
+NINJA_STATUS = "[%f/%t] "
+_NINJA_COUNT = re.compile(r"\s*\[(\d+)/(\d+)\] ")
+_FIRST_ERRORS = (
+    r":\d+: (fatal )?error:|undefined reference|Killed signal",
+    r"^CMake Error",
+    r"^FAILED: ",
+    r"^(error|ERROR)\b",
+)
+
+
+def memory_gb() -> float:
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limit = Path("/sys/fs/cgroup/memory.max")
+    if limit.exists() and limit.read_text().strip().isdigit():
+        total = min(total, int(limit.read_text()))
+    return total / 1e9
+
+
+def jobs_that_fit_in_memory(settings: Compile) -> int:
+    return int(memory_gb() / settings.memory_gb_per_job)
+
+
+def job_count(space: Workspace, settings: Compile) -> int:
+    fitting = min(len(os.sched_getaffinity(0)), jobs_that_fit_in_memory(settings))
+    return space.options.jobs or max(fitting, 1)
+
+
+def has_script(space: Workspace, settings: Compile) -> bool:
+    return os.access(space.project / settings.command[0], os.X_OK)
+
+
+def offers_help(space: Workspace, settings: Compile) -> bool:
+    script = space.project / settings.command[0]
+    return script.is_file() and b"--help" in script.read_bytes()
+
+
+def script_help(space: Workspace, settings: Compile) -> str:
+    script = space.project / settings.command[0]
+    return Runner().run([script, "--help"], cwd=space.project, env=space.env(), check=False, timeout=8).output
+
+
+def lists_flag(help_text: str, flag: str) -> bool:
+    name = re.escape(flag.partition("=")[0])
+    return bool(re.search(rf"(?<![\w-]){name}(?![\w-])", help_text))
+
+
+def ninja_progress(runner: Runner) -> Callable[[str], None]:
+    def on_line(line: str) -> None:
+        count = _NINJA_COUNT.match(line)
+        if count:
+            runner.progress(int(count[1]), int(count[2]))
+
+    return on_line
+
+
+def _first_error(lines: list[str]) -> int | None:
+    for pattern in _FIRST_ERRORS:
+        for number, line in enumerate(lines):
+            if re.search(pattern, line):
+                return number
+    return None
+
+
+def compile_failure(process: Process, next_step: str) -> Failed:
+    """Parallel jobs go on after an error, so the cause is the first one, not the end of the log."""
+    error = process.failure(next_step)
+    lines = process.output.splitlines()
+    first = _first_error(lines)
+    if first is None:
+        return error
+    shown = [lines[first]]
+    for line in lines[first + 1 : first + EXCERPT_LINES]:
+        if _NINJA_COUNT.match(line):
+            break
+        shown.append(line)
+    error.excerpt = "\n".join(shown)
+    return error
+
+
+def launcher_env(options: BuildOptions, base: str, stats: str, *, has_ccache: bool) -> dict[str, str]:
+    """Put ccache, distcc or both in front of the compilers."""
+    # With paths made relative, another machine's objects are hits too.
+    env = {"CCACHE_BASEDIR": base, "CCACHE_NOHASHDIR": "1", "CCACHE_STATSLOG": stats}
+    launcher = None
+    if options.ccache_remote:
+        env["CCACHE_REMOTE_STORAGE"] = options.ccache_remote
+        env["CCACHE_SECONDARY_STORAGE"] = options.ccache_remote  # its name before 4.7, as on Ubuntu 22.04
+    if options.distcc:
+        launcher = "distcc"
+        env["CCACHE_PREFIX"] = "distcc"
+        env["DISTCC_HOSTS"] = options.distcc
+    if has_ccache:
+        launcher = "ccache"
+    if launcher:
+        env["CMAKE_C_COMPILER_LAUNCHER"] = launcher
+        env["CMAKE_CXX_COMPILER_LAUNCHER"] = launcher
+    return env
+
+
+def ccache_counts(stats: Path) -> dict[str, int]:
+    if not stats.exists():
+        return {}
+    counts = Counter(stats.read_text(errors="replace").splitlines())
+    hits = counts["direct_cache_hit"] + counts["preprocessed_cache_hit"]
+    return {"hits": hits, "misses": counts["cache_miss"]}

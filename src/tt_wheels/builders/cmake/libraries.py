@@ -1,0 +1,62 @@
+"""Ask CMake which of a compile's host libraries it finds."""
+
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from tt_wheels.recipe.model import Compile, Library
+from tt_wheels.system.process import Runner
+
+_PROBE = """
+cmake_minimum_required(VERSION 3.10)
+project(probe C)
+foreach(name IN LISTS LIBRARIES)
+    find_library(${name}_FOUND ${name})
+endforeach()
+foreach(name IN LISTS PACKAGES)
+    find_package(${name} QUIET)
+endforeach()
+foreach(name IN LISTS LIBRARIES PACKAGES)
+    string(TOUPPER ${name} upper)
+    if(${name}_FOUND OR ${upper}_FOUND)
+        message(STATUS "probe found ${name}")
+    endif()
+endforeach()
+"""
+
+
+def wanted(settings: Compile) -> list[Library]:
+    """Without those that a flag turns off, or that lie in a place of the source's own."""
+    flags = [*settings.command, *settings.optional_flags]
+    libraries = []
+    for library in settings.libraries:
+        if library.unless_flag in flags:
+            continue
+        if library.unless_file and any(Path("/").glob(library.unless_file.lstrip("/"))):
+            continue
+        libraries.append(library)
+    return libraries
+
+
+def _probe(options: list[str], env: dict[str, str]) -> list[str] | None:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "CMakeLists.txt").write_text(_PROBE)
+        command = ["cmake", "-G", "Ninja", "-S", folder, "-B", f"{folder}/build", *options]
+        process = Runner().run(command, env=env, check=False, timeout=60)
+    if not process.ok:
+        return None
+    return re.findall(r"probe found (\S+)", process.stdout)
+
+
+def not_found(libraries: Sequence[Library], env: dict[str, str], toolchain: Path | None) -> list[Library] | None:
+    """CMake itself is asked, since only it knows where it looks. None if it cannot tell."""
+    plain = [library.name for library in libraries if not library.is_package]
+    packages = [library.name for library in libraries if library.is_package]
+    options = [f"-DLIBRARIES={';'.join(plain)}", f"-DPACKAGES={';'.join(packages)}"]
+    if toolchain:
+        options.append(f"-DCMAKE_TOOLCHAIN_FILE={toolchain}")
+    found = _probe(options, env)
+    if found is None:
+        return None
+    return [library for library in libraries if library.name not in found]

@@ -1,0 +1,56 @@
+"""The compilers that a build script's CMake toolchain file names."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from tt_wheels.recipe.model import Compile
+from tt_wheels.system.process import Runner
+
+_OPTION = "--toolchain-path"
+_PRINT_COMPILERS = """
+include("${TOOLCHAIN}")
+foreach(compiler IN ITEMS "${CMAKE_C_COMPILER}" "${CMAKE_CXX_COMPILER}")
+    string(REPLACE ";" "\\t" words "${compiler}")
+    message(STATUS "compiler: ${words}")
+endforeach()
+"""
+
+
+def _text(file: Path) -> str:
+    if not file.is_file():
+        return ""
+    return file.read_text(errors="replace")
+
+
+def named_in_command(settings: Compile) -> str | None:
+    for word, following in zip(settings.command, [*settings.command[1:], None], strict=True):
+        if word == _OPTION:
+            return following
+        if word.startswith(f"{_OPTION}="):
+            return word.partition("=")[2]
+    return None
+
+
+def toolchain_file(project: Path, settings: Compile) -> Path | None:
+    name = named_in_command(settings)
+    if name:
+        return project / name
+    if not settings.toolchain:
+        return None
+    default = re.search(settings.toolchain, _text(project / settings.command[0]))
+    if not default:
+        return None
+    return project / default[1]
+
+
+def compilers_in(file: Path | None) -> list[str]:
+    """Ask CMake which compilers the toolchain file sets. Empty if it cannot tell."""
+    if not file or not file.is_file() or not shutil.which("cmake"):
+        return []
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "ask.cmake").write_text(_PRINT_COMPILERS)
+        command = ["cmake", f"-DTOOLCHAIN={file}", "-P", "ask.cmake"]
+        answer = Runner().run(command, cwd=Path(folder), check=False, timeout=60).stdout
+    return sorted(set(re.findall(r"(?m)^-- compiler: ([^\t\n]+)", answer)))

@@ -1,0 +1,1 @@
+"""Compile a project in a container, with cibuildwheel."""

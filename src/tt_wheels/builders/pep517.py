@@ -1,0 +1,137 @@
+"""Build a project through its own PEP 517 backend."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from tt_wheels.builders.base import Route
+from tt_wheels.builders.workspace import Environment, Folders, Workspace
+from tt_wheels.network.settings import resolver_inputs
+from tt_wheels.recipe import shipped
+from tt_wheels.recipe.job import Job
+from tt_wheels.records import RawWheel, SourceFacts, TreeState
+from tt_wheels.source import LocatedSource
+from tt_wheels.system.cache.keys import unkeyed
+from tt_wheels.system.python import Python, find_python
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.system.tools import command_in, printed_version
+
+
+@dataclass(frozen=True)
+class BuildRequirements:
+    """How the requirements that the source names are installed."""
+
+    without: set[str]
+    """The names that the applied patches made needless."""
+    exact: list[str]
+    """The versions of an earlier build that is being repeated."""
+    settings: dict[str, str]
+    """The user's indexes and resolver settings."""
+
+
+@dataclass(frozen=True)
+class BackendRequest:
+    name: str
+    source: TreeState
+    folders: Folders
+    python: Python
+    environment: Environment
+    setuptools_config: str
+    requirements: BuildRequirements
+    tools: dict[str, str]
+    """What each prints for --version."""
+    origin: str = unkeyed("only errors name it")
+    passed_on: list[str] = unkeyed("`environment` has their values; `shell` must not store them")
+
+
+def compiler_versions(env: Mapping[str, str]) -> dict[str, str]:
+    """Without $CC and $CXX, CMake calls cc and c++, and setuptools calls gcc and g++."""
+    commands = {"cc": command_in(env, "CC", "cc"), "c++": command_in(env, "CXX", "c++")}
+    if not env.get("CC"):
+        commands["gcc"] = ["gcc"]
+    if not env.get("CXX"):
+        commands["g++"] = ["g++"]
+    return {name: printed_version(command, env) for name, command in commands.items()}
+
+
+def _needless_requirements(job: Job, facts: SourceFacts) -> set[str]:
+    names: set[str] = set()
+    for patch, result in zip(job.patches, facts.patches, strict=True):
+        if result.status == "applied":
+            names.update(map(canonicalize_name, patch.build_without))
+    return names
+
+
+def backend_request(space: Workspace, facts: SourceFacts, more_variables: Mapping[str, str]) -> BackendRequest:
+    job = space.job
+    more = {"DIST_EXTRA_CONFIG": str(space.scratch / "setup.cfg"), **more_variables}
+    # Keeps the cache's path out of debug information.
+    prefix_map = shlex.quote(f"-ffile-prefix-map={space.folder}=.")
+    more["CPPFLAGS"] = f"{space.environment(more).variables.get('CPPFLAGS', '')} {prefix_map}"
+    environment = space.environment(more)
+
+    # setuptools would otherwise stage in ./build, among a compile's files and an earlier run's leftovers.
+    staging = str(space.scratch / "build").replace("%", "%%")
+    settings = resolver_inputs()
+    del settings["UV_CONSTRAINT"]  # it bounds the lock, and no build
+    # The venv is still an earlier build's, or missing.
+    host_path = environment.whole()["PATH"].removeprefix(f"{space.venv / 'bin'}:")
+    return BackendRequest(
+        name=job.name,
+        source=facts.tree,
+        folders=space.folders,
+        python=find_python(job.target),
+        environment=environment,
+        setuptools_config=f"[build]\nbuild_base={staging}\n",
+        requirements=BuildRequirements(
+            _needless_requirements(job, facts), list(space.options.build_requirements), settings
+        ),
+        tools=compiler_versions({**environment.whole(), "PATH": host_path}),
+        origin=str(job.origin),
+        passed_on=job.recipe.pass_env,
+    )
+
+
+def first_lines(tools: Mapping[str, str]) -> dict[str, str]:
+    return {name: printed.partition("\n")[0] for name, printed in tools.items()}
+
+
+def recorded_tools(request: BackendRequest) -> dict[str, str]:
+    return {"python": request.python.version, **first_lines(request.tools)}
+
+
+def needless_headers(job: Job, facts: SourceFacts, raw: RawWheel) -> list[str]:
+    """Warn of each `Build-Without` that names no build requirement. Our own patches serve many versions."""
+    unused = _needless_requirements(job, facts) - set(raw.asked_for)
+    warnings = []
+    for patch in job.patches:
+        if patch.path.is_relative_to(shipped.PATCHES):
+            continue
+        for name in patch.build_without:
+            if canonicalize_name(name) in unused:
+                warnings.append(
+                    f"{patch.name}: `Build-Without: {name}` has no effect, as the build does not require it"
+                )
+    return warnings
+
+
+class Backend(Route[BackendRequest]):
+    def takes(self, job: Job, asked: str | None) -> bool:
+        return True
+
+    def request(self, space: Workspace, located: LocatedSource, facts: SourceFacts) -> BackendRequest:
+        return backend_request(space, facts, {})
+
+    def recorded_tools(self, request: BackendRequest) -> dict[str, str]:
+        return recorded_tools(request)
+
+    def build(self, reporter: Reporter, request: BackendRequest, out: Path) -> RawWheel:
+        from tt_wheels.builders import pep517_hooks  # slow to import, and a warm run builds nothing
+
+        return pep517_hooks.build_wheel(reporter, pep517_hooks.set_up(reporter, request), out)
+
+    def warnings_after_build(self, space: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
+        return needless_headers(space.job, facts, raw)

@@ -1,0 +1,215 @@
+"""The checks from which a route that compiles makes its preflight. Each returns all that it finds."""
+
+import importlib.util
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from packaging.version import Version
+
+from tt_wheels.builders.base import Problem
+from tt_wheels.builders.cmake import compiling, libraries, toolchain
+from tt_wheels.builders.container import engine as containers
+from tt_wheels.builders.workspace import Workspace
+from tt_wheels.recipe.model import Compile, Container, Library
+from tt_wheels.system import git
+from tt_wheels.system.files import size_of
+from tt_wheels.system.globs import matches_any
+from tt_wheels.system.process import Runner
+from tt_wheels.system.python import find_python
+from tt_wheels.system.tools import command_in, install_command, version_line
+
+_HAS_HEADERS = "import os, sysconfig; print(os.path.exists(sysconfig.get_path('include') + '/Python.h'))"
+
+
+def _has_any_cxx() -> bool:
+    for folder in map(Path, os.get_exec_path()):
+        if any(folder.glob("clang++*")) or any(folder.glob("[cg]++*")):
+            return True
+    return False
+
+
+def _version_of(program: str) -> Version | None:
+    found = re.search(r"\d+\.\d+", version_line(program))
+    if not found:
+        return None
+    return Version(found[0])
+
+
+def _remote_ccache(space: Workspace) -> list[Problem]:
+    if not space.options.ccache_remote:
+        return []
+    version = _version_of("ccache")
+    if not version or version >= Version("4.4"):
+        return []
+    return [Problem(f"ccache {version} ignores --ccache-remote", "install ccache 4.4 or later", fatal=False)]
+
+
+def compilers(space: Workspace) -> list[Problem]:
+    programs = ["cmake", "ninja"]
+    if space.options.ccache_remote:
+        programs.append("ccache")
+    if space.options.distcc:
+        programs.append("distcc")
+    chosen_cxx = command_in(os.environ, "CXX", "c++") if os.environ.get("CXX") else []
+    programs += chosen_cxx[:1]
+
+    problems = []
+    for program in programs:
+        if not shutil.which(program):
+            problems.append(Problem(f"{program} is not installed", install_command(Path(program).name)))
+    if not chosen_cxx and not _has_any_cxx():
+        problems.append(Problem("no C++ compiler is installed", install_command("c++")))
+    target = space.job.target
+    if "True" not in Runner().run([find_python(target).executable, "-c", _HAS_HEADERS]).stdout:
+        problems.append(
+            Problem(f"Python {target.python} has no headers", install_command(f"python{target.python}-dev"))
+        )
+    if re.search(r"\s", str(space.tree)):
+        fix = "set TT_WHEELS_CACHE to a path without one"
+        problems.append(Problem(f"the compile breaks on the space in {space.tree}", fix))
+    return problems + _remote_ccache(space)
+
+
+def _install_libraries(*wanted: Library) -> str:
+    if shutil.which("dnf"):
+        return install_command(" ".join(library.dnf for library in wanted))
+    return install_command(" ".join(library.apt for library in wanted))
+
+
+def _library_fix(space: Workspace, library: Library) -> str:
+    fix = _install_libraries(library)
+    if library.unless_flag:
+        fix += f", or add {library.unless_flag} to recipe.{space.job.name}.compile.command"
+    return fix
+
+
+def _missing_libraries(space: Workspace, settings: Compile) -> list[Library] | None:
+    """None if CMake cannot tell."""
+    wanted = libraries.wanted(settings)
+    if not wanted:
+        return []
+    if not shutil.which("cmake"):
+        return None
+    own_toolchain = None
+    if toolchain.named_in_command(settings):
+        own_toolchain = toolchain.toolchain_file(space.project, settings)
+        if not own_toolchain or not own_toolchain.is_file():
+            return None
+    env = {**space.env(), **space.filled(settings.env)}
+    return libraries.not_found(wanted, env, own_toolchain)
+
+
+def host_libraries(space: Workspace, settings: Compile) -> list[Problem]:
+    """These only warn: another version of the source may do without a library."""
+    missing = _missing_libraries(space, settings)
+    if missing is None:
+        wanted = libraries.wanted(settings)
+        names = ", ".join(library.name for library in wanted)
+        what = f"CMake cannot yet be asked whether it finds {names}"
+        return [Problem(what, _install_libraries(*wanted), fatal=False)]
+    problems = []
+    for library in missing:
+        problems.append(Problem(f"CMake does not find {library.name}", _library_fix(space, library), fatal=False))
+    return problems
+
+
+def container(image: str, settings: Container) -> list[Problem]:
+    problems = []
+    if not importlib.util.find_spec("cibuildwheel"):
+        problems.append(Problem("cibuildwheel is not installed", "pip install 'cibuildwheel>=4.4,<5'"))
+    engine = containers.engine()
+    if not engine:
+        problems.append(Problem("neither docker nor podman answers", install_command("podman")))
+    elif not containers.image_id(image):
+        fix = shlex.join([engine, "pull", image])
+        if image == settings.image and settings.make_image:
+            fix = f"in a checkout, run `{settings.make_image}`; or name another with --image"
+        problems.append(Problem(f"{engine} has no image {image}", fix))
+    return problems
+
+
+def _disk(space: Workspace, settings: Compile) -> list[Problem]:
+    existing = next(filter(Path.exists, [space.folder, *space.folder.parents]))
+    free = shutil.disk_usage(existing).free / 1e9
+    if free >= max(settings.least_disk_gb, settings.advised_disk_gb):
+        return []
+    usable = free + size_of(space.tree) / 1e9  # a compile that resumes has already taken some
+    found = f"the disk of {space.folder} has {free:.1f} GB free"
+    fix = "run `tt-wheels clean --all`, or set TT_WHEELS_CACHE to a larger disk"
+    if usable < settings.least_disk_gb:
+        return [Problem(f"{found}, and the compile needs at least {settings.least_disk_gb:g} GB", fix)]
+    if usable < settings.advised_disk_gb:
+        return [Problem(f"{found}, and the compile may take {settings.advised_disk_gb:g} GB", fix, fatal=False)]
+    return []
+
+
+def _memory(space: Workspace, settings: Compile) -> list[Problem]:
+    jobs = compiling.job_count(space, settings)
+    fitting = compiling.jobs_that_fit_in_memory(settings)
+    if jobs <= fitting or space.options.distcc:
+        return []
+    fix = "use a machine with more memory"
+    if fitting:
+        fix = f"pass --jobs {fitting}"
+    memory = compiling.memory_gb()
+    return [
+        Problem(f"{memory:.0f} GB of memory is too little for {jobs} jobs of {settings.memory_gb_per_job:g} GB", fix)
+    ]
+
+
+def room(space: Workspace) -> list[Problem]:
+    settings = space.job.recipe.compile
+    if not settings:
+        return []
+    return [*_disk(space, settings), *_memory(space, settings)]
+
+
+def submodules(space: Workspace) -> list[Problem]:
+    """Those under the recipe's `ignores` have no part in the wheel."""
+    listing = git.ask(space.tree, "config", "--file=.gitmodules", "--get-regexp", r"\.path$") or ""
+    update = ["git", "-C", space.job.origin.location, "submodule", "update", "--init", "--recursive"]
+    problems = []
+    for line in listing.splitlines():
+        path = line.partition(" ")[2]
+        if matches_any(f"{path}/", space.job.recipe.ignores):
+            continue
+        is_listed = git.ask(space.tree, "ls-files", "--", path)
+        if is_listed and not any((space.tree / path).glob("*")):
+            problems.append(Problem(f"the submodule {path} is empty", shlex.join([*update, path])))
+    return problems
+
+
+def _toolchain(space: Workspace, settings: Compile) -> list[Problem]:
+    file = toolchain.toolchain_file(space.project, settings)
+    if not file or toolchain.named_in_command(settings):
+        return []
+    problems = []
+    for compiler in toolchain.compilers_in(file):
+        if not shutil.which(compiler):
+            fix = settings.install_hint or install_command(compiler)
+            problems.append(Problem(f"{compiler}, which {file.name} names, is not installed", fix))
+    return problems
+
+
+def source(space: Workspace, settings: Compile) -> list[Problem]:
+    """Check for the build script, and for the compilers that its toolchain file names."""
+    if not compiling.has_script(space, settings):
+        what = f"{space.job.origin} has no executable {settings.command[0]}"
+        return [Problem(what, "check the source", of_host=False)]
+    return _toolchain(space, settings)
+
+
+def flags(space: Workspace, settings: Compile) -> list[Problem]:
+    if not compiling.has_script(space, settings):
+        return []
+    name, *arguments = settings.command
+    help_text = compiling.script_help(space, settings)
+    problems = []
+    for flag in arguments:
+        if flag.startswith("-") and not compiling.lists_flag(help_text, flag):
+            fix = f"set recipe.{space.job.name}.compile.command in a --recipes folder"
+            problems.append(Problem(f"`{name} --help` does not list {flag}", fix, of_host=False))
+    return problems

@@ -1,0 +1,176 @@
+"""Where one recipe is built, and the environment of its commands."""
+
+import json
+import os
+import sysconfig
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels.recipe.job import Job
+from tt_wheels.system.cache.keys import unkeyed
+from tt_wheels.system.cache.store import remove_in_background
+from tt_wheels.system.environment import NETWORK, TOOLCHAIN, inherited
+from tt_wheels.system.files import write_whole
+from tt_wheels.system.redact import conceal, is_secret_name, note_secret
+
+FAILED_BUILD = "work/failed.json"
+# Where temporary files go, how compiles are sped up, and the way to the network.
+_CHANGE_NO_WHEEL = ("TMPDIR", "XDG_*", "CCACHE_*", "DISTCC_*", *NETWORK)
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """Settings that change how a build runs, not what a recipe means."""
+
+    jobs: int | None = None
+    ccache_remote: str | None = None
+    distcc: str | None = None
+    image: str | None = None
+    build_requirements: Sequence[str] = ()
+    """Exact versions, to repeat an earlier build."""
+    outputs: Sequence[Path] = ()
+    """Where this run writes, such as the wheelhouse. They are no part of a source that they lie in."""
+
+
+@dataclass(frozen=True)
+class Environment:
+    """All variables of a build's command."""
+
+    variables: dict[str, str]
+    unkeyed_variables: dict[str, str] = unkeyed("secrets, and the variables in _CHANGE_NO_WHEEL")
+
+    def whole(self, defaults: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Return all variables. `defaults` win over the user's own environment, and lose to a recipe's."""
+        whole = {**self.variables, **self.unkeyed_variables}
+        for name, value in (defaults or {}).items():
+            if name not in self.variables:
+                whole[name] = value
+        return whole
+
+
+def without_secrets(variables: Mapping[str, str]) -> Environment:
+    """Keep tokens out of the key, since a new token changes no wheel."""
+    secrets = {name: value for name, value in variables.items() if is_secret_name(name)}
+    return Environment({name: value for name, value in variables.items() if name not in secrets}, secrets)
+
+
+@dataclass(frozen=True)
+class Folders:
+    """Where a recipe is built. The paths are the same on every run: ccache and Ninja depend on that."""
+
+    folder: Path
+    """The recipe's part of the cache."""
+    tree: Path
+    """Our patched copy of the source."""
+    compiled: Path
+    """The tree in which the compiled libraries lie."""
+    subdirectory: str
+
+    @property
+    def project(self) -> Path:
+        return self.tree / self.subdirectory
+
+    @property
+    def venv(self) -> Path:
+        return self.folder / "work/venv"
+
+    @property
+    def scratch(self) -> Path:
+        return self.folder / "work/scratch"
+
+    @property
+    def kept(self) -> Path:
+        """For what a build downloads or caches, and a later one can use."""
+        return self.folder / "kept"
+
+    def save_for_shell(self, env: Mapping[str, str], passed_on: Sequence[str]) -> None:
+        """Leave what `tt-wheels shell` needs, should the next command fail."""
+        file = self.folder / FAILED_BUILD
+        file.unlink(missing_ok=True)
+        file.touch(mode=0o600)
+        withheld = list(inherited(*passed_on))
+        withheld += [name for name, value in env.items() if is_secret_name(name) or conceal(value) != value]
+        saved = {name: value for name, value in env.items() if name not in withheld}
+        file.write_text(json.dumps({"cwd": str(self.project), "env": saved, "withheld": withheld}))
+
+    def remove_environment(self) -> None:
+        (self.folder / FAILED_BUILD).unlink(missing_ok=True)
+        remove_in_background(self.venv, self.scratch)
+
+    @property
+    def _last_build(self) -> Path:
+        return self.tree.with_suffix(".built")
+
+    def remember_build(self, key: str) -> None:
+        """Note which build the tree's libraries belong to."""
+        (self.folder / FAILED_BUILD).unlink(missing_ok=True)
+        if self.tree.is_dir():
+            write_whole(self._last_build, key)
+
+    def forget_build(self) -> None:
+        self._last_build.unlink(missing_ok=True)
+
+    def holds_build(self, key: str) -> bool:
+        return self.tree.is_dir() and self._last_build.is_file() and self._last_build.read_bytes() == key.encode()
+
+
+@dataclass(frozen=True)
+class Workspace(Folders):
+    """A job in its folders. A route makes a build's request from this, and the build sees only the request."""
+
+    job: Job
+    options: BuildOptions
+    version: str | None = None
+    """Known once the source is laid out."""
+
+    @property
+    def folders(self) -> Folders:
+        return Folders(self.folder, self.tree, self.compiled, self.subdirectory)
+
+    def filled(self, variables: Mapping[str, str]) -> dict[str, str]:
+        filled = {}
+        for name, text in variables.items():
+            if is_secret_name(name):
+                note_secret(text)
+            text = text.replace("{version}", self.version or "")
+            text = text.replace("{tree}", str(self.compiled))
+            filled[name] = text.replace("{cache}", str(self.kept))
+        return filled
+
+    def recipe_env(self) -> dict[str, str]:
+        env = {"SOURCE_DATE_EPOCH": "315532800", "TZ": "UTC", "PYTHONHASHSEED": "0"}
+        if self.version:
+            # Scoped to this project: the plain variable would also set the version of all that the build installs.
+            project = self.job.name.upper().replace("-", "_")
+            env[f"SETUPTOOLS_SCM_PRETEND_VERSION_FOR_{project}"] = self.version
+        env.update(self.filled(self.job.recipe.env))
+        for name, value in inherited(*self.job.recipe.pass_env).items():
+            note_secret(value)
+            env[name] = value
+        return env
+
+    def environment(self, more: Mapping[str, str] | None = None) -> Environment:
+        """Return the variables of a command in the build's venv. `more` comes last, and wins."""
+        # Each nox session has a venv of its own, and changing sessions must not build anything again.
+        path = [folder for folder in os.get_exec_path() if folder != sysconfig.get_path("scripts")]
+        unkeyed_variables = inherited(*_CHANGE_NO_WHEEL)
+        unkeyed_variables["PATH"] = os.pathsep.join([str(self.venv / "bin"), *os.get_exec_path()])
+        of_recipe = {**self.recipe_env(), **(more or {})}
+        for name in of_recipe:
+            unkeyed_variables.pop(name, None)
+        split = without_secrets(
+            {
+                **inherited("HOME", "USER", *TOOLCHAIN),
+                "PATH": os.pathsep.join(dict.fromkeys(path)),
+                "VIRTUAL_ENV": str(self.venv),
+                "LC_ALL": "C.UTF-8",
+                "PYTHONDONTWRITEBYTECODE": "1",
+                "GIT_CEILING_DIRECTORIES": str(self.tree.parent),
+                **of_recipe,
+            }
+        )
+        return Environment(split.variables, {**unkeyed_variables, **split.unkeyed_variables})
+
+    def env(self) -> dict[str, str]:
+        return self.environment().whole()

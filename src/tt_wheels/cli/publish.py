@@ -1,0 +1,129 @@
+"""`tt-wheels verify`, `index` and `publish`."""
+
+from pathlib import Path
+
+import click
+
+from tt_wheels.build.rebuild import verify_wheelhouse
+from tt_wheels.cli.console import json_option, say, say_json
+from tt_wheels.cli.levels import show_failures, show_levels
+from tt_wheels.cli.loading import load_recipes
+from tt_wheels.cli.options import FILE, FOLDER, LEVEL, recipes_option, wheelhouse_argument
+from tt_wheels.cli.reporter import ConsoleReporter
+from tt_wheels.levels import Level
+from tt_wheels.publish import run as pipeline
+from tt_wheels.publish.notes import read_notes
+from tt_wheels.publish.place import folder_url
+from tt_wheels.wheelhouse.failures import failed_levels
+from tt_wheels.wheelhouse.verify import unverified
+
+base_url_option = click.option(
+    "--base-url",
+    metavar="URL",
+    callback=lambda context, option, typed: typed and folder_url(typed),
+    help="Where the folder will be served. Its page then installs from there, locked by hash.",
+)
+notes_option = click.option("--notes", type=FILE, help="Your own title and text for the page, in Markdown.")
+
+
+@click.command()
+@wheelhouse_argument
+@click.option("--rebuild", is_flag=True, help="Also build every wheel again, and name each member that differs.")
+@recipes_option
+@json_option
+def verify(folder: Path, rebuild: bool, own_folders: tuple[Path, ...], as_json: bool) -> int:
+    """Check a wheelhouse against its manifest and its evidence."""
+    reporter = ConsoleReporter()
+    verdict = verify_wheelhouse(folder, load_recipes(reporter, own_folders), reporter, rebuilding=rebuild)
+    if as_json:
+        say_json(**dict(verdict))
+        return 1 if verdict.problems else 0
+    show_levels(verdict.levels)
+    if verdict.evidence_not_counted:
+        say(f"evidence files that do not count, being for other wheels or a --url: {verdict.evidence_not_counted}")
+    for missing in verdict.missing:
+        say(f"incomplete: it is missing {missing}", colour="yellow")
+    if verdict.problems:
+        raise unverified(folder, verdict.problems)
+    conclusion = f"{folder} matches its manifest"
+    if rebuild:
+        conclusion += ", and a rebuild gave the same bytes"
+    say(conclusion, colour="green")
+    show_failures(verdict.levels, reporter.logs)
+    return 0
+
+
+@click.command()
+@wheelhouse_argument
+@click.option("-o", "--output", type=FOLDER, required=True, help="The folder to serve.")
+@base_url_option
+@notes_option
+def index(folder: Path, output: Path, base_url: str | None, notes: Path | None) -> None:
+    """Copy a wheelhouse with a package index and its release page, whatever was tested."""
+    pipeline.index(folder, output, base_url, read_notes(notes), ConsoleReporter())
+    say(f"the page is {output / 'index.html'}, and the index is {output / 'simple'}")
+
+
+@click.command()
+@wheelhouse_argument
+@click.option("--folder", "target", type=FOLDER, help="Publish to a folder, with an index and a page.")
+@click.option("--hf", metavar="OWNER/NAME", help="Publish to wheels/ in a Hugging Face repository.")
+@click.option("--github", metavar="OWNER/NAME", help="Publish as a GitHub release, with gh.")
+@click.option("--tag", help="The existing tag of that release.")
+@click.option(
+    "--require",
+    "required",
+    type=LEVEL,
+    multiple=True,
+    help="A level that must have passed. May be repeated.  [default: device, or import for a set with no hardware]",
+)
+@click.option(
+    "--allow-private-index",
+    is_flag=True,
+    envvar="TT_WHEELS_ALLOW_PRIVATE_INDEX",
+    help="Go on although the lock names a private index.",
+)
+@base_url_option
+@notes_option
+@click.option("--dry-run", is_flag=True, help="Check the set and list its files, but send nothing.")
+@json_option
+def publish(
+    folder: Path,
+    target: Path | None,
+    hf: str | None,
+    github: str | None,
+    tag: str | None,
+    required: tuple[Level, ...],
+    allow_private_index: bool,
+    base_url: str | None,
+    notes: Path | None,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Ship a complete and tested set."""
+    if not (target or hf or github):
+        raise click.UsageError("say where to: --folder, --hf or --github")
+    if bool(github) != bool(tag):
+        raise click.UsageError("--github and --tag go together")
+    if base_url and not target:
+        raise click.UsageError("--base-url goes with --folder; the addresses of --hf and --github are known")
+    request = pipeline.PublishRequest(
+        target, hf, github, tag or "", required, allow_private_index, dry_run, base_url, read_notes(notes)
+    )
+    reporter = ConsoleReporter()
+    release, places = pipeline.publish(folder, request, reporter)
+    failed = [f"these wheels FAILED at {result.level}: {result.reason}" for result in failed_levels(release.levels)]
+    if as_json:
+        for text in failed:
+            reporter.warn(text)
+        say_json(dry_run=dry_run, places=places, wheels=release.manifest.wheel_hashes, warnings=reporter.warnings)
+        return
+    for name in release.manifest.wheel_hashes:
+        say(f"  {name}")
+    verb = "would be published" if dry_run else "published"
+    for place in places:
+        say(f"{verb} to {place}")
+    if release.caveat:
+        say(f"Their page says: {release.caveat}")
+    for text in failed:
+        reporter.warn(text)

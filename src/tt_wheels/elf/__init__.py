@@ -1,0 +1,1 @@
+"""ELF files, and the manylinux policies that they must meet."""

@@ -1,1 +1,0 @@
-"""Processes, git, uv and the cache: all that touches the machine."""

@@ -1,0 +1,1 @@
+"""Package indexes, downloads and git hosts, reached with the user's settings."""

@@ -1,0 +1,1 @@
+"""Ship a wheelhouse with its page: to a folder, GitHub or Hugging Face."""

@@ -1,0 +1,109 @@
+"""What is said of a release, in HTML or in Markdown."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from tt_wheels import hardware
+from tt_wheels.hardware import HandOver
+from tt_wheels.publish.notes import Notes
+from tt_wheels.publish.place import Place
+from tt_wheels.records import Evidence, LevelResult, SourceRecord, levels_to_show
+from tt_wheels.system.files import readable_size
+from tt_wheels.wheelhouse import evidence, verdict
+from tt_wheels.wheelhouse.folder import Wheelhouse
+from tt_wheels.wheelhouse.lock.files import PYLOCK, REQUIREMENTS
+from tt_wheels.wheelhouse.manifest import MANIFEST, SUMS, Manifest
+from tt_wheels.wheelhouse.next_steps import hand_over
+from tt_wheels.wheelhouse.set_sbom import SBOM
+
+# Not a part of a URL or of a relative path, nor a device or an API's route.
+_LOCAL_FOLDERS = re.compile(r"(?:file://|(?<![\w/.+}…-]))/(?!/|dev/|sys/|v1/)(?:[^\s/:,;'\"]+(?: [^\s/:,;'\"]+)?/)+")
+_URL_OR_SCP_ADDRESS = re.compile(r"(?!file:)[^/]+:")
+
+
+def _as_markdown_text(text: str) -> str:
+    """As a character reference, no mark can start a link, a tag or a table cell."""
+    return re.sub(r"[^\w .,+/-]", lambda mark: f"&#{ord(mark[0])};", text)
+
+
+def _as_markdown_with_links(text: str) -> str:
+    words = []
+    for word in text.split():
+        if re.fullmatch(r"https://[\w./+%-]+", word):
+            words.append(f"<{word}>")
+        else:
+            words.append(_as_markdown_text(word))
+    return " ".join(words)
+
+
+def without_local_folders(text: str) -> str:
+    """Of each absolute path, only the last name stays."""
+    return _LOCAL_FOLDERS.sub("…/", text)
+
+
+def _public_location(source: SourceRecord) -> str:
+    if source.kind == "path" or source.location.startswith(("/", "file:")):
+        return "a local source"
+    if source.kind == "git" and not _URL_OR_SCP_ADDRESS.match(source.location):
+        return "a local source"
+    return source.location
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=jinja2.select_autoescape(),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_templates.filters["text"] = _as_markdown_text
+_templates.filters["linked_text"] = _as_markdown_with_links
+_templates.filters["mb"] = readable_size
+_templates.filters["public"] = without_local_folders
+_templates.filters["passed_levels"] = lambda run: verdict.passed_levels(verdict.of_run(run))
+_templates.filters["location"] = _public_location
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+    manifest: Manifest
+    runs: dict[Path, Evidence]
+    caveat: str | None
+    """What whoever takes the wheels must be told first."""
+    hand_over: HandOver
+    notes: Notes
+
+    @classmethod
+    def of(cls, house: Wheelhouse, notes: Notes) -> "Release":
+        manifest = house.required_manifest()
+        runs = evidence.current(house.folder, manifest)
+        caveat = hardware.load(manifest.hardware).caveat(verdict.of_runs(runs))
+        return cls(house.folder, manifest, runs, caveat, hand_over(house.folder, manifest), notes)
+
+    @property
+    def title(self) -> str:
+        return self.notes.title or f"Wheels for CPython {self.manifest.python}"
+
+    @property
+    def levels(self) -> list[LevelResult]:
+        return levels_to_show(verdict.of_runs(self.runs))
+
+    @property
+    def linked_files(self) -> list[str]:
+        written = [name for name in (PYLOCK, REQUIREMENTS, "Containerfile", SBOM) if name in self.manifest.files]
+        return [*written, MANIFEST, SUMS]
+
+    @property
+    def evidence_files(self) -> list[Path]:
+        files = []
+        for run in self.runs:
+            files += [self.folder / run, self.folder / run.with_suffix(".xml")]
+        return [file for file in files if file.exists()]
+
+    def render(self, template: str, place: Place, **extra: object) -> str:
+        return _templates.get_template(template).render(release=self, manifest=self.manifest, place=place, **extra)

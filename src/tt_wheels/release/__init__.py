@@ -1,1 +1,0 @@
-"""What a finished set is stored, described and shipped as."""

@@ -1,0 +1,96 @@
+"""Find which package a vendored library came from, and its licence text.
+
+whichprovides is not used: it searches dpkg's lists once for each file, and only by the resolved
+path, so it misses every library that a package names under /lib.
+"""
+
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels.system.process import Runner
+
+_LICENCE_NAME = re.compile(r"licen[cs]e|copying|copyright|notice", re.I)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    package: str | None
+    version: str | None
+    texts: list[Path]
+
+
+def _output(*command: str | Path) -> str:
+    if not shutil.which(str(command[0])):
+        return ""
+    return Runner().run(command, check=False).stdout
+
+
+def _existing(names: Iterable[str]) -> list[Path]:
+    return [Path(name) for name in names if Path(name).is_file()]
+
+
+def _debian_texts(package: str) -> list[Path]:
+    """The package's copyright file, and the common licences that it refers to."""
+    copyright_file = Path("/usr/share/doc", package, "copyright")
+    if not copyright_file.is_file():
+        return []
+    text = copyright_file.read_text(errors="replace")
+    common = set(re.findall(r"/usr/share/common-licenses/[\w.+-]*\w", text))
+    return [copyright_file, *_existing(sorted(common))]
+
+
+def _from_dpkg(libraries: Sequence[Path]) -> dict[Path, Provenance]:
+    # dpkg knows a file by the side of the /usr merge that its package named.
+    spellings = {}
+    for path in libraries:
+        if path.parts[1] in ("usr", "lib", "lib64", "opt"):
+            spellings[str(path)] = path
+            spellings[str(path).removeprefix("/usr")] = path
+    if not spellings:
+        return {}
+    found = {}
+    listing = _output("dpkg-query", "--search", *spellings)
+    for owner, file in re.findall(r"(?m)^(\S+): (/.*)$", listing):
+        if file in spellings:
+            package = owner.partition(":")[0]
+            version = _output("dpkg-query", "--show", "--showformat=${Version}", owner)
+            found[spellings[file]] = Provenance(package, version, _debian_texts(package))
+    return found
+
+
+def _from_rpm(library: Path) -> Provenance | None:
+    answer = _output("rpm", "-qf", "--queryformat=%{NAME}\t%{EVR}\n", library)
+    owner = re.match(r"(\S+)\t(\S+)", answer)
+    if not owner:
+        return None
+    package, version = owner.groups()
+    listing = _output("rpm", "-q", "--licensefiles", package)
+    return Provenance(package, version, _existing(listing.splitlines()))
+
+
+def _from_prefix(library: Path) -> Provenance:
+    """Look no further up than the library's own prefix: a licence above it is another project's."""
+    stem = library.name.partition(".")[0]
+    prefix = library.parent.parent
+    folders = [library.parent]
+    if library.parent.name in ("lib", "lib64"):
+        folders.append(prefix)
+    for shared in (prefix / "share/licenses", prefix / "share/doc"):
+        folders += [shared / stem, shared / stem.removeprefix("lib")]
+    texts = []
+    for folder in folders:
+        for file in sorted(folder.glob("*")):
+            if _LICENCE_NAME.match(file.name) and file.is_file():
+                texts.append(file)
+    return Provenance(None, None, texts)
+
+
+def trace(libraries: Sequence[Path]) -> dict[Path, Provenance]:
+    from_dpkg = _from_dpkg(libraries)
+    found = {}
+    for path in libraries:
+        found[path] = from_dpkg.get(path) or _from_rpm(path) or _from_prefix(path)
+    return found

@@ -1,0 +1,1 @@
+"""The venv under test, and what is kept from one venv to the next."""

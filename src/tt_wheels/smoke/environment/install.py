@@ -1,0 +1,143 @@
+"""Install a set into a venv, paying only once for a wheel that has not changed.
+
+uv knows a local wheel by its path and its time, so every run would leave another unpacked copy in uv's cache.
+So a large wheel is installed from a store of our own, where it lies under its hash with a uv cache to itself,
+and the small ones with no cache.
+"""
+
+import csv
+import shutil
+import tomllib
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+import tomli_w
+from packaging.utils import canonicalize_name
+
+from tt_wheels.errors import Failed
+from tt_wheels.network.pylock import Lock, files_of
+from tt_wheels.network.uv import resolve, uv, uv_from_cache
+from tt_wheels.smoke.environment import kept
+from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.system.files import emptied, sha256_of
+from tt_wheels.system.process import Process, Runner
+from tt_wheels.wheel.reader import write_shell
+
+_DO_NOT_INSTALL = "uv cannot install the wheels together"
+_WORTH_KEEPING = 500_000  # bytes; a smaller wheel is unpacked sooner than uv starts once more
+
+
+def _demand(process: Process) -> None:
+    if not process.ok:
+        raise Failed(f"{_DO_NOT_INSTALL}\n{process.tail}")
+
+
+def _resolve(runner: Runner, request: SmokeRequest, shells: Path) -> Lock:
+    """For a folder without a lock. uv is shown only the wheels' metadata."""
+    names = []
+    for wheel in request.wheels.values():
+        write_shell(wheel.path, shells / wheel.path.name)
+        names.append(f"./{wheel.path.name}")
+    process = resolve(runner, request.python, names, cwd=shells)
+    _demand(process)
+    lock = tomllib.loads(process.stdout)
+    lock["packages"] = [package for package in lock["packages"] if package["name"] not in request.wheels]
+    return lock
+
+
+def _take_local_wheels(lock: Lock, base: Path) -> list[Path]:
+    """Take those that lie in the lock's own folder out of it. Other paths are made absolute."""
+    local = []
+    remaining = []
+    for package in lock["packages"]:
+        files = files_of(package)
+        name = files[0].get("path", "") if files else ""
+        if name.endswith(".whl") and not name.startswith(("/", "..")):
+            if not (base / name).is_file() or sha256_of(base / name) != files[0]["hashes"]["sha256"]:
+                raise Failed(f"{_DO_NOT_INSTALL}\n{name} is missing, or is not the file that is locked")
+            local.append(base / name)
+            continue
+        for file in files:
+            if "path" in file:
+                file["path"] = str(base / file["path"])
+        remaining.append(package)
+    lock["packages"] = remaining
+    return local
+
+
+def install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path) -> None:
+    if not lock["packages"]:
+        return
+    file = scratch / "pylock.toml"
+    file.write_text(tomli_w.dumps(lock))
+    command: list[str | Path] = ["pip", "install", "--python", python, "-r", file]
+    # What is locked by hash cannot be stale, and behind a mirror that forbids caching uv would fetch it anew.
+    with kept.downloading():
+        if not uv_from_cache(runner, *command, cwd=scratch).ok:
+            _demand(uv(runner, *command, cwd=scratch, check=False))
+
+
+def _install_large(runner: Runner, python: Path, wheel: Path) -> None:
+    project = kept.folder_for("wheels") / canonicalize_name(wheel.name.partition("-")[0])
+    entry = project / sha256_of(wheel)[:24]
+    # Through a hard link, a wheel that writes into itself changes the unpacked copy too. That breaks the seal.
+    files = kept.sealed_files(entry)
+    kept.keep_newest(project)
+    stored = files / wheel.name
+    if not stored.exists():
+        shutil.copyfile(wheel, stored)
+    options = ["--no-deps", "--no-index", f"--cache-dir={files / 'uv'}"]
+    _demand(uv(runner, "pip", "install", "--python", python, *options, stored, cwd=files, check=False))
+    kept.seal(entry)
+
+
+def _install_local(runner: Runner, python: Path, wheels: list[Path], scratch: Path) -> None:
+    copies = emptied(scratch / "small-wheels")  # uv reads some signs in a user's path as syntax
+    for wheel in wheels:
+        if wheel.stat().st_size < _WORTH_KEEPING:
+            shutil.copy(wheel, copies)
+        else:
+            with kept.locked():
+                _install_large(runner, python, wheel)
+    small = sorted(copies.iterdir())
+    if small:
+        options = ["--no-deps", "--no-index", "--no-cache"]
+        _demand(uv(runner, "pip", "install", "--python", python, *options, *small, cwd=copies, check=False))
+
+
+def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
+    if request.lock:
+        lock = tomllib.loads(request.lock.read_text())
+        local = _take_local_wheels(lock, request.lock.parent)
+    else:
+        shells = request.scratch / "shells"
+        lock = _resolve(runner, request, shells)
+        local = _take_local_wheels(lock, shells)
+        local += [wheel.path for wheel in request.wheels.values()]
+    # Ours come first, since the dependencies may still be on their way.
+    _install_local(runner, python, local, request.scratch)
+    install_locked(runner, python, lock, request.scratch)
+
+
+def note_damaged_dependencies(request: SmokeRequest, site_packages: Path, sizes: Mapping[str, int]) -> None:
+    """Write down each dependency whose installed files are not those of its RECORD. uv trusts its cache unseen."""
+    owners: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for record in site_packages.glob("*.dist-info/RECORD"):
+        name = canonicalize_name(record.parent.name.partition("-")[0])
+        for row in csv.reader(record.read_text(errors="replace").splitlines()):
+            if len(row) == 3 and row[2] and not row[0].startswith((".", "/")):
+                owners[row[0]].append((name, row[2]))
+    damaged = set()
+    for path, listed in owners.items():
+        owner, size = listed[0]
+        is_shared = len(listed) > 1  # then one package has overwritten the other's file
+        if not is_shared and owner not in request.wheels and str(sizes.get(f"{site_packages}/{path}")) != size:
+            damaged.add(owner)
+    request.damaged_file.write_text(" ".join(sorted(damaged)))
+
+
+def damaged_dependencies(request: SmokeRequest) -> list[str]:
+    if not request.damaged_file.exists():
+        return []
+    return request.damaged_file.read_text().split()

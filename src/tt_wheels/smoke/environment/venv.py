@@ -1,0 +1,155 @@
+"""The venv under test, driven from outside: a fresh one, or one that exists."""
+
+import contextlib
+import importlib.metadata
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from tt_wheels.errors import Failed, MissingOnHost
+from tt_wheels.network.uv import make_venv, uv
+from tt_wheels.smoke.environment import bytecode
+from tt_wheels.smoke.environment.install import install_set, note_damaged_dependencies
+from tt_wheels.smoke.environment.interpreter import link_own_libraries
+from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.system.files import states_under
+from tt_wheels.system.process import Process, Runner
+
+PROBES = Path(__file__).parents[1] / "probes"
+
+
+class ProbeFailed(Failed):
+    def __init__(self, name: str, step: str, process: Process) -> None:
+        self.ending = process.ending
+        if process.timed_out:
+            self.ending = "hung: it passed its deadline and was killed"
+        super().__init__(f"the {name} probe {self.ending}, at: {step}")
+        self.excerpt = process.tail
+        self.output = process.output
+        self.timed_out = process.timed_out
+        self.probe_step = step
+
+
+class Venv:
+    site_packages: Path
+    _standard_library: Path
+
+    def __init__(self, request: SmokeRequest) -> None:
+        self.request = request
+        self.folder = request.existing or request.scratch / "venv"
+        self.python = self.folder / "bin/python"
+        self._python_needs: dict[str, str] = {}
+        self._bytecode = bytecode.KeptBytecode(request.scratch / "bytecode")
+        self._installed: dict[str, tuple[int, int, int]] = {}
+
+    def runner(self, name: str) -> Runner:
+        return Runner(self.request.logs / f"smoke-{name}.log")
+
+    def install(self) -> None:
+        """An environment that exists is only looked at."""
+        runner = self.runner("install")
+        if not self.request.existing:
+            make_venv(runner, self.request.python, self.folder)
+        self.site_packages = next(self.folder.glob("lib/python*/site-packages"))
+        self.make_python_start()
+        if self.request.existing:
+            self._bytecode.link_existing(self.site_packages)
+        else:
+            install_set(runner, self.request, self.python)
+            self._bytecode.link_installed(self.site_packages)
+        self._bytecode.link_standard_library(self._standard_library)
+        self._installed = states_under(self.site_packages)
+        if not self.request.existing:
+            sizes = {path: size for path, (size, _, _) in self._installed.items()}
+            note_damaged_dependencies(self.request, self.site_packages, sizes)
+
+    def keep_bytecode(self) -> None:
+        self._bytecode.seal()
+
+    def root_of(self, name: str) -> Path:
+        """The folder that a wheel's files start from. That of an editable install is not site-packages."""
+        if self.request.existing:
+            return self.request.wheels[name].path.parent
+        return self.site_packages
+
+    def make_python_start(self) -> None:
+        """This comes before any wheel is installed, so a failure cannot be theirs."""
+        libraries = self.request.scratch / "python-libraries"
+        if link_own_libraries(self.python, libraries):
+            self._python_needs["LD_LIBRARY_PATH"] = str(libraries)
+        command: list[str | Path] = [self.python, *bytecode.PRINT_STANDARD_LIBRARY]
+        process = self.runner("install").run(command, env=self.env(self.request.scratch), check=False)
+        if not process.ok:
+            raise MissingOnHost(
+                f"{self.request.python} does not start without your environment's variables; "
+                f"name another Python in TT_WHEELS_PYTHON\n{process.tail}"
+            )
+        self._standard_library = Path(process.stdout.strip())
+
+    def versions(self) -> dict[str, Version]:
+        found: dict[str, Version] = {}
+        for distribution in importlib.metadata.distributions(path=[str(self.site_packages)]):
+            metadata = distribution.metadata
+            found[canonicalize_name(metadata["Name"])] = Version(metadata["Version"])
+        return found
+
+    def broken_requirements(self) -> str | None:
+        process = uv(self.runner("install"), "pip", "check", "--python", self.python, check=False)
+        if process.ok:
+            return None
+        return f"the installed packages break each other's requirements\n{process.tail}"
+
+    def check_untouched(self, activity: str) -> None:
+        """Fail if a file of site-packages has changed since the install."""
+        changed = set()
+        for path, _ in states_under(self.site_packages).items() ^ self._installed.items():
+            if not path.endswith(".pyc"):  # a user's own check may start Python in its ordinary way
+                changed.add(os.path.relpath(path, self.site_packages))
+        if changed:
+            raise Failed(f"{activity} wrote into site-packages: {', '.join(sorted(changed)[:10])}")
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.request.scratch))
+
+    def env(self, home: Path, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Nothing of the caller's: a wheel that works only through LD_LIBRARY_PATH or PYTHONPATH must fail."""
+        return {
+            "PATH": f"{self.folder}/bin:/usr/bin:/bin",
+            "HOME": str(home),
+            "LC_ALL": "C.UTF-8",
+            "PYTHONPYCACHEPREFIX": str(self._bytecode.prefix),
+            **self._python_needs,
+            **self.request.env,
+            **(extra or {}),
+        }
+
+    def probe_folder(self, arguments: Mapping[str, object]) -> Path:
+        folder = self.new_folder()
+        (folder / "arguments.json").write_text(json.dumps(arguments))
+        return folder
+
+    def probe(self, script: Path, env: Mapping[str, str] | None = None, **arguments: object) -> Any:
+        """Call the script's `main(step, **arguments)`. Each call of `step(name)` starts a new deadline."""
+        return self.probe_in(self.probe_folder(arguments), script, env)
+
+    def probe_in(self, folder: Path, script: Path, env: Mapping[str, str] | None) -> Any:
+        steps = folder / "steps"
+        steps.write_text("start\n")
+        command: list[str | Path] = [self.python, PROBES / "probe_kit.py", script, folder]
+        with self.runner(script.stem).start(command, cwd=folder, env=self.env(folder, env)) as process:
+            while process.handle.returncode is None and not process.timed_out:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.handle.wait(0.5)
+                process.timed_out = time.time() - steps.stat().st_mtime > self.request.options.timeout
+            step = steps.read_text().splitlines()[-1]
+        if not process.ok or not (folder / "answer.json").exists():
+            raise ProbeFailed(script.stem, step, process)
+        return json.loads((folder / "answer.json").read_text())

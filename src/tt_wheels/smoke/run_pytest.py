@@ -1,0 +1,134 @@
+"""Run the pytest checks that fit a set of wheels, and sum them up by level."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tt_wheels.levels import LADDER, LEVELS, Level
+from tt_wheels.records import NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult
+from tt_wheels.smoke.request import REQUEST_VARIABLE, Collected, Outcome, SmokeRequest
+from tt_wheels.system.process import Process, Runner
+from tt_wheels.system.reporter import Reporter
+
+_FOR_ANY_WHEEL = Path(__file__).with_name("checks")
+_ALL_ACCOUNTED_FOR = (0, 1, 5)  # pytest's exit codes: all passed, a check failed, none fits
+_PYTEST_OPTIONS = (
+    "--verbose --capture=no --tb=short --import-mode=importlib -p no:cacheprovider -p no:unraisableexception"
+)
+
+
+def _why_not_run(level: Level, request: SmokeRequest) -> str:
+    if LADDER.index(level) > LADDER.index(request.options.up_to):
+        return NOT_ASKED_FOR
+    if request.only and level not in request.only:
+        return NOT_ASKED_FOR
+    if request.options.url:
+        return "--url tests only a server"
+    return NO_CHECK
+
+
+def _read_outcomes(request: SmokeRequest) -> list[Outcome]:
+    if not request.outcomes_file.exists():
+        return []
+    *whole_lines, _ = request.outcomes_file.read_bytes().split(b"\n")
+    return [Outcome.model_validate_json(line) for line in whole_lines]
+
+
+def _unreported(collected: Collected, outcomes: list[Outcome], process: Process) -> list[Outcome]:
+    """Fail the checks that never reported. As after any failure, those of higher levels were not run."""
+    reported = {(outcome.level, outcome.check.name) for outcome in outcomes}
+    missing = [(level, name) for level, name in collected.checks if (level, name) not in reported]
+    made = []
+    for level, name in missing:
+        first_level, first_name = missing[0]
+        if level == first_level:
+            reason = f"the process that runs the checks {process.ending} before `{first_name}` had a result"
+            check = Check(name=name, status="failed", reason=reason)
+        else:
+            check = Check(name=name, status="not run", reason=f"{first_level} failed")
+        made.append(Outcome(level=level, seconds=0, check=check))
+    return made
+
+
+def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest) -> LevelResult:
+    """Gather a level's checks. Its status is for the verdict to give."""
+    checks: list[Check] = []
+    notes: list[str] = []
+    warnings: list[str] = []
+    seconds = 0.0
+    for outcome in outcomes:
+        if outcome.level != level:
+            continue
+        seconds += outcome.seconds
+        notes += outcome.notes
+        warnings += outcome.warnings
+        checks.append(outcome.check)
+    if not checks:
+        return LevelResult(level=level, status="not run", reason=_why_not_run(level, request))
+    return LevelResult(
+        level=level,
+        status="not run",
+        seconds=round(seconds, 1),
+        checks=checks,
+        notes=list(dict.fromkeys(notes)),
+        warnings=list(dict.fromkeys(warnings)),
+    )
+
+
+def _pytest_root(folders: Sequence[Path], scratch: Path) -> Path:
+    """Links to the folders, so that pytest finds no conftest.py or settings in the projects around them."""
+    root = scratch / "checks"
+    root.mkdir()
+    links = []
+    for number, folder in enumerate(folders):
+        link = root / f"folder{number:02}"
+        link.symlink_to(folder)
+        links.append(link.name)
+    settings = ["[pytest]", f"addopts = {_PYTEST_OPTIONS}", f"pythonpath = {shlex.join(links)}"]
+    settings.append("python_files = " + " ".join(f"test_{level}.py" for level in LEVELS))
+    (root / "pytest.ini").write_text("\n".join(settings))
+    return root
+
+
+def _levels_with_checks(folders: Sequence[Path]) -> list[Level]:
+    return [level for level in LEVELS if any((folder / f"test_{level}.py").exists() for folder in folders)]
+
+
+def run_checks(
+    reporter: Reporter, runner: Runner, request: SmokeRequest, of_hardware: Sequence[Path], of_user: Sequence[Path]
+) -> tuple[list[LevelResult], list[BenchRow]]:
+    """Run the checks for any wheel, and those in these folders. Return each level's checks and the benchmark's rows."""
+    ours = [_FOR_ANY_WHEEL, *of_hardware]
+    request = request.model_copy(update={"proven_by_us": _levels_with_checks(ours)})
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    env[REQUEST_VARIABLE] = request.model_dump_json()
+    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    env["COLUMNS"] = "120"
+
+    def on_line(line: str) -> None:
+        started = re.search(r"^level: (\w+)$", line)
+        if started:
+            reporter.note(f"  {started[1]}")
+
+    root = _pytest_root([*ours, *of_user], request.scratch)
+    command: list[str | Path] = [sys.executable, "-P", "-m", "tt_wheels.smoke", "-p", "tt_wheels.smoke.plugin", root]
+    if not of_user:
+        command.append("--assert=plain")  # ours give their own reasons, and rewriting them takes time
+    process = runner.run(command, env=env, on_line=on_line, check=False)
+    if not request.collected_file.exists():
+        raise process.failure("The checks themselves did not start.")
+    collected = Collected.model_validate_json(request.collected_file.read_bytes())
+    for warning in collected.warnings:
+        reporter.warn(warning)
+
+    outcomes = _read_outcomes(request)
+    unreported = _unreported(collected, outcomes, process)
+    if process.handle.returncode not in _ALL_ACCOUNTED_FOR and not unreported:
+        raise process.failure("The checks themselves did not finish.")
+    bench = []
+    for outcome in outcomes:
+        bench += outcome.bench
+    return [_level_result(level, [*outcomes, *unreported], request) for level in LEVELS], bench

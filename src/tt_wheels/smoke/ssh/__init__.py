@@ -1,0 +1,1 @@
+"""Run a smoke test on another machine."""

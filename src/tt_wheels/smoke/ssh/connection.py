@@ -1,0 +1,249 @@
+"""Another machine, through the system's ssh and rsync, so that the user's own config and keys work."""
+
+import contextlib
+import json
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from tt_wheels.errors import BadInput, Error, MissingOnHost, Unreachable
+from tt_wheels.smoke.ssh import far_end
+from tt_wheels.system import owned
+from tt_wheels.system.process import Runner
+from tt_wheels.system.python import Target
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.system.tools import install_command
+
+SILENCE_SECONDS = 60
+"""After so long without a sign of life, each side takes the other for gone."""
+_SECONDS_TO_HANG_UP = 30
+_PYTHONS = ("3.14", "3.13", "3.12", "3.11")
+"""Those that tt-wheels itself runs on."""
+_NO_PYTHON = 97
+_HOST = re.compile(r"(?!-)(?!.*@-)[\w.@:/%+\[\]-]+")
+_PROGRESS = re.compile(r"^\s*[\d,.]+\s+(\d+)%")
+_BYTES_SENT = re.compile(r"^Total bytes sent: (\d+)", re.MULTILINE)
+
+# One line, without ! or a backslash, so that csh and fish hand it to sh unchanged. Its arguments are versions.
+_START_PYTHON = (
+    "for version; do "
+    'for python in "$TT_WHEELS_PYTHON" "python$version" "$HOME/.local/bin/python$version" '
+    '"${PYENV_ROOT:-$HOME/.pyenv}/versions/$version"*/bin/python '
+    '"$HOME/.local/share/uv/python/cpython-$version"*/bin/python; do '
+    '"$python" -IS -c "import sys; sys.exit(sys.version_info < (3, 11))" </dev/null 2>/dev/null && '
+    'exec "$python" -I -c "import json; exec(json.loads(input()))"; '
+    f"done; done; exit {_NO_PYTHON}"
+)
+
+
+def check_host(host: str) -> None:
+    """ssh would take a leading - for an option, and a ProxyCommand hands the name to a shell."""
+    if not _HOST.fullmatch(host):
+        raise BadInput(
+            f"--ssh {host!r} is not the name of a machine",
+            "Write HOST, USER@HOST or ssh://USER@HOST:PORT. Options for ssh go in ~/.ssh/config.",
+        )
+
+
+class _Session:
+    """The ssh process that speaks to ssh_guard.py. It keeps the terminal, where ssh may ask for a password."""
+
+    def __init__(self, host: str, command: list[str], reporter: Reporter) -> None:
+        self.host = host
+        self.reporter = reporter
+        self.is_logged_in = False
+        self._closed = threading.Event()
+        self._writing = threading.Lock()
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            # Ctrl-C is for us alone: we hang up, and ssh must stay to tell when all has ended there.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
+        )
+        self._relay = threading.Thread(target=self._show_progress, args=[self._process.stderr], daemon=True)
+        self._relay.start()
+
+    def _show_progress(self, stderr: IO[bytes]) -> None:
+        for line in stderr:
+            self.reporter.note(f"{self.host}: {line.decode(errors='replace').rstrip()}")
+
+    def _write(self, line: str) -> None:
+        pipe = self._process.stdin
+        # If ssh has gone, `receive` says so.
+        with self._writing, contextlib.suppress(BrokenPipeError):
+            if pipe and not pipe.closed:
+                pipe.write(line.encode() + b"\n")
+                pipe.flush()
+
+    def send(self, message: object) -> None:
+        self._write(json.dumps(message))
+
+    def keep_alive(self) -> None:
+        while not self._closed.wait(SILENCE_SECONDS / 10):
+            self._write("")
+
+    def receive(self) -> dict[str, Any]:
+        for raw in self._process.stdout or []:
+            line = raw.decode(errors="replace")
+            if not line.startswith(far_end.MARK):
+                continue
+            self.is_logged_in = True
+            answer: dict[str, Any] = json.loads(line.removeprefix(far_end.MARK))
+            if "error" in answer:
+                raise MissingOnHost(
+                    f"{self.host}: {answer['error']}", "Fix that, or name another folder in TT_WHEELS_CACHE there."
+                )
+            return answer
+        raise self._why_it_ended()
+
+    def _why_it_ended(self) -> Error:
+        if self._process.wait() == _NO_PYTHON:
+            return MissingOnHost(
+                f"{self.host} has no Python {_PYTHONS[-1]} or newer, which tt-wheels itself needs",
+                "Install one there, beside the set's own if that is older, or name one in TT_WHEELS_PYTHON there.",
+            )
+        if self.is_logged_in:
+            return Unreachable(
+                f"the connection to {self.host} was lost", "The test stops there by itself. Run it again."
+            )
+        return Unreachable(f"cannot start a command on {self.host}", f"Check that `ssh {self.host} true` works.")
+
+    def close(self) -> None:
+        self._closed.set()
+        try:
+            if self.is_logged_in:
+                with self._writing, contextlib.suppress(BrokenPipeError):
+                    if self._process.stdin:
+                        self._process.stdin.close()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._process.wait(_SECONDS_TO_HANG_UP)
+        finally:
+            self._process.terminate()
+            self._process.wait()
+            self._relay.join(1)  # a ProxyCommand may hold the pipe for longer
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A folder on another machine, which is ours alone for now."""
+
+    host: str
+    folder: Path
+    target: Target
+    """The Python that `run_python` starts, and its CPU."""
+    _ssh: list[str]
+    _session: _Session
+
+    @property
+    def inbox(self) -> Path:
+        return self.folder / "in"
+
+    @property
+    def outbox(self) -> Path:
+        """Empty at first."""
+        return self.folder / "out"
+
+    def _rsync(self, runner: Runner, *arguments: str) -> str:
+        """rsync has its own rules for hosts and remote paths, which differ by release. So it is shown neither.
+
+        It runs RSH HOST PROGRAM. RSH names the real host, and the "host" `cd` starts the command that ssh is given.
+        """
+        ssh = [*self._ssh, "-o", "ControlMaster=no", "-o", "ClearAllForwardings=yes", "--", self.host]
+        command = [
+            "rsync",
+            f"--rsh={shlex.join(ssh)}",
+            f"--rsync-path={shlex.quote(str(self.folder))} && rsync",
+            f"--timeout={SILENCE_SECONDS}",
+            "--recursive",
+            *arguments,
+        ]
+
+        def on_line(line: str) -> None:
+            done = _PROGRESS.match(line)
+            if done:
+                runner.progress(int(done[1]), 100)
+
+        process = runner.run(command, on_line=on_line, check=False)
+        if not process.ok:
+            error = Unreachable(f"rsync {process.ending}", "Fix that and run it again: what has arrived is kept.")
+            on_stdout = set(process.stdout_lines)  # progress and statistics
+            error.excerpt = "".join(line for line in process.lines if line not in on_stdout).strip()
+            raise error
+        return process.stdout
+
+    def send(self, runner: Runner, tree: Path) -> int:
+        """Mirror each folder of `tree` in the inbox, following links. Returns the bytes that this took."""
+        options = [
+            "--copy-links",
+            "--checksum",  # a rebuilt wheel may have the size and the time of the last one
+            "--perms",
+            "--chmod=u+w,go=",
+            "--partial",
+            "--fuzzy",  # a wheel's next version starts from the last
+            "--delete-delay",
+            "--filter=-p __pycache__/",
+            "--filter=- /own/**/.*",  # such as .env, or an editor's lock
+            "--info=progress2,stats2",
+            "--no-inc-recursive",
+            "--no-human-readable",
+        ]
+        folders = map(str, sorted(tree.iterdir()))
+        output = self._rsync(runner, *options, *folders, f"cd:{self.inbox.name}/")
+        return sum(map(int, _BYTES_SENT.findall(output)))
+
+    def fetch(self, runner: Runner, destination: Path) -> None:
+        self._rsync(runner, f"cd:{self.outbox.name}/", f"{destination}/")
+
+    def run_python(self, arguments: Sequence[str], *, libraries: Path, stdin: str, env: Mapping[str, str]) -> int:
+        """The exit code. `stdin` and `env` pass through no command line and no file, so they may hold secrets."""
+        self._session.send({"arguments": arguments, "libraries": str(libraries), "input": stdin, "env": env})
+        return int(self._session.receive()["code"])
+
+
+def _guard_source() -> str:
+    arguments = (owned.TAG, owned.TAG_TEXT.decode(), SILENCE_SECONDS)
+    return f"{Path(far_end.__file__).read_text()}\nmain{arguments!r}"
+
+
+def _ssh_command(host: str, socket: Path) -> list[str]:
+    """All our connections share one login: the user's own master if that runs, or else the session."""
+    command = ["ssh", "-T", "-o", "RemoteCommand=none"]
+    if not Runner().run(["ssh", "-O", "check", "--", host], check=False).ok:
+        command += ["-S", str(socket)]
+    return command
+
+
+@contextlib.contextmanager
+def connected(host: str, python: str, reporter: Reporter) -> Iterator[Remote]:
+    """`python` is the version to try first. Nothing that was started there survives the block, or this process."""
+    check_host(host)
+    for program, package in {"ssh": "openssh-client", "rsync": "rsync"}.items():
+        if not shutil.which(program):
+            raise MissingOnHost(f"--ssh needs {program}", f"Run `{install_command(package)}`.")
+
+    with contextlib.ExitStack() as stack:
+        # Not in TMPDIR, which may be longer than a socket's path can be.
+        sockets = stack.enter_context(owned.temporary_folder(Path("/tmp")))
+        ssh = _ssh_command(host, sockets / "ssh")
+        options = ["-o", "ControlMaster=auto", "-o", "ControlPersist=no"]
+        options += ["-o", f"ServerAliveInterval={SILENCE_SECONDS // 3}", "-o", "ServerAliveCountMax=3"]
+        start = shlex.join(["exec", "sh", "-c", _START_PYTHON, "sh", python, *_PYTHONS])
+        reporter.note(f"connect to {host}")
+        session = _Session(host, [*ssh, *options, "--", host, start], reporter)
+        stack.callback(session.close)
+        session.send(_guard_source())
+        threading.Thread(target=session.keep_alive, daemon=True).start()
+
+        facts = session.receive()
+        if not facts["has_rsync"]:
+            raise MissingOnHost(f"{host} has no rsync", "Install it there.")
+        yield Remote(host, Path(facts["folder"]), Target(facts["python"], facts["cpu"]), ssh, session)

@@ -1,0 +1,169 @@
+"""`tt-wheels smoke --ssh`: run a job on another machine, and bring back its evidence and its logs."""
+
+import contextlib
+import tomllib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
+from tt_wheels.network.pylock import files_of
+from tt_wheels.recipe.folders import CHECKS
+from tt_wheels.records import Evidence
+from tt_wheels.smoke.job import SmokeJob, run_job
+from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeOptions
+from tt_wheels.smoke.run import place_for_evidence, with_changes
+from tt_wheels.smoke.ssh import connection
+from tt_wheels.smoke.ssh.portable import make_portable
+from tt_wheels.system.cache.store import scratch_folder
+from tt_wheels.system.environment import inherited
+from tt_wheels.system.files import readable_size
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.wheelhouse import evidence
+from tt_wheels.wheelhouse.folder import Wheelhouse, wheels_by_name
+from tt_wheels.wheelhouse.lock.files import DEPENDENCIES, PYLOCK
+from tt_wheels.wheelhouse.manifest import MANIFEST
+
+FAR_END_FLAG = "--job-from-ssh"
+_SETTINGS_THAT_ARE_FILES = ("shapes",)
+_LIBRARIES = "libraries"
+_WHEELHOUSE = "wheelhouse"
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    """Links to all that is sent, laid out as it will lie there."""
+
+    here: Path
+    there: Path
+
+    def add(self, path: Path, name: str) -> Path:
+        """Returns its path on the other machine."""
+        link = self.here / name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(path.resolve())
+        return self.there / name
+
+
+def _wheelhouse_files(folder: Path) -> list[Path]:
+    """Only what a smoke test reads. Whatever else the user keeps there stays here."""
+    files = list(wheels_by_name(folder).values())
+    for name in (MANIFEST, PYLOCK, DEPENDENCIES):
+        if (folder / name).exists():
+            files.append(folder / name)
+    return files
+
+
+def _warn_of_local_paths(reporter: Reporter, lock: Path, host: str) -> None:
+    outside = []
+    with contextlib.suppress(OSError, ValueError):  # a damaged lock is for the test to report
+        for file in files_of(*tomllib.loads(lock.read_text()).get("packages", [])):
+            if file.get("path", "").startswith(("/", "..")):
+                outside.append(file["path"])
+    if outside:
+        reporter.warn(
+            f"the lock names files outside the wheelhouse, such as {outside[0]}, which are not sent; "
+            f"unless {host} has them too, build with --with-dependencies"
+        )
+
+
+def _pack(job: SmokeJob, files: list[Path], parcel: _Parcel) -> SmokeJob:
+    """Add the job's files to the parcel, and return the job as the other machine must see it."""
+    for file in files:
+        parcel.add(file, f"{_WHEELHOUSE}/{file.name}")
+
+    check_folders = []
+    for number, folder in enumerate(job.recipes.check_folders):
+        check_folders.append(parcel.add(folder, f"own/{number}/{CHECKS}"))
+    # A smoke test needs no source, and the URL of one may hold a password.
+    recipes = replace(job.recipes, sources={}, sets={}, patch_files={}, files={}, own_keys={}, warnings=[])
+
+    settings = dict(job.options.settings)
+    for name in _SETTINGS_THAT_ARE_FILES:
+        if settings.get(name):
+            file = Path(str(settings[name]))
+            settings[name] = str(parcel.add(file, f"{name}/{file.name}"))
+    return replace(
+        job,
+        recipes=replace(recipes, check_folders=check_folders),
+        options=job.options.model_copy(update={"settings": settings}),
+        folder=parcel.there / _WHEELHOUSE,
+    )
+
+
+def _keys_for(options: SmokeOptions) -> dict[str, str]:
+    """Only the one that this test can need."""
+    if options.url:
+        return inherited(API_KEY_VARIABLE)
+    if options.settings.get("serve"):
+        return inherited("HF_TOKEN")
+    return {}
+
+
+def _stopped(host: str, code: int, logs: Path) -> Error:
+    """The other side has shown its own error. This one carries the exit code."""
+    message = f"the smoke test on {host} stopped before it had a result (exit code {code})"
+    error: Error = Failed(message)
+    for kind in (BadInput, MissingOnHost):
+        if code == kind.exit_code:
+            error = kind(message)
+    error.log = logs
+    return error
+
+
+def _run_there(reporter: Reporter, remote: connection.Remote, job: SmokeJob, files: list[Path]) -> Evidence:
+    with scratch_folder() as scratch:
+        parcel = _Parcel(scratch / "parcel", remote.inbox)
+        with reporter.step(f"pack tt-wheels for Python {remote.target.python} on {remote.target.cpu}") as runner:
+            make_portable(runner, remote.target, parcel.here / _LIBRARIES, scratch)
+        job = _pack(job, files, parcel)
+        with reporter.step(f"copy to {remote.host}") as runner:
+            sent = remote.send(runner, parcel.here)
+        reporter.note(f"  sent {readable_size(sent)}")
+
+    code = remote.run_python(
+        ["-m", "tt_wheels", "smoke", FAR_END_FLAG],
+        libraries=parcel.there / _LIBRARIES,
+        stdin=replace(job, evidence_folder=remote.outbox).to_json(),
+        env=_keys_for(job.options),
+    )
+    fetched = reporter.logs / "remote"
+    with reporter.step(f"fetch the results from {remote.host}") as runner:
+        remote.fetch(runner, fetched)
+    results = list(evidence.stored(fetched).values())
+    if code != 0 or not results:
+        raise _stopped(remote.host, code, fetched)
+    return results[0]
+
+
+def smoke_over_ssh(reporter: Reporter, job: SmokeJob, host: str) -> tuple[Evidence, Path | None]:
+    """As `run_job`. The job's venv and URL are as that machine sees them."""
+    evidence_folder = job.evidence_folder
+    if not job.venv:
+        evidence_folder = place_for_evidence(job.folder, evidence_folder)
+
+    with contextlib.ExitStack() as stack:
+        files = []
+        python = job.recipes.python
+        if job.uses_wheels:
+            house = stack.enter_context(Wheelhouse.opened(job.folder, reporter))
+            files = _wheelhouse_files(house.folder)
+            manifest = house.manifest()
+            if manifest:
+                python = manifest.python
+                _warn_of_local_paths(reporter, house.folder / PYLOCK, host)
+        remote = stack.enter_context(connection.connected(host, job.python or python, reporter))
+        result = _run_there(reporter, remote, job, files)
+        if job.uses_wheels:
+            result = with_changes(reporter, house, result)
+        if not evidence_folder:
+            return result, None
+        return result, evidence.save(result, evidence_folder)
+
+
+def run_at_far_end(reporter: Reporter, text: bytes) -> None:
+    """On the other machine. The logs go beside the evidence, to be fetched with it."""
+    job = SmokeJob.from_json(text)
+    if job.venv:
+        job = replace(job, venv=job.venv.resolve())
+    reporter.logs = job.evidence_folder or reporter.logs
+    run_job(reporter, job)

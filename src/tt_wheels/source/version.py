@@ -1,0 +1,62 @@
+"""Where the pin does not state a source's version, its tree does."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from packaging.metadata import parse_email
+from packaging.version import InvalidVersion, Version
+
+from tt_wheels.errors import BadInput, Failed, Unreachable
+from tt_wheels.network import git_remote
+from tt_wheels.recipe.job import Job
+from tt_wheels.records import SourceRecord
+from tt_wheels.system import git
+from tt_wheels.system.process import Runner
+
+
+def _stating(record: SourceRecord, version: object) -> SourceRecord:
+    try:
+        return record.model_copy(update={"version": Version(str(version)).public, "exact": True})
+    except InvalidVersion:
+        return record
+
+
+def with_version(job: Job, record: SourceRecord, folder: Path) -> SourceRecord:
+    if record.version:
+        return record
+    if not job.source.version and not job.recipe.tree:  # nothing ties this source's versions to its tags
+        return _stating(record, project_table(folder / record.subdirectory).get("version"))
+    if (folder / "PKG-INFO").is_file():
+        fields, _ = parse_email((folder / "PKG-INFO").read_bytes())
+        return _stating(record, fields.get("version"))
+    if not record.commit:
+        return record
+    version, exact = git.nearest_version(folder, job.source.tag)
+    return record.model_copy(update={"version": version, "exact": exact})
+
+
+def with_upstream_version(runner: Runner, job: Job, record: SourceRecord, repository: Path) -> tuple[SourceRecord, str]:
+    """A fork often has none of upstream's tags, but it has the tagged commits. Also says why asking failed."""
+    upstream = job.source.upstream or job.source.git
+    if record.version or not record.commit or not job.source.version:
+        return record, ""
+    if not upstream or upstream == job.origin.location:
+        return record, ""
+    try:
+        tags = git_remote.list_tags(runner, upstream)
+    except (Unreachable, Failed) as error:
+        return record, f"upstream's tags cannot tell the version: {error}"
+    version, exact = git.version_by_tags(repository, record.commit, tags, job.source.tag)
+    return record.model_copy(update={"version": version, "exact": exact}), ""
+
+
+def project_table(folder: Path) -> dict[str, Any]:
+    file = folder / "pyproject.toml"
+    if not file.is_file():
+        return {}
+    try:
+        content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return dict(content.get("project", {}))
+    except ValueError as error:
+        raise BadInput(f"{file}: {error}", "Fix that file in the source.") from None

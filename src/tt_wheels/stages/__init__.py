@@ -1,1 +1,0 @@
-"""The steps from a source to a tested wheel. None imports another."""

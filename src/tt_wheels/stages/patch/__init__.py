@@ -1,7 +1,0 @@
-"""Apply patches to a tree, and check later that they reached the wheel."""
-
-from tt_wheels.stages.patch.checkout import patch_checkout
-from tt_wheels.stages.patch.reached import COMPILED, check_reached
-from tt_wheels.stages.patch.series import apply_all, keeping_times
-
-__all__ = ["COMPILED", "apply_all", "check_reached", "keeping_times", "patch_checkout"]

@@ -1,0 +1,1 @@
+"""This machine: files, processes, git, Pythons and the cache."""

@@ -1,0 +1,1 @@
+"""The cache: its folders, the keys of its entries, and pruning."""

@@ -1,0 +1,259 @@
+"""The results of steps, each under the key of its request.
+
+The cache is made of parts, AREA/NAME, each tagged as ours and with a lock. Each recipe has one.
+"""
+
+import contextlib
+import json
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import filelock
+import platformdirs
+from pydantic import TypeAdapter
+
+from tt_wheels.errors import BadInput
+from tt_wheels.system import owned, stopping
+from tt_wheels.system.cache import keys
+from tt_wheels.system.files import emptied, files_under, hashes_under, sha256_of, user_path, write_whole
+from tt_wheels.system.reporter import Reporter
+
+T = TypeVar("T")
+# The areas. `clean` finds parts by their tag, so a new area needs only its name, and `CachePart.locked`.
+RECIPES = "shelves"
+LOGS = "logs"
+SCRATCH = "scratch"
+SMOKE = "smoke"
+
+LOCKS = "locks"
+_RECORD = "record.json"
+_HASHES = "hashes.json"
+_UNTAGGED_ENTRY = re.compile(
+    r"^((ref|download|prepare|build|finish|mix|lock)/(last\.json|partial)|clones/[0-9a-f]{16})$", re.MULTILINE
+)
+_UNTAGGED_LOG = re.compile(r"(\d\d+|smoke)-.*\.log")
+
+
+def cache_root() -> Path:
+    moved = os.environ.get("TT_WHEELS_CACHE")
+    if moved:
+        return user_path(moved).resolve()
+    return platformdirs.user_cache_path("tt-wheels")
+
+
+def new_log_folder() -> Path:
+    return cache_root() / LOGS / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+
+
+def _try_to_lock(lock: filelock.BaseFileLock) -> bool:
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def held(lock_file: Path, what: str, reporter: Reporter) -> Iterator[None]:
+    lock = filelock.FileLock(lock_file)
+    if not _try_to_lock(lock):
+        reporter.note(f"waiting for another run that is using {what}")
+        while not _try_to_lock(lock):
+            stopping.sleep(stopping.POLL_SECONDS)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Room for gigabytes, which /tmp may not have. On the disk of uv's cache, venvs are hard links."""
+    parent = cache_root() / SCRATCH
+    parent.mkdir(parents=True, exist_ok=True)
+    with owned.temporary_folder(parent) as folder:
+        yield folder
+
+
+def remove_in_background(*folders: Path) -> None:
+    """They are gone from their places at once. Beside a large download, deleting a source tree takes many seconds."""
+    present = [folder for folder in folders if folder.exists()]
+    if not present:
+        return
+    removal = contextlib.ExitStack()
+    trash = removal.enter_context(scratch_folder())
+    for number, folder in enumerate(present):
+        try:
+            folder.rename(trash / str(number))
+        except OSError:  # on another disk, or read-only
+            owned.remove_tree(folder)
+    threading.Thread(target=removal.close).start()  # Python waits for it before it exits
+
+
+@dataclass(frozen=True)
+class CachePart:
+    root: Path
+    area: str
+    name: str
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.area / self.name
+
+    @property
+    def lock_file(self) -> Path:
+        if self.area == RECIPES:
+            return self.root / LOCKS / self.name
+        return self.root / LOCKS / f"{self.area}_{self.name}"
+
+    def is_ours(self) -> bool:
+        return owned.is_tagged(self.folder) or self._is_ours_without_tag()
+
+    def _is_ours_without_tag(self) -> bool:
+        """The first release tagged nothing, so its parts are known by what only we would put there."""
+        if self.area == RECIPES:
+            entries = "\n".join(path.relative_to(self.folder).as_posix() for path in self.folder.glob("*/*"))
+            return bool(_UNTAGGED_ENTRY.search(entries))
+        if self.area == LOGS and re.fullmatch(r"\d{8}-\d{6}-\d+", self.name):
+            names = [path.name for path in self.folder.glob("*")]
+            return bool(names) and all(map(_UNTAGGED_LOG.fullmatch, names))
+        if self.area == SCRATCH and re.fullmatch(r"tmp\w{8}", self.name):
+            has_our_work = (self.folder / "request.json").exists() or (self.folder / RECIPES).exists()
+            return has_our_work and (self.folder / "lock").exists()
+        return False
+
+    @contextlib.contextmanager
+    def locked(self, reporter: Reporter) -> Iterator[None]:
+        """Make the folder if need be, and keep other runs and `clean` out of it."""
+        with held(self.lock_file, f"the cache of {self.name}", reporter):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if not owned.is_tagged(self.folder):
+                self._take()
+            if any(not os.access(folder, os.W_OK | os.X_OK) for folder in [self.folder, *self.folder.glob("*/")]):
+                owned.make_writable(self.folder)
+            os.utime(self.folder)
+            yield
+
+    def _take(self) -> None:
+        is_ours = self.is_ours() or owned.has_damaged_tag(self.folder)
+        if not is_ours and set(files_under(self.folder)) - {owned.TAG}:
+            raise BadInput(
+                f"{self.folder} holds files that tt-wheels did not write",
+                "Move them away, or name another folder in TT_WHEELS_CACHE.",
+            )
+        owned.tag(self.folder)
+
+
+def parts_of(root: Path) -> list[CachePart]:
+    """Those that are ours, the recipes' first."""
+    found = [CachePart(root, path.parent.name, path.name) for path in sorted(root.glob("*/*"))]
+    ours = [part for part in found if part.is_ours()]
+    return sorted(ours, key=lambda part: part.area != RECIPES)
+
+
+def is_another_users(root: Path) -> bool:
+    """Whether someone else has made an area or a part of this cache."""
+    with contextlib.suppress(OSError):
+        for area in (RECIPES, LOGS, SCRATCH, LOCKS):
+            for path in [*root.glob(area), *root.glob(f"{area}/*")]:
+                if path.lstat().st_uid != os.geteuid():
+                    return True
+    return False
+
+
+def _read_json(path: Path) -> dict[str, str] | None:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+@dataclass(frozen=True)
+class Entry(Generic[T]):
+    record: T
+    folder: Path
+    """Holds the step's files."""
+
+    def fingerprint(self) -> str:
+        """Stand for the entry's request and contents, in the request of the next step."""
+        return self.folder.name + sha256_of(self.folder / _HASHES)
+
+
+def _read_entry(folder: Path, kind: type[T]) -> Entry[T] | None:
+    """Return the entry, unless it is missing or damaged in any way."""
+    try:
+        found = hashes_under(folder)
+        if found.pop(_HASHES, None) and found == _read_json(folder / _HASHES):
+            return Entry(TypeAdapter(kind).validate_json((folder / _RECORD).read_bytes()), folder)
+    except (OSError, ValueError):
+        pass
+    return None
+
+
+@dataclass(frozen=True)
+class StageCache:
+    root: Path
+    name: str
+    reporter: Reporter
+
+    @property
+    def folder(self) -> Path:
+        return self.root / RECIPES / self.name
+
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return CachePart(self.root, RECIPES, self.name).locked(self.reporter)
+
+    def has(self, step: str, request: object) -> bool:
+        return (self.folder / step / keys.key_of(request)).exists()
+
+    def has_any(self, step: str) -> bool:
+        return any(self.folder.glob(f"{step}/*/{_HASHES}"))
+
+    def get_or_make(
+        self,
+        step: str,
+        request: object,
+        kind: type[T],
+        make: Callable[[Path], T],
+        *,
+        explain: bool = False,
+        outdated_by: Callable[[T], list[str]] = lambda record: [],
+    ) -> Entry[T]:
+        """Return the stored result for this request, or else what `make` returns and writes into a new folder.
+
+        `outdated_by` names what has changed among the things that the step itself found on the host.
+        """
+        folder = self.folder / step / keys.key_of(request)
+        last_request = self.folder / step / "last.json"
+        digests = keys.field_digests(request)
+        entry = _read_entry(folder, kind)
+        changed = []
+        if entry:
+            changed = outdated_by(entry.record)
+        elif os.path.lexists(folder):
+            self.reporter.warn(f"{self.name}: the cached {step} is damaged, and is made again")
+        else:
+            changed = keys.differences(_read_json(last_request) or digests, digests)
+
+        if changed and explain:
+            self.reporter.note(f"{self.name}: {step} again, because this changed: {', '.join(changed)}")
+        if changed or not entry:
+            entry = self._make(folder, kind, make)
+        os.utime(folder)
+        write_whole(last_request, json.dumps(digests))
+        return entry
+
+    def _make(self, folder: Path, kind: type[T], make: Callable[[Path], T]) -> Entry[T]:
+        partial = emptied(folder.with_name("partial"))
+        record = make(partial)
+        (partial / _RECORD).write_bytes(TypeAdapter(kind).dump_json(record))
+        (partial / _HASHES).write_text(json.dumps(hashes_under(partial)))
+        owned.remove_tree(folder)
+        partial.rename(folder)
+        return Entry(record, folder)

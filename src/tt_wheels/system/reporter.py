@@ -1,0 +1,61 @@
+"""How a long job says what it is doing, without printing."""
+
+import contextlib
+import itertools
+import re
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from tt_wheels.errors import Error
+from tt_wheels.system import owned
+from tt_wheels.system.process import Progress, Runner
+from tt_wheels.system.redact import conceal
+from tt_wheels.system.stopping import stop_if_asked
+
+
+class Reporter:
+    """Gives each step a log file. The command line subclasses it to show steps and notes."""
+
+    def __init__(self, logs: Path) -> None:
+        self.logs = logs
+        self.warnings: list[str] = []
+        self._numbers = itertools.count(1)
+        self._logs_lock = threading.Lock()
+
+    def note(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self.show_warning(text)
+
+    def show_warning(self, text: str) -> None:
+        pass
+
+    def show(self, title: str) -> contextlib.AbstractContextManager[Progress]:
+        return contextlib.nullcontext(lambda done, total: None)
+
+    def runner(self, title: str) -> Runner:
+        """A logged runner for work too quick to be shown as a step."""
+        with self._logs_lock:
+            if not self.logs.exists():
+                self.logs.mkdir(parents=True, exist_ok=True)
+                owned.tag(self.logs)
+        slug = re.sub(r"[^\w.]+", "-", conceal(title))[:60]
+        return Runner(self.logs / f"{next(self._numbers):02}-{slug}.log")
+
+    @contextlib.contextmanager
+    def step(self, title: str) -> Iterator[Runner]:
+        stop_if_asked()
+        log = self.runner(title).log
+        try:
+            with self.show(conceal(title)) as progress:
+                yield Runner(log, progress)
+        except Error as error:
+            if not error.step:
+                error.step = title
+                if log and log.exists():
+                    error.log = log
+            raise

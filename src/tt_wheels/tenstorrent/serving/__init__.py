@@ -1,0 +1,1 @@
+"""Start `vllm serve`, ask it questions, and explain its failures."""

@@ -1,0 +1,87 @@
+"""The real `vllm serve` on a mock cluster, with a model that is made on the spot.
+
+No kernel runs and every read gives zeros. So it shows that the wheels fit each other, and nothing about answers.
+"""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from tt_wheels.errors import Failed, MissingOnHost
+from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
+from tt_wheels.tenstorrent import mock
+from tt_wheels.tenstorrent.environment import PROBES
+from tt_wheels.tenstorrent.meshes import mesh_shape
+from tt_wheels.tenstorrent.serving.client import Client
+from tt_wheels.tenstorrent.serving.server import vllm_serving
+
+DEFAULT_CLUSTER = "p150"
+TOKENS = 4  # a plugin that takes decode for prefill still gives the first
+_NO_TRACE = json.dumps({"tt": {"trace_mode": "none"}})  # capturing a trace crashes ttnn on a mock
+
+
+def cluster_for(mesh: str | None) -> str:
+    """The mock of that name, or else of that shape, or else the default."""
+    if not mesh:
+        return DEFAULT_CLUSTER
+    if mesh.lower() in mock.CLUSTERS:
+        return mesh.lower()
+    for name, cluster in mock.CLUSTERS.items():
+        if mesh_shape(mesh) == (1, cluster.chips):
+            return name
+    return DEFAULT_CLUSTER
+
+
+def _write_model(venv: Venv, cluster: str) -> str:
+    # SmolLM2's heads are known to serve on a P150. Other meshes need a number that their columns divide.
+    heads = {"heads": 16, "kv_heads": 8}
+    if cluster == DEFAULT_CLUSTER:
+        heads = {"heads": 9, "kv_heads": 3}
+    folder = str(venv.new_folder() / "tiny-llama")
+    venv.probe(PROBES / "tiny_llama.py", None, folder=folder, **heads)
+    return folder
+
+
+def working_mock(cluster: str, trial_of: Callable[[], mock.Trial]) -> mock.Trial:
+    cannot = f"ttnn cannot run an operation on the {mock.CLUSTERS[cluster].mesh} mock by itself"
+    try:
+        trial = trial_of()
+    except ProbeFailed as error:
+        raise MissingOnHost(f"{cannot}: {error}") from None
+    if all(trial.errors.values()):
+        raise MissingOnHost(f"{cannot}: add raises {mock.error_summary(trial.errors['add'] or '')}")
+    return trial
+
+
+@contextlib.contextmanager
+def serving(venv: Venv, cluster: str, *, slow_dispatch: bool = False) -> Iterator[tuple[Client, str]]:
+    """A client of the server, and the name of its model."""
+    model = _write_model(venv, cluster)
+    env = mock.mock_env(venv, cluster, slow_dispatch=slow_dispatch)
+    env["MESH_DEVICE"] = mock.CLUSTERS[cluster].mesh
+    env["HF_HUB_OFFLINE"] = "1"
+    arguments = ["--additional-config", _NO_TRACE]
+    with vllm_serving(venv, "rehearsal", model, arguments, env, venv.request.options.timeout) as client:
+        yield client, model
+
+
+def _count_tokens(client: Client, path: str, body: Mapping[str, object]) -> None:
+    body = {**body, "max_tokens": TOKENS, "ignore_eos": True}
+    count = client.field(path, body, "usage", "completion_tokens")
+    if count != TOKENS:
+        raise Failed(f"{path} gave {count} tokens, not the {TOKENS} that were asked for")
+
+
+def ask(client: Client, model: str) -> None:
+    """A chat, and then a greedy and a sampled completion at once."""
+    chat = {"model": model, "messages": [{"role": "user", "content": "t10 t11 t12"}], "temperature": 0}
+    _count_tokens(client, "/v1/chat/completions", chat)
+
+    greedy = {"model": model, "prompt": "t20 t21 t22", "temperature": 0}
+    sampled = {"model": model, "prompt": "t30 t31 t32 t33 t34", "temperature": 0.8, "top_p": 0.9}
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(_count_tokens, client, "/v1/completions", greedy)
+        second = pool.submit(_count_tokens, client, "/v1/completions", sampled)
+    first.result()
+    second.result()

@@ -1,0 +1,1 @@
+"""A finished set: its manifest, lock, evidence and verdict."""

@@ -1,0 +1,1 @@
+"""Resolve a set's dependencies, and lock them by hash."""

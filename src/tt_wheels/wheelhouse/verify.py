@@ -1,0 +1,80 @@
+"""Check a wheelhouse against its manifest and its evidence."""
+
+from pathlib import Path
+
+from tt_wheels.errors import Failed
+from tt_wheels.recipe.recipes import Recipes
+from tt_wheels.records import LevelResult, Record
+from tt_wheels.system.files import sha256_of
+from tt_wheels.wheel.names import original_name
+from tt_wheels.wheelhouse import evidence, failures, verdict
+from tt_wheels.wheelhouse.folder import Wheelhouse
+from tt_wheels.wheelhouse.manifest import MANIFEST, SUMS, Manifest
+
+
+class Verification(Record):
+    problems: list[str]
+    complete: bool
+    missing: list[str]
+    levels: list[LevelResult]
+    evidence_not_counted: int
+    warnings: list[str] = []
+
+
+def file_problems(house: Wheelhouse, manifest: Manifest) -> list[str]:
+    problems = []
+    hashes = manifest.hashes
+    for name, sha256 in hashes.items():
+        if not (house.folder / name).is_file():
+            problems.append(f"{name} is missing")
+        elif sha256_of(house.folder / name) != sha256:
+            problems.append(f"{name} has changed: its sha256 is not the manifest's")
+    # A hidden file, as macOS leaves them, is one that no installer reads.
+    for path in [*house.wheels(), *house.folder.glob("dependencies/[!.]*")]:
+        name = path.relative_to(house.folder).as_posix()
+        if name in hashes:
+            continue
+        original = original_name(name)
+        if original in hashes and not (house.folder / original).exists():
+            problems.append(f"{name} was renamed, as a browser does: rename it to {original}")
+        else:
+            problems.append(f"{name} is not in the manifest")
+    sums = house.folder / SUMS
+    if not sums.is_file():
+        problems.append(f"{SUMS} is missing")
+    elif sums.read_bytes() != manifest.sums((house.folder / MANIFEST).read_bytes()).encode():
+        problems.append(f"{MANIFEST} or {SUMS} has changed: they disagree")
+    return problems
+
+
+def known_bad_wheels(recipes: Recipes, manifest: Manifest) -> list[str]:
+    """Return a warning for each wheel that was made from a commit that the recipes call bad."""
+    warnings = []
+    for wheel in manifest.wheels:
+        for bad in recipes.known_bad(wheel.recipe.get("source", wheel.name), wheel.commit):
+            warnings.append(f"{wheel.name} is built from {bad.commit[:7]}, which is known to be bad: {bad.why}")
+    return warnings
+
+
+def verify(house: Wheelhouse) -> Verification:
+    manifest = house.required_manifest()
+    runs = evidence.current(house.folder, manifest)
+    levels = verdict.of_runs(runs)
+    problems = file_problems(house, manifest)
+    for wheel in manifest.wheels:
+        for fault in wheel.audit.faults:
+            problems.append(f"{wheel.file} failed its audit: {fault.message}")
+    for result in failures.blocking_failures(levels):
+        problem = f"the evidence says that {result.level} failed: {result.reason}"
+        problems.append(f"{problem}\n    {failures.how_to_clear([result])}")
+    return Verification(
+        problems=problems,
+        complete=manifest.complete,
+        missing=[f"{skipped.name} ({skipped.reason})" for skipped in manifest.missing],
+        levels=levels,
+        evidence_not_counted=len(evidence.stored(house.folder)) - len(runs),
+    )
+
+
+def unverified(folder: Path, problems: list[str]) -> Failed:
+    return Failed("\n  - ".join([f"{folder} does not verify:", *problems]), "Build or copy it again.")
