@@ -11,7 +11,7 @@ from tt_wheels.recipe.recipes import load
 _OURS = """
 import shutil, sys
 from pathlib import Path
-from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.build.steps.make import make_wheel
 from tt_wheels.build.plan import Choices, asking_the_index, make_plan
@@ -21,7 +21,7 @@ from tt_wheels.builders.workspace import BuildOptions
 sdist, out = sys.argv[1], Path(sys.argv[2])
 reporter = Reporter(out / "logs")
 plan = make_plan(load(), Choices(["vllm"], sources=[f"vllm={sdist}"]), asking_the_index(reporter))
-prepared = prepare(plan.wheels[0], StageCache(out, "vllm", reporter), BuildOptions())
+prepared = prepare(plan.wheels[0], StepCache(out, "vllm", reporter), BuildOptions())
 shutil.copy(make_wheel(prepared).path, out)
 """
 

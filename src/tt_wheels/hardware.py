@@ -12,7 +12,7 @@ from tt_wheels.system.python import Target
 
 
 @dataclass(frozen=True)
-class HandOver:
+class NextSteps:
     host_needs: Sequence[str] = ()
     remark: str | None = None
     """Leads in to the command, or says why there is none."""
@@ -48,9 +48,9 @@ class Hardware(Protocol):
         """What a user must install beside the wheels."""
         return []
 
-    def hand_over(self, wheels: Sequence[Path], served: Sequence[Evidence]) -> HandOver:
+    def next_steps(self, wheels: Sequence[Path], served: Sequence[Evidence]) -> NextSteps:
         """How the report and the page end. `served` are the runs that passed `serve`, the oldest first."""
-        return HandOver()
+        return NextSteps()
 
     def caveat(self, levels: Sequence[LevelResult]) -> str | None:
         """What whoever takes the wheels must be told first."""

@@ -14,7 +14,7 @@ from support.sfpi import toolchain
 from support.toys import one_line_diff, toy_project
 from support.wheels import PURE, gcc, members, write_wheel
 from tt_wheels.system.cache import keys
-from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.cache.store import StepCache
 
 # The wheel shows its variables, its compilers, its Python and its tags.
 SHOW = """
@@ -144,7 +144,7 @@ STEPS = [name for name in vars(Changes) if not name.startswith("_") and name not
 def requests_seen(monkeypatch):
     """Return the values that each field of each kind of request has had."""
     seen = defaultdict(lambda: defaultdict(set))
-    real = StageCache.get_or_make
+    real = StepCache.get_or_make
 
     def get_or_make(self, step, request, *arguments, **options):
         if step in ("build", "repair", "finish") and self.root.name == "cache":
@@ -153,7 +153,7 @@ def requests_seen(monkeypatch):
                     seen[type(request).__name__][field.name].add(keys.key_of(getattr(request, field.name)))
         return real(self, step, request, *arguments, **options)
 
-    monkeypatch.setattr(StageCache, "get_or_make", get_or_make)
+    monkeypatch.setattr(StepCache, "get_or_make", get_or_make)
     yield seen
     keys.code_digest.cache_clear()
 

@@ -61,7 +61,7 @@ def test_the_container_route_runs_cibuildwheel_under_podman(box, metal):
 def test_cibuildwheels_variables_are_in_the_key_and_their_secrets_nowhere(box, monkeypatch):
     (planned,) = make_plan(load(), Choices(names=["ttnn"], route="container"), newest=None).wheels
     monkeypatch.setattr(engine, "image_id", lambda image: None)  # no container engine is asked
-    space = planned.route.workspace(planned.job, box.cache, BuildOptions())
+    workspace = planned.builder.workspace(planned.job, box.cache, BuildOptions())
     seen = []
     for name, value in [
         ("CIBW_BUILD_FRONTEND", "pip"),
@@ -71,8 +71,8 @@ def test_cibuildwheels_variables_are_in_the_key_and_their_secrets_nowhere(box, m
         ("MINE", "hunter2, changed"),
     ]:
         monkeypatch.setenv(name, value)
-        request = planned.route.request(space, None, SourceFacts(source=SourceRecord(kind="path", location="x")))
-        tools = planned.route.recorded_tools(request)
+        request = planned.builder.request(workspace, None, SourceFacts(source=SourceRecord(kind="path", location="x")))
+        tools = planned.builder.recorded_tools(request)
         assert key_of(request) not in seen and "hunter2" not in str(tools)
         seen.append(key_of(request))
     assert tools["$CIBW_BUILD_FRONTEND"] == "pip" and "$CIBW_ENVIRONMENT" in tools

@@ -23,7 +23,7 @@ def loaded(tmp_path, content):
 
 def planned(*names, recipes=None, **choices):
     plan = make_plan(recipes or load(), Choices(names, **choices), newest=lambda *_: "9.9")
-    return [(wheel.route.label, str(wheel.job.origin)) for wheel in plan.wheels]
+    return [(wheel.builder.label, str(wheel.job.origin)) for wheel in plan.wheels]
 
 
 @pytest.mark.parametrize(

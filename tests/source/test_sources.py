@@ -68,7 +68,7 @@ def test_the_ledger_trusts_a_stamp_only_once_its_tick_is_over(tmp_path):
     folder = write_files(tmp_path / "source", {"a": "1"})
     listing = list_folder(folder, [], [])  # used throughout, as if the disk's clock stood still
     written_at = (folder / "a").stat().st_ctime
-    book = file_hashes.Ledger(tmp_path / "ledger")
+    book = file_hashes.FileHashes(tmp_path / "ledger")
     first = book.update(listing, written_at)
     write_files(folder, {"a": "2"})
     second = book.update(listing, written_at + 10)

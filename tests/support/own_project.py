@@ -10,7 +10,7 @@ from tt_wheels.build.steps.make import make_wheel
 from tt_wheels.build.steps.prepare import prepare
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.recipe.recipes import load
-from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.reporter import Reporter
 
 
@@ -31,7 +31,7 @@ class OwnProject:
     def prepare(self, name="demo", cache=None, overlays=(), **choices):
         recipes = load([self.recipes, *overlays], with_shipped=False)
         (planned,) = make_plan(recipes, Choices(names=[name], **choices), newest=None).wheels
-        stages = StageCache(cache or self.box.cache, name, Reporter(self.box.root / "logs"))
+        stages = StepCache(cache or self.box.cache, name, Reporter(self.box.root / "logs"))
         return prepare(planned, stages, BuildOptions())
 
     def build(self, name="demo", **options):

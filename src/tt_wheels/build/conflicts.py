@@ -18,7 +18,7 @@ from tt_wheels.network.uv import resolve
 from tt_wheels.recipe.model import Edit, Recipe
 from tt_wheels.records import WheelRecord
 from tt_wheels.system.cache.keys import code_digest, unkeyed
-from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target, find_python
 from tt_wheels.system.reporter import Reporter
@@ -200,7 +200,7 @@ def _resolve(runner: Runner, request: _ResolveRequest) -> str:
 
 
 def check_requirements(
-    cache: StageCache, target: Target, members: Sequence[Member], stacks: Sequence[Recipe], constraints: Sequence[str]
+    cache: StepCache, target: Target, members: Sequence[Member], stacks: Sequence[Recipe], constraints: Sequence[str]
 ) -> str | None:
     """Returns a lock of the set, unless these very requirements were checked before."""
     resolved = None

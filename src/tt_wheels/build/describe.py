@@ -10,7 +10,7 @@ from tt_wheels.build.plan import Plan
 from tt_wheels.records import WheelRecord
 from tt_wheels.smoke.run import own_check_names
 from tt_wheels.system.cache.keys import code_digest
-from tt_wheels.system.cache.store import Entry, StageCache
+from tt_wheels.system.cache.store import Entry, StepCache
 from tt_wheels.system.files import files_under, link_or_copy, sha256_of
 from tt_wheels.wheelhouse.lock import files as lock
 from tt_wheels.wheelhouse.lock import resolving
@@ -31,7 +31,7 @@ class _LockRequest:
     code: str
 
 
-def _resolve(cache: StageCache, wheels: list[Path], options: LockOptions) -> Entry[Resolution]:
+def _resolve(cache: StepCache, wheels: list[Path], options: LockOptions) -> Entry[Resolution]:
     request = resolving.request_for(wheels, options)
     title = "lock the environment"
     if options.with_dependencies:
@@ -44,7 +44,7 @@ def _resolve(cache: StageCache, wheels: list[Path], options: LockOptions) -> Ent
     return cache.get_or_make("resolution", request, Resolution, make, outdated_by=resolving.changed_files)
 
 
-def _write_lock(cache: StageCache, staging: Path, wheels: list[WheelRecord], options: LockOptions) -> Resolution:
+def _write_lock(cache: StepCache, staging: Path, wheels: list[WheelRecord], options: LockOptions) -> Resolution:
     """Two cache entries, so that a wheel can change without a new resolve."""
     with cache.locked():
         resolution = _resolve(cache, [staging / wheel.file for wheel in wheels], options)
@@ -64,7 +64,7 @@ def _write_lock(cache: StageCache, staging: Path, wheels: list[WheelRecord], opt
 
 def describe(
     plan: Plan,
-    cache: StageCache,
+    cache: StepCache,
     staging: Path,
     wheels: list[WheelRecord],
     missing: list[Skipped],

@@ -43,8 +43,8 @@ def _preflight(recipes: Recipes, name: str, target: Target) -> list[Problem]:
     """That of `build NAME --from-source`."""
     choices = Choices(names=[name], route="source", python=target.python)
     (wheel,) = make_plan(recipes, choices, _pinned_version).wheels
-    space = wheel.route.workspace(wheel.job, cache_root() / RECIPES / name, BuildOptions())
-    return wheel.route.preflight(space)
+    workspace = wheel.builder.workspace(wheel.job, cache_root() / RECIPES / name, BuildOptions())
+    return wheel.builder.preflight(workspace)
 
 
 def _compile(recipes: Recipes, name: str, target: Target) -> list[Diagnosis]:

@@ -19,15 +19,15 @@ def describe_plan(plan: Plan, options: BuildOptions) -> list[PlannedSteps]:
     described = []
     for wheel in plan.wheels:
         job = wheel.job
-        space = wheel.route.workspace(job, cache_root() / RECIPES / job.name, options)
-        steps = wheel.route.steps(space)
+        workspace = wheel.builder.workspace(job, cache_root() / RECIPES / job.name, options)
+        steps = wheel.builder.steps(workspace)
         steps += [f"edit {edit.require}" for edit in job.recipe.edit]
         steps += [f"require {line}" for line in job.recipe.requires]
         problems = []
-        for problem in wheel.route.preflight(space):
+        for problem in wheel.builder.preflight(workspace):
             severity = "problem" if problem.fatal else "warning"
             problems.append(f"{severity}: {problem}")
         described.append(
-            PlannedSteps(name=job.name, route=wheel.route.label, source=str(job.origin), steps=steps, lacks=problems)
+            PlannedSteps(name=job.name, route=wheel.builder.label, source=str(job.origin), steps=steps, lacks=problems)
         )
     return described

@@ -18,7 +18,7 @@ from tt_wheels.recipe.model import NamedSet
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import SourceFacts, SourceRecord
 from tt_wheels.source.requirements import expected_versions
-from tt_wheels.system.cache.store import StageCache, cache_root
+from tt_wheels.system.cache.store import StepCache, cache_root
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.wheelhouse.folder import Wheelhouse
 
@@ -52,7 +52,7 @@ def facts_without_fetching(wheel: PlannedWheel) -> SourceFacts | None:
 
 
 def _fetched_facts(wheel: PlannedWheel, reporter: Reporter, options: BuildOptions) -> SourceFacts | None:
-    cache = StageCache(cache_root(), wheel.job.name, reporter)
+    cache = StepCache(cache_root(), wheel.job.name, reporter)
     try:
         with cache.locked():
             return PreparedWheel(wheel, cache, options).facts

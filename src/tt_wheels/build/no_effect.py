@@ -7,7 +7,7 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from tt_wheels.build.steps.edit_metadata import unmatched_edits
-from tt_wheels.builders.base import Route
+from tt_wheels.builders.base import Builder
 from tt_wheels.recipe import origins
 from tt_wheels.recipe.job import Job
 from tt_wheels.recipe.model import Recipe, in_range, nearest
@@ -29,9 +29,9 @@ def _no_effect(recipes: Recipes, section: str, name: str, keys: Collection[str],
             yield f"{file}: `{key}` of {section}.{name} has no effect, as {reason}"
 
 
-def in_route(recipes: Recipes, job: Job, route: Route[Any]) -> Iterator[str]:
+def in_route(recipes: Recipes, job: Job, builder: Builder[Any]) -> Iterator[str]:
     recipe = job.recipe
-    if route.is_official:
+    if builder.is_official:
         reason = "the official wheel is taken; --from-source builds it"
         yield from _no_effect(recipes, "recipe", job.name, _OF_A_BUILD | _OF_A_SOURCE | {"tree"}, reason)
         for expect in recipe.expects:

@@ -19,7 +19,7 @@ from tt_wheels.recipe.origins import assignments
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import Record, SourceFacts
 from tt_wheels.system import git
-from tt_wheels.system.cache.store import StageCache, cache_root
+from tt_wheels.system.cache.store import StepCache, cache_root
 from tt_wheels.system.files import write_whole
 from tt_wheels.system.python import Target
 from tt_wheels.system.reporter import Reporter
@@ -70,10 +70,10 @@ def look_upstream(recipes: Recipes, reporter: Reporter) -> list[Upstream]:
 
 def _fetch_and_patch(planned: PlannedWheel, reporter: Reporter) -> SourceFacts:
     job = planned.job
-    cache = StageCache(cache_root(), job.name, reporter)
+    cache = StepCache(cache_root(), job.name, reporter)
     with cache.locked():
-        space = planned.route.workspace(job, cache.folder, BuildOptions())
-        facts = planned.route.lay_out(cache, space, planned.route.locate(cache, job))
+        workspace = planned.builder.workspace(job, cache.folder, BuildOptions())
+        facts = planned.builder.lay_out(cache, workspace, planned.builder.locate(cache, job))
     report_facts(planned, facts, reporter)
     for result in facts.patches:
         if result.status == "applied":

@@ -7,8 +7,8 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from tt_wheels.build import no_effect
-from tt_wheels.builders import route_for
-from tt_wheels.builders.base import Route
+from tt_wheels.builders import builder_for
+from tt_wheels.builders.base import Builder
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.network import index
 from tt_wheels.recipe import origins
@@ -44,13 +44,13 @@ class Choices:
 @dataclass(frozen=True)
 class PlannedWheel:
     job: Job
-    route: Route[Any]
+    builder: Builder[Any]
     definition: str = ""
 
     @property
     def request(self) -> str:
         """A digest of the recipe files' and the command line's part. Manifests store it."""
-        return digest_of([self.definition, asdict(self.job.origin), self.route.label, self.job.slim])
+        return digest_of([self.definition, asdict(self.job.origin), self.builder.label, self.job.slim])
 
 
 @dataclass(frozen=True)
@@ -202,7 +202,7 @@ def _remarks(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> 
         notes.append(f"set {choices.named_set}: {recipes.named_set(choices.named_set).tested}")
     for wheel in wheels:
         job = wheel.job
-        if not wheel.route.is_official:
+        if not wheel.builder.is_official:
             continue
         if job.source.sha256 and job.target.python != recipes.hashes_are_for:
             notes.append(f"{job.name}: the pinned hash is for Python {recipes.hashes_are_for}, so the index's is used")
@@ -218,10 +218,10 @@ def _unused_choices(recipes: Recipes, choices: Choices, wheels: list[PlannedWhee
     jobs = [wheel.job for wheel in wheels]
     warnings = list(no_effect.in_assignments(recipes, choices.pins, "--pin", jobs))
     warnings += no_effect.in_assignments(recipes, choices.sources, "--source", jobs)
-    if choices.route and all(wheel.route.label != choices.route for wheel in wheels):
+    if choices.route and all(wheel.builder.label != choices.route for wheel in wheels):
         warnings.append(f"the {choices.route} route was asked for, and no recipe of this run has a table for it")
     for wheel in wheels:
-        warnings += no_effect.in_route(recipes, wheel.job, wheel.route)
+        warnings += no_effect.in_route(recipes, wheel.job, wheel.builder)
         for patch in wheel.job.patches:
             warnings += patch.warnings
     return warnings
@@ -254,8 +254,8 @@ def make_plan(recipes: Recipes, choices: Choices, newest: NewestVersion) -> Plan
         if recipes.by_name[name].stack or (names and name not in chosen):
             continue
         job = maker.job(name, patches[name])
-        route = route_for(job, choices.route)
-        wheels.append(PlannedWheel(route.adopt(job), route, definitions[name]))
+        builder = builder_for(job, choices.route)
+        wheels.append(PlannedWheel(builder.adopt(job), builder, definitions[name]))
 
     notes, warnings = _remarks(recipes, choices, wheels)
     warnings += maker.warnings

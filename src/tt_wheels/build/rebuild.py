@@ -7,7 +7,7 @@ from tt_wheels.build.plan import PlannedWheel
 from tt_wheels.build.stack import make_stack
 from tt_wheels.build.steps.make import FinalWheel, make_wheel
 from tt_wheels.build.steps.prepare import prepare
-from tt_wheels.builders import route_for
+from tt_wheels.builders import builder_for
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe.job import Job, Origin, release_tag
@@ -16,7 +16,7 @@ from tt_wheels.recipe.patches import Patch
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.recipe.secrets import with_secrets
 from tt_wheels.records import SourceRecord, WheelRecord
-from tt_wheels.system.cache.store import StageCache, cache_root, scratch_folder
+from tt_wheels.system.cache.store import StepCache, cache_root, scratch_folder
 from tt_wheels.system.python import Target
 from tt_wheels.system.redact import quote_password, redact
 from tt_wheels.system.reporter import Reporter
@@ -75,7 +75,7 @@ def _same_plan(recipes: Recipes, target: Target, wheel: WheelRecord, was: Source
         slim=wheel.slim,
         release_tag=release_tag(source, was.version, wheel.restored_from) if wheel.restored_from else None,
     )
-    return PlannedWheel(job, route_for(job, wheel.route))
+    return PlannedWheel(job, builder_for(job, wheel.route))
 
 
 def _again(recipes: Recipes, house: Wheelhouse, wheel: WheelRecord, scratch: Path, reporter: Reporter) -> FinalWheel:
@@ -90,7 +90,7 @@ def _again(recipes: Recipes, house: Wheelhouse, wheel: WheelRecord, scratch: Pat
         build_requirements=wheel.build_requirements,
         outputs=[house.folder, cache_root()],
     )
-    return make_wheel(prepare(planned, StageCache(scratch, wheel.name, reporter), options))
+    return make_wheel(prepare(planned, StepCache(scratch, wheel.name, reporter), options))
 
 
 def _differences(wheel: WheelRecord, old: Path, again: FinalWheel) -> list[str]:

@@ -18,7 +18,7 @@ from tt_wheels.recipe.model import Edit, Recipe
 from tt_wheels.records import LevelResult, WheelRecord
 from tt_wheels.smoke.request import SmokeOptions
 from tt_wheels.system import parallel
-from tt_wheels.system.cache.store import StageCache, cache_root
+from tt_wheels.system.cache.store import StepCache, cache_root
 from tt_wheels.system.files import link_or_copy
 from tt_wheels.system.python import Python, find_python
 from tt_wheels.system.reporter import Reporter
@@ -60,7 +60,7 @@ class Delivery:
 def _prepare_all(
     plan: Plan, request: BuildRequest, reporter: Reporter, locks: contextlib.ExitStack
 ) -> tuple[list[PreparedWheel], list[Skipped]]:
-    caches = {wheel.job.name: StageCache(cache_root(), wheel.job.name, reporter) for wheel in plan.wheels}
+    caches = {wheel.job.name: StepCache(cache_root(), wheel.job.name, reporter) for wheel in plan.wheels}
     for name in sorted(caches):  # in one order, so that two runs cannot wait for each other
         locks.enter_context(caches[name].locked())
     options = replace(request.options, outputs=[request.wheelhouse])
@@ -112,11 +112,11 @@ def _make_all(
     def make(wheel: PreparedWheel) -> WheelRecord:
         return _make_and_stage(wheel, conflicts.ties(wheel.planned.job.name, members), house, staging)
 
-    quick = [wheel for wheel in prepared if not wheel.planned.route.compiles]
+    quick = [wheel for wheel in prepared if not wheel.planned.builder.compiles]
     records = parallel.for_each(make, quick, _AT_ONCE)
     # A compile comes last, so that what is quick fails first, and it has the machine to itself.
     for wheel in prepared:
-        if wheel.planned.route.compiles:
+        if wheel.planned.builder.compiles:
             background.shutdown()
             records.append(make(wheel))
     return records
@@ -164,7 +164,7 @@ def _stage_set(
     reporter: Reporter,
     background: ThreadPoolExecutor,
 ) -> Manifest:
-    set_cache = StageCache(cache_root(), _WHOLE_SET, reporter)
+    set_cache = StepCache(cache_root(), _WHOLE_SET, reporter)
     names = membership.members_of(plan, house.manifest())
     stacks, constraints = _stacks_and_constraints(plan, names)
 

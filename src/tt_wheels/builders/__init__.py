@@ -1,24 +1,28 @@
-"""The ways from a source to a raw wheel."""
+"""The ways to make a raw wheel from a source. The manifest and the report call a builder's label its route."""
 
 from typing import Any
 
-from tt_wheels.builders import archive, folders, official, pep517, prebuilt
-from tt_wheels.builders.base import Route
-from tt_wheels.builders.cmake import builder
-from tt_wheels.builders.container import builder as container
+from tt_wheels.builders.archive import ArchiveBuilder
+from tt_wheels.builders.base import Builder
+from tt_wheels.builders.cmake.builder import CmakeBuilder
+from tt_wheels.builders.container.builder import ContainerBuilder
+from tt_wheels.builders.folders import FoldersBuilder
+from tt_wheels.builders.official import OfficialBuilder
+from tt_wheels.builders.pep517 import Pep517Builder
+from tt_wheels.builders.prebuilt import PrebuiltBuilder
 from tt_wheels.recipe.job import Job
 
-ROUTES: list[Route[Any]] = [
-    archive.Archive(),
-    prebuilt.Prebuilt(),
-    container.Container(),
-    official.Release(),
-    folders.Tree(),
-    builder.Compile(),
-    pep517.Backend(),
+BUILDERS: list[Builder[Any]] = [
+    ArchiveBuilder(),
+    PrebuiltBuilder(),
+    ContainerBuilder(),
+    OfficialBuilder(),
+    FoldersBuilder(),
+    CmakeBuilder(),
+    Pep517Builder(),
 ]
-"""The first that takes a job gets it."""
+"""A job goes to the first builder that takes it."""
 
 
-def route_for(job: Job, asked: str | None) -> Route[Any]:
-    return next(route for route in ROUTES if route.takes(job, asked))
+def builder_for(job: Job, asked: str | None) -> Builder[Any]:
+    return next(builder for builder in BUILDERS if builder.takes(job, asked))

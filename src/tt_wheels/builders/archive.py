@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tt_wheels import patching
 from tt_wheels import source as fetch
-from tt_wheels.builders.base import Route
+from tt_wheels.builders.base import Builder
 from tt_wheels.builders.workspace import Workspace
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.network import download
@@ -17,7 +17,7 @@ from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts, SourceRecord, TreeState
 from tt_wheels.source.listing import licence_files
 from tt_wheels.system.cache.keys import code_digest, unkeyed
-from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.process import Runner
 from tt_wheels.system.redact import redact
 from tt_wheels.system.reporter import Reporter
@@ -52,7 +52,7 @@ def _rules(job: Job) -> model.Archive:
     return job.recipe.archive
 
 
-def _download(cache: StageCache, job: Job) -> fetch.LocatedSource:
+def _download(cache: StepCache, job: Job) -> fetch.LocatedSource:
     origin = job.origin
     if not origin.sha256:
         raise BadInput(f"{job.name} is {origin}, so it has no pin of its own", "Move that wheel's pin instead.")
@@ -164,7 +164,7 @@ def _add_licences_and_source(wheel: Wheel, request: ArchiveRequest) -> None:
     wheel.put(metadata, wheel.read(metadata) + lines.encode())
 
 
-class Archive(Route[ArchiveRequest]):
+class ArchiveBuilder(Builder[ArchiveRequest]):
     label = "archive"
     links_to_its_tree = False
 
@@ -175,27 +175,27 @@ class Archive(Route[ArchiveRequest]):
         """--slim strips the binaries of other CPUs, which here are a linker's input."""
         return replace(job, slim=False)
 
-    def locate(self, cache: StageCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
+    def locate(self, cache: StepCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
         if job.origin.kind == "url":
             return _download(cache, job)
         return super().locate(cache, job, outputs)
 
-    def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceFacts:
-        job = space.job
+    def lay_out(self, cache: StepCache, workspace: Workspace, located: fetch.LocatedSource) -> SourceFacts:
+        job = workspace.job
         with cache.reporter.step(f"{job.name}: unpack {job.origin}") as runner:
-            self.clear_tree(space)
-            copied = fetch.lay_out(runner, cache, job, located, space.tree)
+            self.clear_tree(workspace)
+            copied = fetch.lay_out(runner, cache, job, located, workspace.tree)
             if job.origin.kind == "url":
                 release = job.origin.version or ""
             else:
-                release = _checked_version(runner, job, space.tree)
+                release = _checked_version(runner, job, workspace.tree)
             source = _as_release(copied.record, release)
-            results = patching.apply_all(runner, job.patches, space.tree, source.version)
-        tree = fetch.tree_state(job, copied, space.tree)
+            results = patching.apply_all(runner, job.patches, workspace.tree, source.version)
+        tree = fetch.tree_state(job, copied, workspace.tree)
         return SourceFacts(source=source, tree=tree, patches=results, warnings=copied.warnings)
 
-    def request(self, space: Workspace, located: fetch.LocatedSource, facts: SourceFacts) -> ArchiveRequest:
-        job = space.job
+    def request(self, workspace: Workspace, located: fetch.LocatedSource, facts: SourceFacts) -> ArchiveRequest:
+        job = workspace.job
         return ArchiveRequest(
             name=job.name,
             version=facts.source.version or "0",
@@ -203,7 +203,7 @@ class Archive(Route[ArchiveRequest]):
             summary=job.recipe.summary,
             rules=_rules(job),
             source=facts.tree,
-            tree=space.tree,
+            tree=workspace.tree,
             licence_texts=_licence_texts(job),
             code=code_digest(),
         )
@@ -217,8 +217,8 @@ class Archive(Route[ArchiveRequest]):
             _add_licences_and_source(wheel, request)
             return RawWheel(file=wheel.save(out).name, warnings=warnings)
 
-    def steps(self, space: Workspace) -> list[str]:
-        return [*super().steps(space), f"pack into {_rules(space.job).into}"]
+    def steps(self, workspace: Workspace) -> list[str]:
+        return [*super().steps(workspace), f"pack into {_rules(workspace.job).into}"]
 
     def described(self, source: SourceRecord) -> str:
         if source.kind == "url":

@@ -11,8 +11,8 @@ from tt_wheels import source as fetch
 from tt_wheels.builders.workspace import BuildOptions, Workspace
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
-from tt_wheels.source.requirements import survey
-from tt_wheels.system.cache.store import StageCache, remove_in_background
+from tt_wheels.source.requirements import read_facts
+from tt_wheels.system.cache.store import StepCache, remove_in_background
 from tt_wheels.system.files import emptied
 from tt_wheels.system.reporter import Reporter
 
@@ -39,7 +39,7 @@ def build_version(source: SourceRecord) -> str | None:
     return source.version
 
 
-class Route(abc.ABC, Generic[Request]):
+class Builder(abc.ABC, Generic[Request]):
     label = "source"
     """Its name in the manifest, and for `asked`."""
     is_official = False
@@ -54,7 +54,7 @@ class Route(abc.ABC, Generic[Request]):
         """`asked` is the label that the user chose, if any."""
 
     @abc.abstractmethod
-    def request(self, space: Workspace, located: fetch.LocatedSource, facts: SourceFacts) -> Request:
+    def request(self, workspace: Workspace, located: fetch.LocatedSource, facts: SourceFacts) -> Request:
         """Return all that the build may look at, as a frozen dataclass. Its hash is the build's cache key.
 
         If our own Python makes the wheel's bytes, the request must hold `code_digest()`. If another program does,
@@ -72,7 +72,7 @@ class Route(abc.ABC, Generic[Request]):
     def warnings_before_build(self, request: Request) -> list[str]:
         return []
 
-    def warnings_after_build(self, space: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
+    def warnings_after_build(self, workspace: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
         return []
 
     def adopt(self, job: Job) -> Job:
@@ -83,66 +83,66 @@ class Route(abc.ABC, Generic[Request]):
         tree = folder / "work/tree"
         return Workspace(folder, tree, tree, job.origin.subdirectory, job, options)
 
-    def locate(self, cache: StageCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
+    def locate(self, cache: StepCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
         return fetch.locate(cache, job, outputs)
 
-    def clear_tree(self, space: Workspace) -> None:
+    def clear_tree(self, workspace: Workspace) -> None:
         """Remove what must not outlast an earlier build."""
-        space.forget_build()
-        emptied(space.tree)
+        workspace.forget_build()
+        emptied(workspace.tree)
 
-    def tidy(self, space: Workspace) -> None:
+    def tidy(self, workspace: Workspace) -> None:
         """Remove what a repaired wheel no longer needs."""
-        space.remove_environment()
-        space.forget_build()
-        remove_in_background(space.tree)
+        workspace.remove_environment()
+        workspace.forget_build()
+        remove_in_background(workspace.tree)
 
-    def confirm_source(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> None:
+    def confirm_source(self, cache: StepCache, workspace: Workspace, located: fetch.LocatedSource) -> None:
         """After the build. A route that reads more than its own copy raises `SourceChanged` if that has changed."""
         return
 
-    def lay_out(self, cache: StageCache, space: Workspace, located: fetch.LocatedSource) -> SourceFacts:
+    def lay_out(self, cache: StepCache, workspace: Workspace, located: fetch.LocatedSource) -> SourceFacts:
         """Copy and patch the source, and read what must be known before the build."""
-        job = space.job
+        job = workspace.job
         with cache.reporter.step(f"{job.name}: fetch and patch {job.origin}") as runner:
-            self.clear_tree(space)
-            with patching.keeping_times(space.tree, job.patches):
-                copied = fetch.lay_out(runner, cache, job, located, space.tree)
+            self.clear_tree(workspace)
+            with patching.keeping_times(workspace.tree, job.patches):
+                copied = fetch.lay_out(runner, cache, job, located, workspace.tree)
                 source = copied.record
-                results = patching.apply_all(runner, job.patches, space.tree, source.version)
-            facts = survey(job, source, results, space.tree)
+                results = patching.apply_all(runner, job.patches, workspace.tree, source.version)
+            facts = read_facts(job, source, results, workspace.tree)
         update = {
-            "tree": fetch.tree_state(job, copied, space.tree),
+            "tree": fetch.tree_state(job, copied, workspace.tree),
             "warnings": [*copied.warnings, *facts.warnings],
             "is_provisional": copied.is_provisional,
         }
         return facts.model_copy(update=update)
 
-    def check_host(self, space: Workspace) -> list[Problem]:
+    def check_host(self, workspace: Workspace) -> list[Problem]:
         """What can be told without the source."""
         return []
 
-    def check_checkout(self, space: Workspace) -> list[Problem]:
-        """What can be told from the user's own folder, which is `space.tree` here, and must not be changed."""
+    def check_checkout(self, workspace: Workspace) -> list[Problem]:
+        """What can be told from the user's own folder, which is `workspace.tree` here, and must not be changed."""
         return []
 
-    def check_tree(self, space: Workspace, facts: SourceFacts | None) -> list[Problem]:
+    def check_tree(self, workspace: Workspace, facts: SourceFacts | None) -> list[Problem]:
         """What can be told from our patched copy. There are no facts if a patch did not fit."""
         return []
 
-    def preflight(self, space: Workspace) -> list[Problem]:
+    def preflight(self, workspace: Workspace) -> list[Problem]:
         """All that can be told before any copy or clone."""
-        problems = self.check_host(space)
-        origin = space.job.origin
+        problems = self.check_host(workspace)
+        origin = workspace.job.origin
         if origin.kind == "path" and Path(origin.location).is_dir():
-            problems += self.check_checkout(replace(space, tree=Path(origin.location)))
+            problems += self.check_checkout(replace(workspace, tree=Path(origin.location)))
         # The source may make certain what the host's check only suspected.
         certain = {problem.fix for problem in problems if problem.fatal}
         return [problem for problem in problems if problem.fatal or problem.fix not in certain]
 
-    def steps(self, space: Workspace) -> list[str]:
+    def steps(self, workspace: Workspace) -> list[str]:
         """For a dry run."""
-        return [f"patch {each.name}" for each in space.job.patches]
+        return [f"patch {each.name}" for each in workspace.job.patches]
 
     def described(self, source: SourceRecord) -> str:
         """For the report and the page."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tt_wheels.builders.base import Route
+from tt_wheels.builders.base import Builder
 from tt_wheels.builders.workspace import Workspace
 from tt_wheels.errors import Failed
 from tt_wheels.recipe import model
@@ -21,7 +21,7 @@ from tt_wheels.wheel.metadata import new_wheel
 
 
 @dataclass(frozen=True)
-class TreeRequest:
+class FoldersRequest:
     name: str
     version: str
     summary: str
@@ -47,7 +47,7 @@ def _names_under(tree: Path, folder: str) -> Iterator[str]:
             yield from _names_under(tree, name)
 
 
-def _add_folder(wheel: Wheel, request: TreeRequest, folder: str) -> list[str]:
+def _add_folder(wheel: Wheel, request: FoldersRequest, folder: str) -> list[str]:
     """Returns warnings."""
     origin = request.origin
     rules = request.rules
@@ -81,27 +81,27 @@ def _add_licences(wheel: Wheel, source: Path) -> None:
         wheel.put(metadata, wheel.read(metadata) + f"License-File: {name}\n".encode())
 
 
-class Tree(Route[TreeRequest]):
+class FoldersBuilder(Builder[FoldersRequest]):
     links_to_its_tree = False
 
     def takes(self, job: Job, asked: str | None) -> bool:
         return bool(job.recipe.tree)
 
-    def request(self, space: Workspace, located: LocatedSource, facts: SourceFacts) -> TreeRequest:
-        job = space.job
+    def request(self, workspace: Workspace, located: LocatedSource, facts: SourceFacts) -> FoldersRequest:
+        job = workspace.job
         assert job.recipe.tree
-        return TreeRequest(
+        return FoldersRequest(
             name=job.name,
-            version=space.version or "0",
+            version=workspace.version or "0",
             summary=job.recipe.summary,
             rules=job.recipe.tree,
             source=facts.tree,
-            tree=space.tree,
+            tree=workspace.tree,
             code=code_digest(),
             origin=str(job.origin),
         )
 
-    def build(self, reporter: Reporter, request: TreeRequest, out: Path) -> RawWheel:
+    def build(self, reporter: Reporter, request: FoldersRequest, out: Path) -> RawWheel:
         rules = request.rules
         with (
             reporter.step(f"{request.name}: pack {', '.join(rules.folders)}"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from tt_wheels.builders.base import Route
+from tt_wheels.builders.base import Builder
 from tt_wheels.builders.workspace import Environment, Folders, Workspace
 from tt_wheels.network.settings import resolver_inputs
 from tt_wheels.recipe import shipped
@@ -65,29 +65,29 @@ def _needless_requirements(job: Job, facts: SourceFacts) -> set[str]:
     return names
 
 
-def backend_request(space: Workspace, facts: SourceFacts, more_variables: Mapping[str, str]) -> BackendRequest:
-    job = space.job
-    more = {"DIST_EXTRA_CONFIG": str(space.scratch / "setup.cfg"), **more_variables}
+def backend_request(workspace: Workspace, facts: SourceFacts, more_variables: Mapping[str, str]) -> BackendRequest:
+    job = workspace.job
+    more = {"DIST_EXTRA_CONFIG": str(workspace.scratch / "setup.cfg"), **more_variables}
     # Keeps the cache's path out of debug information.
-    prefix_map = shlex.quote(f"-ffile-prefix-map={space.folder}=.")
-    more["CPPFLAGS"] = f"{space.environment(more).variables.get('CPPFLAGS', '')} {prefix_map}"
-    environment = space.environment(more)
+    prefix_map = shlex.quote(f"-ffile-prefix-map={workspace.folder}=.")
+    more["CPPFLAGS"] = f"{workspace.environment(more).variables.get('CPPFLAGS', '')} {prefix_map}"
+    environment = workspace.environment(more)
 
     # setuptools would otherwise stage in ./build, among a compile's files and an earlier run's leftovers.
-    staging = str(space.scratch / "build").replace("%", "%%")
+    staging = str(workspace.scratch / "build").replace("%", "%%")
     settings = resolver_inputs()
     del settings["UV_CONSTRAINT"]  # it bounds the lock, and no build
     # The venv is still an earlier build's, or missing.
-    host_path = environment.whole()["PATH"].removeprefix(f"{space.venv / 'bin'}:")
+    host_path = environment.whole()["PATH"].removeprefix(f"{workspace.venv / 'bin'}:")
     return BackendRequest(
         name=job.name,
         source=facts.tree,
-        folders=space.folders,
+        folders=workspace.folders,
         python=find_python(job.target),
         environment=environment,
         setuptools_config=f"[build]\nbuild_base={staging}\n",
         requirements=BuildRequirements(
-            _needless_requirements(job, facts), list(space.options.build_requirements), settings
+            _needless_requirements(job, facts), list(workspace.options.build_requirements), settings
         ),
         tools=compiler_versions({**environment.whole(), "PATH": host_path}),
         origin=str(job.origin),
@@ -118,12 +118,12 @@ def needless_headers(job: Job, facts: SourceFacts, raw: RawWheel) -> list[str]:
     return warnings
 
 
-class Backend(Route[BackendRequest]):
+class Pep517Builder(Builder[BackendRequest]):
     def takes(self, job: Job, asked: str | None) -> bool:
         return True
 
-    def request(self, space: Workspace, located: LocatedSource, facts: SourceFacts) -> BackendRequest:
-        return backend_request(space, facts, {})
+    def request(self, workspace: Workspace, located: LocatedSource, facts: SourceFacts) -> BackendRequest:
+        return backend_request(workspace, facts, {})
 
     def recorded_tools(self, request: BackendRequest) -> dict[str, str]:
         return recorded_tools(request)
@@ -133,5 +133,5 @@ class Backend(Route[BackendRequest]):
 
         return pep517_hooks.build_wheel(reporter, pep517_hooks.set_up(reporter, request), out)
 
-    def warnings_after_build(self, space: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
-        return needless_headers(space.job, facts, raw)
+    def warnings_after_build(self, workspace: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
+        return needless_headers(workspace.job, facts, raw)

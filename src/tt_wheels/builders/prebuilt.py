@@ -5,9 +5,9 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tt_wheels.builders.base import Problem, Route
+from tt_wheels.builders.base import Builder, Problem
 from tt_wheels.builders.cmake.builder import compile_table
-from tt_wheels.builders.pep517 import Backend, BackendRequest, backend_request, needless_headers, recorded_tools
+from tt_wheels.builders.pep517 import BackendRequest, Pep517Builder, backend_request, needless_headers, recorded_tools
 from tt_wheels.builders.workspace import BuildOptions, Workspace
 from tt_wheels.elf.reader import python_minor
 from tt_wheels.errors import BadInput
@@ -15,7 +15,7 @@ from tt_wheels.patching import COMPILED
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
 from tt_wheels.source import LocatedSource, SourceChanged
-from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.files import hashes_under, sha256_of
 from tt_wheels.system.globs import matches_any
 from tt_wheels.system.reporter import Reporter
@@ -34,18 +34,18 @@ def _python_of(extension: Path) -> str | None:
     return configured[1] if configured else None
 
 
-def _compiled_for(space: Workspace) -> list[str]:
+def _compiled_for(workspace: Workspace) -> list[str]:
     """Packaging labels any extension with its own Python's tag, unchecked."""
-    pattern = compile_table(space).extension
+    pattern = compile_table(workspace).extension
     if not pattern:
         return []
-    return sorted(set(filter(None, map(_python_of, space.compiled.glob(pattern)))))
+    return sorted(set(filter(None, map(_python_of, workspace.compiled.glob(pattern)))))
 
 
-def _compiled_files(space: Workspace) -> list[object]:
+def _compiled_files(workspace: Workspace) -> list[object]:
     hashes: list[object] = []
-    for pattern in compile_table(space).outputs:
-        for path in sorted(space.compiled.glob(pattern)):
+    for pattern in compile_table(workspace).outputs:
+        for path in sorted(workspace.compiled.glob(pattern)):
             if path.is_file():
                 hashes.append(sha256_of(path))
             else:
@@ -60,7 +60,7 @@ class PrebuiltRequest:
     compiled_for: list[str]
 
 
-class Prebuilt(Route[PrebuiltRequest]):
+class PrebuiltBuilder(Builder[PrebuiltRequest]):
     label = "prebuilt"
     links_to_its_tree = False
 
@@ -76,23 +76,23 @@ class Prebuilt(Route[PrebuiltRequest]):
     def workspace(self, job: Job, folder: Path, options: BuildOptions) -> Workspace:
         return replace(super().workspace(job, folder, options), compiled=Path(job.origin.location))
 
-    def request(self, space: Workspace, located: LocatedSource, facts: SourceFacts) -> PrebuiltRequest:
-        packaging = backend_request(space, facts, space.filled(compile_table(space).package_env))
-        return PrebuiltRequest(packaging, _compiled_files(space), _compiled_for(space))
+    def request(self, workspace: Workspace, located: LocatedSource, facts: SourceFacts) -> PrebuiltRequest:
+        packaging = backend_request(workspace, facts, workspace.filled(compile_table(workspace).package_env))
+        return PrebuiltRequest(packaging, _compiled_files(workspace), _compiled_for(workspace))
 
     def recorded_tools(self, request: PrebuiltRequest) -> dict[str, str]:
         return recorded_tools(request.packaging)
 
-    def check_host(self, space: Workspace) -> list[Problem]:
-        settings = compile_table(space)
-        checkout = space.compiled
-        wanted = space.job.target.python
+    def check_host(self, workspace: Workspace) -> list[Problem]:
+        settings = compile_table(workspace)
+        checkout = workspace.compiled
+        wanted = workspace.job.target.python
         problems = []
         for pattern in settings.outputs:
             if not any(checkout.glob(pattern)):
                 fix = f"run `{shlex.join(settings.command)}` there, or leave out --prebuilt"
                 problems.append(Problem(f"{checkout} has no {pattern}, so it is not compiled", fix, of_host=False))
-        for minor in _compiled_for(space):
+        for minor in _compiled_for(workspace):
             if minor != wanted:
                 fix = f"pass --python {minor}, or compile it again with Python {wanted} first on PATH"
                 problems.append(
@@ -100,7 +100,7 @@ class Prebuilt(Route[PrebuiltRequest]):
                 )
         return problems
 
-    def check_tree(self, space: Workspace, facts: SourceFacts | None) -> list[Problem]:
+    def check_tree(self, workspace: Workspace, facts: SourceFacts | None) -> list[Problem]:
         if not facts:
             return []
         fix = "apply it with `tt-wheels patch` and compile the checkout again, or leave out --prebuilt"
@@ -113,19 +113,19 @@ class Prebuilt(Route[PrebuiltRequest]):
         return problems
 
     def build(self, reporter: Reporter, request: PrebuiltRequest, out: Path) -> RawWheel:
-        return Backend().build(reporter, request.packaging, out)
+        return Pep517Builder().build(reporter, request.packaging, out)
 
-    def warnings_after_build(self, space: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
-        warnings = needless_headers(space.job, facts, raw)
-        if not _compiled_for(space):
-            python = space.job.target.python
-            warnings.append(f"nothing tells which Python {space.compiled} was compiled for: it must be {python}")
+    def warnings_after_build(self, workspace: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
+        warnings = needless_headers(workspace.job, facts, raw)
+        if not _compiled_for(workspace):
+            python = workspace.job.target.python
+            warnings.append(f"nothing tells which Python {workspace.compiled} was compiled for: it must be {python}")
         return warnings
 
-    def confirm_source(self, cache: StageCache, space: Workspace, located: LocatedSource) -> None:
+    def confirm_source(self, cache: StepCache, workspace: Workspace, located: LocatedSource) -> None:
         """Packaging reads the checkout itself."""
-        if self.locate(cache, space.job, space.options.outputs).record != located.record:
-            raise SourceChanged(space.compiled)
+        if self.locate(cache, workspace.job, workspace.options.outputs).record != located.record:
+            raise SourceChanged(workspace.compiled)
 
     def described(self, source: SourceRecord) -> str:
         return "packaged from a compiled checkout"

@@ -38,8 +38,8 @@ def _version_of(program: str) -> Version | None:
     return Version(found[0])
 
 
-def _remote_ccache(space: Workspace) -> list[Problem]:
-    if not space.options.ccache_remote:
+def _remote_ccache(workspace: Workspace) -> list[Problem]:
+    if not workspace.options.ccache_remote:
         return []
     version = _version_of("ccache")
     if not version or version >= Version("4.4"):
@@ -47,11 +47,11 @@ def _remote_ccache(space: Workspace) -> list[Problem]:
     return [Problem(f"ccache {version} ignores --ccache-remote", "install ccache 4.4 or later", fatal=False)]
 
 
-def compilers(space: Workspace) -> list[Problem]:
+def compilers(workspace: Workspace) -> list[Problem]:
     programs = ["cmake", "ninja"]
-    if space.options.ccache_remote:
+    if workspace.options.ccache_remote:
         programs.append("ccache")
-    if space.options.distcc:
+    if workspace.options.distcc:
         programs.append("distcc")
     chosen_cxx = command_in(os.environ, "CXX", "c++") if os.environ.get("CXX") else []
     programs += chosen_cxx[:1]
@@ -62,15 +62,15 @@ def compilers(space: Workspace) -> list[Problem]:
             problems.append(Problem(f"{program} is not installed", install_command(Path(program).name)))
     if not chosen_cxx and not _has_any_cxx():
         problems.append(Problem("no C++ compiler is installed", install_command("c++")))
-    target = space.job.target
+    target = workspace.job.target
     if "True" not in Runner().run([find_python(target).executable, "-c", _HAS_HEADERS]).stdout:
         problems.append(
             Problem(f"Python {target.python} has no headers", install_command(f"python{target.python}-dev"))
         )
-    if re.search(r"\s", str(space.tree)):
+    if re.search(r"\s", str(workspace.tree)):
         fix = "set TT_WHEELS_CACHE to a path without one"
-        problems.append(Problem(f"the compile breaks on the space in {space.tree}", fix))
-    return problems + _remote_ccache(space)
+        problems.append(Problem(f"the compile breaks on the space in {workspace.tree}", fix))
+    return problems + _remote_ccache(workspace)
 
 
 def _install_libraries(*wanted: Library) -> str:
@@ -79,14 +79,14 @@ def _install_libraries(*wanted: Library) -> str:
     return install_command(" ".join(library.apt for library in wanted))
 
 
-def _library_fix(space: Workspace, library: Library) -> str:
+def _library_fix(workspace: Workspace, library: Library) -> str:
     fix = _install_libraries(library)
     if library.unless_flag:
-        fix += f", or add {library.unless_flag} to recipe.{space.job.name}.compile.command"
+        fix += f", or add {library.unless_flag} to recipe.{workspace.job.name}.compile.command"
     return fix
 
 
-def _missing_libraries(space: Workspace, settings: Compile) -> list[Library] | None:
+def _missing_libraries(workspace: Workspace, settings: Compile) -> list[Library] | None:
     """None if CMake cannot tell."""
     wanted = libraries.wanted(settings)
     if not wanted:
@@ -95,16 +95,16 @@ def _missing_libraries(space: Workspace, settings: Compile) -> list[Library] | N
         return None
     own_toolchain = None
     if toolchain.named_in_command(settings):
-        own_toolchain = toolchain.toolchain_file(space.project, settings)
+        own_toolchain = toolchain.toolchain_file(workspace.project, settings)
         if not own_toolchain or not own_toolchain.is_file():
             return None
-    env = {**space.env(), **space.filled(settings.env)}
+    env = {**workspace.env(), **workspace.filled(settings.env)}
     return libraries.not_found(wanted, env, own_toolchain)
 
 
-def host_libraries(space: Workspace, settings: Compile) -> list[Problem]:
+def host_libraries(workspace: Workspace, settings: Compile) -> list[Problem]:
     """These only warn: another version of the source may do without a library."""
-    missing = _missing_libraries(space, settings)
+    missing = _missing_libraries(workspace, settings)
     if missing is None:
         wanted = libraries.wanted(settings)
         names = ", ".join(library.name for library in wanted)
@@ -112,7 +112,7 @@ def host_libraries(space: Workspace, settings: Compile) -> list[Problem]:
         return [Problem(what, _install_libraries(*wanted), fatal=False)]
     problems = []
     for library in missing:
-        problems.append(Problem(f"CMake does not find {library.name}", _library_fix(space, library), fatal=False))
+        problems.append(Problem(f"CMake does not find {library.name}", _library_fix(workspace, library), fatal=False))
     return problems
 
 
@@ -131,13 +131,13 @@ def container(image: str, settings: Container) -> list[Problem]:
     return problems
 
 
-def _disk(space: Workspace, settings: Compile) -> list[Problem]:
-    existing = next(filter(Path.exists, [space.folder, *space.folder.parents]))
+def _disk(workspace: Workspace, settings: Compile) -> list[Problem]:
+    existing = next(filter(Path.exists, [workspace.folder, *workspace.folder.parents]))
     free = shutil.disk_usage(existing).free / 1e9
     if free >= max(settings.least_disk_gb, settings.advised_disk_gb):
         return []
-    usable = free + size_of(space.tree) / 1e9  # a compile that resumes has already taken some
-    found = f"the disk of {space.folder} has {free:.1f} GB free"
+    usable = free + size_of(workspace.tree) / 1e9  # a compile that resumes has already taken some
+    found = f"the disk of {workspace.folder} has {free:.1f} GB free"
     fix = "run `tt-wheels clean --all`, or set TT_WHEELS_CACHE to a larger disk"
     if usable < settings.least_disk_gb:
         return [Problem(f"{found}, and the compile needs at least {settings.least_disk_gb:g} GB", fix)]
@@ -146,10 +146,10 @@ def _disk(space: Workspace, settings: Compile) -> list[Problem]:
     return []
 
 
-def _memory(space: Workspace, settings: Compile) -> list[Problem]:
-    jobs = compiling.job_count(space, settings)
+def _memory(workspace: Workspace, settings: Compile) -> list[Problem]:
+    jobs = compiling.job_count(workspace, settings)
     fitting = compiling.jobs_that_fit_in_memory(settings)
-    if jobs <= fitting or space.options.distcc:
+    if jobs <= fitting or workspace.options.distcc:
         return []
     fix = "use a machine with more memory"
     if fitting:
@@ -160,30 +160,30 @@ def _memory(space: Workspace, settings: Compile) -> list[Problem]:
     ]
 
 
-def room(space: Workspace) -> list[Problem]:
-    settings = space.job.recipe.compile
+def room(workspace: Workspace) -> list[Problem]:
+    settings = workspace.job.recipe.compile
     if not settings:
         return []
-    return [*_disk(space, settings), *_memory(space, settings)]
+    return [*_disk(workspace, settings), *_memory(workspace, settings)]
 
 
-def submodules(space: Workspace) -> list[Problem]:
+def submodules(workspace: Workspace) -> list[Problem]:
     """Those under the recipe's `ignores` have no part in the wheel."""
-    listing = git.ask(space.tree, "config", "--file=.gitmodules", "--get-regexp", r"\.path$") or ""
-    update = ["git", "-C", space.job.origin.location, "submodule", "update", "--init", "--recursive"]
+    listing = git.ask(workspace.tree, "config", "--file=.gitmodules", "--get-regexp", r"\.path$") or ""
+    update = ["git", "-C", workspace.job.origin.location, "submodule", "update", "--init", "--recursive"]
     problems = []
     for line in listing.splitlines():
         path = line.partition(" ")[2]
-        if matches_any(f"{path}/", space.job.recipe.ignores):
+        if matches_any(f"{path}/", workspace.job.recipe.ignores):
             continue
-        is_listed = git.ask(space.tree, "ls-files", "--", path)
-        if is_listed and not any((space.tree / path).glob("*")):
+        is_listed = git.ask(workspace.tree, "ls-files", "--", path)
+        if is_listed and not any((workspace.tree / path).glob("*")):
             problems.append(Problem(f"the submodule {path} is empty", shlex.join([*update, path])))
     return problems
 
 
-def _toolchain(space: Workspace, settings: Compile) -> list[Problem]:
-    file = toolchain.toolchain_file(space.project, settings)
+def _toolchain(workspace: Workspace, settings: Compile) -> list[Problem]:
+    file = toolchain.toolchain_file(workspace.project, settings)
     if not file or toolchain.named_in_command(settings):
         return []
     problems = []
@@ -194,22 +194,22 @@ def _toolchain(space: Workspace, settings: Compile) -> list[Problem]:
     return problems
 
 
-def source(space: Workspace, settings: Compile) -> list[Problem]:
+def source(workspace: Workspace, settings: Compile) -> list[Problem]:
     """Check for the build script, and for the compilers that its toolchain file names."""
-    if not compiling.has_script(space, settings):
-        what = f"{space.job.origin} has no executable {settings.command[0]}"
+    if not compiling.has_script(workspace, settings):
+        what = f"{workspace.job.origin} has no executable {settings.command[0]}"
         return [Problem(what, "check the source", of_host=False)]
-    return _toolchain(space, settings)
+    return _toolchain(workspace, settings)
 
 
-def flags(space: Workspace, settings: Compile) -> list[Problem]:
-    if not compiling.has_script(space, settings):
+def flags(workspace: Workspace, settings: Compile) -> list[Problem]:
+    if not compiling.has_script(workspace, settings):
         return []
     name, *arguments = settings.command
-    help_text = compiling.script_help(space, settings)
+    help_text = compiling.script_help(workspace, settings)
     problems = []
     for flag in arguments:
         if flag.startswith("-") and not compiling.lists_flag(help_text, flag):
-            fix = f"set recipe.{space.job.name}.compile.command in a --recipes folder"
+            fix = f"set recipe.{workspace.job.name}.compile.command in a --recipes folder"
             problems.append(Problem(f"`{name} --help` does not list {flag}", fix, of_host=False))
     return problems

@@ -12,12 +12,12 @@ from tt_wheels.build.run import BuildRequest, Delivery
 from tt_wheels.cli.console import say, say_table
 from tt_wheels.cli.findings import finding_rows
 from tt_wheels.cli.levels import show_levels, smoke_summary
-from tt_wheels.hardware import HandOver
+from tt_wheels.hardware import NextSteps
 from tt_wheels.records import WheelRecord
 from tt_wheels.system.files import readable_size
 from tt_wheels.wheelhouse.lock.files import PYLOCK
 from tt_wheels.wheelhouse.manifest import Manifest
-from tt_wheels.wheelhouse.next_steps import hand_over
+from tt_wheels.wheelhouse.next_steps import next_steps
 
 
 def _uv_to_type() -> str:
@@ -83,7 +83,7 @@ def _show_how_to_install(delivery: Delivery, request: BuildRequest) -> None:
         say(f"or, for exactly the locked dependencies: {uv} pip install -r {place}/{PYLOCK}")
 
 
-def _show_hand_over(ending: HandOver) -> None:
+def _show_next_steps(ending: NextSteps) -> None:
     say("\nThe host needs:")
     for need in ending.host_needs:
         say(f"  {need}")
@@ -112,4 +112,4 @@ def show_delivery(delivery: Delivery, request: BuildRequest) -> None:
     for remark in delivery.remarks:
         say(f"\n{remark}", colour="yellow")
     _show_how_to_install(delivery, request)
-    _show_hand_over(hand_over(request.wheelhouse, manifest))
+    _show_next_steps(next_steps(request.wheelhouse, manifest))

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from tt_wheels import hardware
-from tt_wheels.hardware import HandOver
+from tt_wheels.hardware import NextSteps
 from tt_wheels.publish.notes import Notes
 from tt_wheels.publish.place import Place
 from tt_wheels.records import Evidence, LevelResult, SourceRecord, levels_to_show
@@ -16,7 +16,7 @@ from tt_wheels.wheelhouse import evidence, verdict
 from tt_wheels.wheelhouse.folder import Wheelhouse
 from tt_wheels.wheelhouse.lock.files import PYLOCK, REQUIREMENTS
 from tt_wheels.wheelhouse.manifest import MANIFEST, SUMS, Manifest
-from tt_wheels.wheelhouse.next_steps import hand_over
+from tt_wheels.wheelhouse.next_steps import next_steps
 from tt_wheels.wheelhouse.set_sbom import SBOM
 
 # Not a part of a URL or of a relative path, nor a device or an API's route.
@@ -75,7 +75,7 @@ class Release:
     runs: dict[Path, Evidence]
     caveat: str | None
     """What whoever takes the wheels must be told first."""
-    hand_over: HandOver
+    next_steps: NextSteps
     notes: Notes
 
     @classmethod
@@ -83,7 +83,7 @@ class Release:
         manifest = house.required_manifest()
         runs = evidence.current(house.folder, manifest)
         caveat = hardware.load(manifest.hardware).caveat(verdict.of_runs(runs))
-        return cls(house.folder, manifest, runs, caveat, hand_over(house.folder, manifest), notes)
+        return cls(house.folder, manifest, runs, caveat, next_steps(house.folder, manifest), notes)
 
     @property
     def title(self) -> str:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from tt_wheels.errors import Failed
 from tt_wheels.network import git_remote
 from tt_wheels.system import git
-from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.files import digest_of, emptied
 from tt_wheels.system.process import Runner
 from tt_wheels.system.redact import redact
@@ -171,11 +171,11 @@ def _is_damaged(clone: Path) -> bool:
 
 @contextlib.contextmanager
 def _shared_clone(
-    runner: Runner, cache: StageCache, wanted: Wanted, fill: Callable[[Runner, Path, Wanted], None]
+    runner: Runner, cache: StepCache, wanted: Wanted, fill: Callable[[Runner, Path, Wanted], None]
 ) -> Iterator[Path]:
     repository = redact(wanted.url).rstrip("/").removesuffix(".git")
     # No recipe's name has an underscore.
-    shared = StageCache(cache.root, f"git_{digest_of(repository)[:12]}", cache.reporter)
+    shared = StepCache(cache.root, f"git_{digest_of(repository)[:12]}", cache.reporter)
     clone = shared.folder / "git/clone"
     with shared.locked():
         is_reused = clone.exists()
@@ -190,7 +190,7 @@ def _shared_clone(
         yield clone
 
 
-def checked_out(runner: Runner, cache: StageCache, wanted: Wanted) -> contextlib.AbstractContextManager[Path]:
+def checked_out(runner: Runner, cache: StepCache, wanted: Wanted) -> contextlib.AbstractContextManager[Path]:
     """Give the clone at the wanted commit. No other run uses it during the block."""
     return _shared_clone(runner, cache, wanted, _check_out)
 
@@ -217,7 +217,7 @@ class CommitFiles:
 
 
 @contextlib.contextmanager
-def commit_files(runner: Runner, cache: StageCache, url: str, commit: str) -> Iterator[CommitFiles]:
+def commit_files(runner: Runner, cache: StepCache, url: str, commit: str) -> Iterator[CommitFiles]:
     wanted = Wanted(url, commit, folders=[], history=False)
     with _shared_clone(runner, cache, wanted, _get_commit) as clone:
         yield CommitFiles(runner, clone, wanted)

@@ -34,7 +34,7 @@ def _digest_of_stamps(listing: Listing) -> str:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class FileHashes:
     """Two lines of JSON: a summary, which is all that an unchanged source needs, and each file's stamp and state."""
 
     file: Path

@@ -9,11 +9,11 @@ from tt_wheels.records import SourceRecord, TreeState
 from tt_wheels.source import clone, mirror
 from tt_wheels.source.file_hashes import states_of
 from tt_wheels.source.listing import list_clone, list_everything
-from tt_wheels.source.located import LocatedSource, ledger_of, omissions, used_paths
+from tt_wheels.source.located import LocatedSource, file_hashes_of, omissions, used_paths
 from tt_wheels.source.unpack import unpack
 from tt_wheels.source.version import with_upstream_version, with_version
 from tt_wheels.system import git
-from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.files import digest_of, emptied, sha256_of
 from tt_wheels.system.owned import remove_tree
 from tt_wheels.system.process import Runner
@@ -74,7 +74,7 @@ def _copy_archive(job: Job, record: SourceRecord, archive: Path, tree: Path) -> 
     return CopiedSource(with_version(job, record, tree), digest_of(states), warnings)
 
 
-def _copy_commit(runner: Runner, cache: StageCache, job: Job, located: LocatedSource, tree: Path) -> CopiedSource:
+def _copy_commit(runner: Runner, cache: StepCache, job: Job, located: LocatedSource, tree: Path) -> CopiedSource:
     record = located.record
     folders = job.recipe.tree.folders if job.recipe.tree else []
     history = not record.version or not job.recipe.tree
@@ -90,9 +90,9 @@ def _copy_commit(runner: Runner, cache: StageCache, job: Job, located: LocatedSo
     return copied
 
 
-def _copy_folder(runner: Runner, cache: StageCache, job: Job, record: SourceRecord, tree: Path) -> CopiedSource:
+def _copy_folder(runner: Runner, cache: StepCache, job: Job, record: SourceRecord, tree: Path) -> CopiedSource:
     folder = Path(job.origin.location)
-    ledger = ledger_of(cache)
+    ledger = file_hashes_of(cache)
     states = ledger.states()
     try:
         if digest_of(states) != record.sha256:
@@ -104,7 +104,7 @@ def _copy_folder(runner: Runner, cache: StageCache, job: Job, record: SourceReco
     return _with_history(runner, job, record, record.sha256 or "", folder, tree)
 
 
-def lay_out(runner: Runner, cache: StageCache, job: Job, located: LocatedSource, tree: Path) -> CopiedSource:
+def lay_out(runner: Runner, cache: StepCache, job: Job, located: LocatedSource, tree: Path) -> CopiedSource:
     """Files in `tree` that no source put there stay."""
     remove_tree(tree / ".git")
     if located.archive:

@@ -14,12 +14,12 @@ from tt_wheels.network import git_remote, index
 from tt_wheels.network.settings import resolver_inputs
 from tt_wheels.recipe.job import Job, Origin
 from tt_wheels.records import SourceRecord
-from tt_wheels.source.file_hashes import Ledger
+from tt_wheels.source.file_hashes import FileHashes
 from tt_wheels.source.listing import Listing, licence_files, list_folder, pathspecs
 from tt_wheels.source.mirror import SourceChanged
 from tt_wheels.source.version import with_version
 from tt_wheels.system import git
-from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.files import digest_of, sha256_of
 from tt_wheels.system.globs import matches_any
 from tt_wheels.system.process import Runner
@@ -62,8 +62,8 @@ def used_paths(job: Job, folder: Path) -> list[str]:
     return [*job.recipe.tree.folders, *licence_files(folder)]
 
 
-def ledger_of(cache: StageCache) -> Ledger:
-    return Ledger(cache.folder / "work/ledger/files.json")
+def file_hashes_of(cache: StepCache) -> FileHashes:
+    return FileHashes(cache.folder / "work/ledger/files.json")
 
 
 def omissions(job: Job, listing: Listing) -> list[str]:
@@ -107,7 +107,7 @@ def quick_record(job: Job) -> SourceRecord:
     return with_version(job, record, folder)
 
 
-def download_release(cache: StageCache, job: Job, *, binary: bool) -> LocatedSource:
+def download_release(cache: StepCache, job: Job, *, binary: bool) -> LocatedSource:
     origin = job.origin
     what = "the official wheel" if binary else "the sdist"
 
@@ -128,7 +128,7 @@ def download_release(cache: StageCache, job: Job, *, binary: bool) -> LocatedSou
     return LocatedSource(_record_of(origin).model_copy(update={"sha256": sha256}), entry.folder / name)
 
 
-def _commit_of(cache: StageCache, job: Job) -> tuple[str, bool]:
+def _commit_of(cache: StepCache, job: Job) -> tuple[str, bool]:
     """Return the commit, and whether the ref can move."""
     origin = job.origin
     ref = origin.ref or "HEAD"
@@ -147,7 +147,7 @@ def _commit_of(cache: StageCache, job: Job) -> tuple[str, bool]:
     return cache.get_or_make("ref", request, tuple[str, bool], look_up, outdated_by=outdated_by).record
 
 
-def _locate_commit(cache: StageCache, job: Job, record: SourceRecord) -> LocatedSource:
+def _locate_commit(cache: StepCache, job: Job, record: SourceRecord) -> LocatedSource:
     commit, can_move = _commit_of(cache, job)
     tags = None
     if can_move or not job.origin.is_remote:  # a pinned commit on another host must not need the network
@@ -170,13 +170,13 @@ def _names_inside(folder: Path, paths: Sequence[Path]) -> list[str]:
     return names
 
 
-def _locate_folder(cache: StageCache, job: Job, folder: Path, outputs: Sequence[Path]) -> LocatedSource:
+def _locate_folder(cache: StepCache, job: Job, folder: Path, outputs: Sequence[Path]) -> LocatedSource:
     used = used_paths(job, folder)
     left_out = _names_inside(folder, [cache.root, *outputs])
     listed_at = time.time()
     try:
         listing = list_folder(folder, used, left_out)
-        digest = ledger_of(cache).update(listing, listed_at)
+        digest = file_hashes_of(cache).update(listing, listed_at)
     except FileNotFoundError as error:
         raise SourceChanged(Path(error.filename)) from None
     state: dict[str, object] = {"sha256": digest}
@@ -190,7 +190,7 @@ def _locate_folder(cache: StageCache, job: Job, folder: Path, outputs: Sequence[
     return LocatedSource(with_version(job, record, folder), warnings=omissions(job, listing), tags=tags)
 
 
-def locate(cache: StageCache, job: Job, outputs: Sequence[Path]) -> LocatedSource:
+def locate(cache: StepCache, job: Job, outputs: Sequence[Path]) -> LocatedSource:
     """`outputs` are folders that we write to. They are no part of a source that they lie in."""
     record = _record_of(job.origin)
     if record.kind == "index":

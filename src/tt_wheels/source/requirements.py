@@ -93,7 +93,7 @@ def expected_versions(job: Job, project: Path, version: str | None, warnings: li
     return expects
 
 
-def survey(job: Job, source: SourceRecord, patches: list[PatchResult], tree: Path) -> SourceFacts:
+def read_facts(job: Job, source: SourceRecord, patches: list[PatchResult], tree: Path) -> SourceFacts:
     project = tree / source.subdirectory
     if not job.recipe.tree:
         _check_project(job, project)

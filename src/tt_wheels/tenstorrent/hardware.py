@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tt_wheels.errors import Error
-from tt_wheels.hardware import HandOver, Hardware
+from tt_wheels.hardware import Hardware, NextSteps
 from tt_wheels.levels import Level
 from tt_wheels.records import Diagnosis, Evidence, LevelResult
 from tt_wheels.system.python import Target
@@ -64,7 +64,7 @@ class Tenstorrent:
             return []
         return [f"A card also needs SFPI {needed.version}, the kernel compiler: {needed.url}"]
 
-    def hand_over(self, wheels: Sequence[Path], served: Sequence[Evidence]) -> HandOver:
+    def next_steps(self, wheels: Sequence[Path], served: Sequence[Evidence]) -> NextSteps:
         return next_steps.for_set(wheels, served)
 
     def caveat(self, levels: Sequence[LevelResult]) -> str | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import Error
-from tt_wheels.hardware import HandOver
+from tt_wheels.hardware import NextSteps
 from tt_wheels.records import Evidence
 from tt_wheels.tenstorrent.environment import Settings
 from tt_wheels.tenstorrent.meshes import name_for_plugin
@@ -53,15 +53,15 @@ def _proven_command(run: Evidence) -> str | None:
     return None
 
 
-def for_set(wheels: Sequence[Path], served: Sequence[Evidence]) -> HandOver:
+def for_set(wheels: Sequence[Path], served: Sequence[Evidence]) -> NextSteps:
     names = {canonicalize_name(wheel.name.partition("-")[0]) for wheel in wheels}
     if "ttnn" not in names:
-        return HandOver()
+        return NextSteps()
     missing = [name for name in SERVING_SET if name not in names]
     if missing:
-        return HandOver(_HOST_NEEDS, f"This set cannot serve a model by itself: it has no {', '.join(missing)}.")
+        return NextSteps(_HOST_NEEDS, f"This set cannot serve a model by itself: it has no {', '.join(missing)}.")
     for run in reversed(served):
         command = _proven_command(run)
         if command:
-            return HandOver(_HOST_NEEDS, "To serve the model that was tested, at http://127.0.0.1:8000:", command)
-    return HandOver(_HOST_NEEDS, _EXAMPLE, _command("P150", DEFAULT_MODEL))
+            return NextSteps(_HOST_NEEDS, "To serve the model that was tested, at http://127.0.0.1:8000:", command)
+    return NextSteps(_HOST_NEEDS, _EXAMPLE, _command("P150", DEFAULT_MODEL))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tt_wheels import hardware
-from tt_wheels.hardware import HandOver
+from tt_wheels.hardware import NextSteps
 from tt_wheels.wheelhouse import evidence, failures, verdict
 from tt_wheels.wheelhouse.manifest import Manifest
 
@@ -30,14 +30,14 @@ def _system_needs(manifest: Manifest) -> list[str]:
     return needs
 
 
-def hand_over(folder: Path, manifest: Manifest) -> HandOver:
+def next_steps(folder: Path, manifest: Manifest) -> NextSteps:
     wheels = [folder / wheel.file for wheel in manifest.wheels]
     runs = evidence.current(folder, manifest)
     levels = verdict.of_runs(runs)
     served = [run for run in runs.values() if "serve" in verdict.passed_levels(verdict.of_run(run))]
-    ending = hardware.load(manifest.hardware).hand_over(wheels, served)
+    ending = hardware.load(manifest.hardware).next_steps(wheels, served)
     needs = [f"CPython {manifest.python}", *_system_needs(manifest), *ending.host_needs, *manifest.host_needs]
     failed = [result.level for result in failures.failed_levels(levels)]
     if failed and ending.command:
-        return HandOver(needs, f"No serve command is given, since these wheels failed at {', '.join(failed)}.")
+        return NextSteps(needs, f"No serve command is given, since these wheels failed at {', '.join(failed)}.")
     return replace(ending, host_needs=needs)

@@ -20,20 +20,20 @@ class FinalWheel:
 
 
 def _raw_wheel(prepared: PreparedWheel) -> Entry[RawWheel]:
-    route = prepared.route
+    builder = prepared.builder
     request = prepared.build_request
 
     def build(out: Path) -> RawWheel:
         prepared.get_ready_to_build()
-        raw = route.build(prepared.cache.reporter, request, out)
-        route.confirm_source(prepared.cache, prepared.space, prepared.located)
-        prepared.space.remember_build(key_of(request))
+        raw = builder.build(prepared.cache.reporter, request, out)
+        builder.confirm_source(prepared.cache, prepared.workspace, prepared.located)
+        prepared.workspace.remember_build(key_of(request))
         return raw
 
     def reasons_to_rebuild(raw: RawWheel) -> list[str]:
         # Repair takes libraries from the tree that made the raw wheel.
-        needs_tree = route.links_to_its_tree and not raw.file.endswith("-any.whl")
-        if needs_tree and not prepared.space.holds_build(key_of(request)):
+        needs_tree = builder.links_to_its_tree and not raw.file.endswith("-any.whl")
+        if needs_tree and not prepared.workspace.holds_build(key_of(request)):
             return ["its working tree"]
         return []
 
@@ -59,7 +59,7 @@ def _repaired_wheel(prepared: PreparedWheel) -> Entry[RepairedWheel]:
 
 
 def _report_warnings(prepared: PreparedWheel, repaired: RepairedWheel) -> None:
-    of_route = prepared.route.warnings_after_build(prepared.space, prepared.facts, repaired.raw)
+    of_route = prepared.builder.warnings_after_build(prepared.workspace, prepared.facts, repaired.raw)
     warnings = [*of_route, *repaired.raw.warnings, *repaired.warnings]
     if repaired.why_not_restored:
         warnings.append(f"the sources that the official wheel forgot are not added: {repaired.why_not_restored}")
@@ -71,11 +71,11 @@ def make_wheel(prepared: PreparedWheel, set_edits: Sequence[Edit] = ()) -> Final
     """`set_edits` follow from the rest of the set. They are recorded with the recipe's own, for a rebuild."""
     cache = prepared.cache
     planned = prepared.planned
-    route = prepared.route
+    builder = prepared.builder
     job = planned.job
     was_repaired = cache.has("repair", prepared.repair_request)
     repaired = _repaired_wheel(prepared)
-    route.tidy(prepared.space)
+    builder.tidy(prepared.workspace)
     _report_warnings(prepared, repaired.record)
 
     request = finishing.FinishRequest(
@@ -83,11 +83,11 @@ def make_wheel(prepared: PreparedWheel, set_edits: Sequence[Edit] = ()) -> Final
         repaired=repaired.fingerprint(),
         recipe=job.recipe.model_copy(update={"edit": [*job.recipe.edit, *set_edits]}),
         facts=prepared.facts,
-        route=route.label,
-        how=route.described(prepared.facts.source),
-        is_official=route.is_official,
+        route=builder.label,
+        how=builder.described(prepared.facts.source),
+        is_official=builder.is_official,
         slim=job.slim,
-        tools={**route.recorded_tools(prepared.build_request), **repairing.tool_versions()},
+        tools={**builder.recorded_tools(prepared.build_request), **repairing.tool_versions()},
         code=code_digest(),
         source_files=prepared.source_files,
     )

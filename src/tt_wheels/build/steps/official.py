@@ -17,7 +17,7 @@ from tt_wheels.records import RawWheel, RepairedWheel, RestoredFile
 from tt_wheels.repair import restore
 from tt_wheels.source import clone
 from tt_wheels.system.cache.keys import code_digest
-from tt_wheels.system.cache.store import Entry, StageCache
+from tt_wheels.system.cache.store import Entry, StepCache
 from tt_wheels.system.files import link_or_copy
 from tt_wheels.system.process import Runner
 from tt_wheels.system.redact import redact
@@ -54,7 +54,7 @@ def _commit_of(runner: Runner, tag: ReleaseTag) -> str:
 
 
 def _restore_sources(
-    runner: Runner, cache: StageCache, wheel: Wheel, rules: NamedSources, tag: ReleaseTag
+    runner: Runner, cache: StepCache, wheel: Wheel, rules: NamedSources, tag: ReleaseTag
 ) -> tuple[list[RestoredFile], str | None]:
     """Return the files that were added, and the commit that they are from."""
     named = restore.named_sources(wheel, rules)
@@ -66,7 +66,7 @@ def _restore_sources(
     return restored, commit if restored else None
 
 
-def check_wheel(cache: StageCache, request: OfficialRequest, raw: Entry[RawWheel], out: Path) -> RepairedWheel:
+def check_wheel(cache: StepCache, request: OfficialRequest, raw: Entry[RawWheel], out: Path) -> RepairedWheel:
     file = raw.folder / raw.record.file
     rules = request.recipe.audit.named_sources
     with cache.reporter.step(f"{request.name}: check the official wheel") as runner, open_wheel(file) as wheel:

@@ -14,7 +14,7 @@ from tt_wheels.recipe.job import Job
 from tt_wheels.records import SourceFacts
 from tt_wheels.source import LocatedSource, SourceChanged, source_files
 from tt_wheels.system.cache.keys import code_digest, key_of
-from tt_wheels.system.cache.store import Entry, StageCache
+from tt_wheels.system.cache.store import Entry, StepCache
 from tt_wheels.system.reporter import Reporter
 
 _RETRIES = 2
@@ -47,13 +47,13 @@ def _stop_if_fatal(name: str, problems: list[Problem], reporter: Reporter) -> No
 class PreparedWheel:
     """A wheel whose source has been found and read. Its tree is laid out only when a step needs the files."""
 
-    def __init__(self, planned: PlannedWheel, cache: StageCache, options: BuildOptions) -> None:
+    def __init__(self, planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> None:
         self.planned = planned
         self.cache = cache
-        self.route = planned.route
-        self._space = self.route.workspace(planned.job, cache.folder, options)
-        self.located = self.route.locate(cache, planned.job, options.outputs)
-        self._request = _PrepareRequest(planned.job, type(self.route).__name__, self.located, code_digest())
+        self.builder = planned.builder
+        self._workspace = self.builder.workspace(planned.job, cache.folder, options)
+        self.located = self.builder.locate(cache, planned.job, options.outputs)
+        self._request = _PrepareRequest(planned.job, type(self.builder).__name__, self.located, code_digest())
         self._is_laid_out = False
         self._has_had_preflight = False
         self._is_ready_to_build = False
@@ -66,43 +66,43 @@ class PreparedWheel:
         return self._entry.record
 
     @property
-    def space(self) -> Workspace:
-        return replace(self._space, version=build_version(self.facts.source))
+    def workspace(self) -> Workspace:
+        return replace(self._workspace, version=build_version(self.facts.source))
 
     def source_files(self) -> list[str]:
         return (self._entry.folder / _SOURCE_FILES).read_text(errors="surrogateescape").splitlines()
 
     @functools.cached_property
     def build_request(self) -> object:
-        return self.route.request(self.space, self.located, self.facts)
+        return self.builder.request(self.workspace, self.located, self.facts)
 
     @property
     def repair_request(self) -> official.OfficialRequest | repairing.RepairRequest:
-        if self.route.is_official:
+        if self.builder.is_official:
             return official.request_for(self.planned.job, self.build_request)
-        return repairing.request_for(self.space, self.facts, self.build_request)
+        return repairing.request_for(self.workspace, self.facts, self.build_request)
 
     def _preflight(self) -> None:
         if self._has_had_preflight:
             return
         self._has_had_preflight = True
         job = self.planned.job
-        if self.route.compiles and job.recipe.compile:
+        if self.builder.compiles and job.recipe.compile:
             cost = job.recipe.compile.cost
             self.cache.reporter.note(f"{job.name} will be compiled from {job.origin}, which takes {cost}")
-        _stop_if_fatal(job.name, self.route.preflight(self._space), self.cache.reporter)
+        _stop_if_fatal(job.name, self.builder.preflight(self._workspace), self.cache.reporter)
 
     def _lay_out(self, out: Path) -> SourceFacts:
         try:
-            facts = self.route.lay_out(self.cache, self._space, self.located)
+            facts = self.builder.lay_out(self.cache, self._workspace, self.located)
         except PatchMisfit as misfit:  # report it together with every other reason
-            problems = self.route.check_tree(self._space, None)
+            problems = self.builder.check_tree(self._workspace, None)
             if any(problem.fatal for problem in problems):
                 problems.append(Problem(str(misfit), misfit.next_step, of_host=False))
                 _stop_if_fatal(self.planned.job.name, problems, self.cache.reporter)
             raise
         self._is_laid_out = True
-        (out / _SOURCE_FILES).write_text("\n".join(source_files(self._space.tree)), errors="surrogateescape")
+        (out / _SOURCE_FILES).write_text("\n".join(source_files(self._workspace.tree)), errors="surrogateescape")
         return facts
 
     def _read_source(self, *, needs_tree: bool) -> Entry[SourceFacts]:
@@ -118,7 +118,7 @@ class PreparedWheel:
         before = self.facts
         self._entry = self._read_source(needs_tree=True)
         if (self.facts.tree, self.facts.source) != (before.tree, before.source):  # such as by a tag that was fetched
-            raise SourceChanged(self._space.tree)
+            raise SourceChanged(self._workspace.tree)
 
     def get_ready_to_build(self) -> None:
         """Lay out the tree, and report every known reason why it cannot be built here."""
@@ -128,8 +128,8 @@ class PreparedWheel:
         name = self.planned.job.name
         self._preflight()
         self.lay_out_tree()
-        _stop_if_fatal(name, self.route.check_tree(self._space, self.facts), self.cache.reporter)
-        for warning in self.route.warnings_before_build(self.build_request):
+        _stop_if_fatal(name, self.builder.check_tree(self._workspace, self.facts), self.cache.reporter)
+        for warning in self.builder.warnings_before_build(self.build_request):
             self.cache.reporter.warn(f"{name}: {warning}")
 
     def will_build(self) -> bool:
@@ -138,10 +138,10 @@ class PreparedWheel:
             return False
         if not self.cache.has("build", build):
             return True
-        return self.route.links_to_its_tree and not self.space.holds_build(key_of(build))
+        return self.builder.links_to_its_tree and not self.workspace.holds_build(key_of(build))
 
 
-def _prepare_once(planned: PlannedWheel, cache: StageCache, options: BuildOptions) -> PreparedWheel:
+def _prepare_once(planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> PreparedWheel:
     prepared = PreparedWheel(planned, cache, options)
     if prepared.will_build():
         prepared.get_ready_to_build()
@@ -150,7 +150,7 @@ def _prepare_once(planned: PlannedWheel, cache: StageCache, options: BuildOption
     return prepared
 
 
-def prepare(planned: PlannedWheel, cache: StageCache, options: BuildOptions) -> PreparedWheel:
+def prepare(planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> PreparedWheel:
     """If a file is saved between the hashing and the copying, both are done again."""
     for _ in range(_RETRIES):
         with contextlib.suppress(SourceChanged):

@@ -46,12 +46,12 @@ def tool_versions() -> dict[str, str]:
     return {tool: importlib.metadata.version(tool) for tool in _TOOLS}
 
 
-def request_for(space: Workspace, facts: SourceFacts, build: object) -> RepairRequest:
-    job = space.job
+def request_for(workspace: Workspace, facts: SourceFacts, build: object) -> RepairRequest:
+    job = workspace.job
     return RepairRequest(
         name=job.name,
         build=build,
-        folders=space.folders,
+        folders=workspace.folders,
         rules=job.recipe.repair,
         slim=job.slim,
         named_sources=job.recipe.audit.named_sources,

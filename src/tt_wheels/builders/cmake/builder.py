@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tt_wheels.builders import preflight
-from tt_wheels.builders.base import Problem, Route
+from tt_wheels.builders.base import Builder, Problem
 from tt_wheels.builders.cmake import compiling, kept_tree, toolchain
 from tt_wheels.builders.pep517 import BackendRequest, backend_request, first_lines, needless_headers
 from tt_wheels.builders.workspace import BuildOptions, Environment, Workspace
@@ -16,7 +16,7 @@ from tt_wheels.records import RawWheel, SourceFacts
 from tt_wheels.source import LocatedSource
 from tt_wheels.system import owned
 from tt_wheels.system.cache.keys import field_digests, unkeyed
-from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.globs import matches_any
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.system.tools import printed_version
@@ -44,20 +44,20 @@ class CompileRequest:
     speed_variables: dict[str, str] = unkeyed("jobs, ccache and distcc change only the time")
 
 
-def compile_table(space: Workspace) -> model.Compile:
-    assert space.job.recipe.compile
-    return space.job.recipe.compile
+def compile_table(workspace: Workspace) -> model.Compile:
+    assert workspace.job.recipe.compile
+    return workspace.job.recipe.compile
 
 
-def _own_toolchain(space: Workspace) -> Path | None:
-    file = Path(toolchain.named_in_command(compile_table(space)) or "")
+def _own_toolchain(workspace: Workspace) -> Path | None:
+    file = Path(toolchain.named_in_command(compile_table(workspace)) or "")
     if file.is_absolute() and file.is_file():
         return file
     return None
 
 
-def _tools(space: Workspace, facts: SourceFacts, packaging: BackendRequest) -> dict[str, str]:
-    own_toolchain = _own_toolchain(space)
+def _tools(workspace: Workspace, facts: SourceFacts, packaging: BackendRequest) -> dict[str, str]:
+    own_toolchain = _own_toolchain(workspace)
     compilers = toolchain.compilers_in(own_toolchain) if own_toolchain else facts.compilers
     tools = {"python": packaging.python.version, **packaging.tools}
     for program in ("cmake", "ninja", *compilers):
@@ -65,14 +65,14 @@ def _tools(space: Workspace, facts: SourceFacts, packaging: BackendRequest) -> d
     return tools
 
 
-def _compile_command(space: Workspace, facts: SourceFacts, tools: dict[str, str]) -> CompileCommand:
-    settings = compile_table(space)
+def _compile_command(workspace: Workspace, facts: SourceFacts, tools: dict[str, str]) -> CompileCommand:
+    settings = compile_table(workspace)
     script, *arguments = settings.command
     flags = [flag for flag in settings.optional_flags if flag in facts.flags]
-    own_toolchain = _own_toolchain(space)
+    own_toolchain = _own_toolchain(workspace)
     return CompileCommand(
-        command=[str(space.project / script), *arguments, *flags],
-        environment=space.environment(space.filled(settings.env)),
+        command=[str(workspace.project / script), *arguments, *flags],
+        environment=workspace.environment(workspace.filled(settings.env)),
         tools=tools,
         own_toolchain=own_toolchain.read_bytes() if own_toolchain else b"",
     )
@@ -97,15 +97,15 @@ def _compile(reporter: Reporter, request: CompileRequest) -> None:
             )
 
 
-def _patches_steer_the_build(space: Workspace) -> bool:
-    steering = [*kept_tree.STEER_THE_BUILD, f"*{Path(compile_table(space).command[0]).name}"]
-    for patch in space.job.patches:
+def _patches_steer_the_build(workspace: Workspace) -> bool:
+    steering = [*kept_tree.STEER_THE_BUILD, f"*{Path(compile_table(workspace).command[0]).name}"]
+    for patch in workspace.job.patches:
         if any(matches_any(name, steering) for name in patch.files):
             return True
     return False
 
 
-class Compile(Route[CompileRequest]):
+class CmakeBuilder(Builder[CompileRequest]):
     compiles = True
 
     def takes(self, job: Job, asked: str | None) -> bool:
@@ -115,45 +115,45 @@ class Compile(Route[CompileRequest]):
         tree = folder / "work/compile"  # it is worth hours, so no other route may use it
         return Workspace(folder, tree, tree, job.origin.subdirectory, job, options)
 
-    def clear_tree(self, space: Workspace) -> None:
+    def clear_tree(self, workspace: Workspace) -> None:
         """The objects stay, so that Ninja resumes."""
-        space.tree.mkdir(parents=True, exist_ok=True)
-        owned.make_writable(space.tree)
+        workspace.tree.mkdir(parents=True, exist_ok=True)
+        owned.make_writable(workspace.tree)
 
-    def tidy(self, space: Workspace) -> None:
-        space.remove_environment()
+    def tidy(self, workspace: Workspace) -> None:
+        workspace.remove_environment()
 
-    def lay_out(self, cache: StageCache, space: Workspace, located: LocatedSource) -> SourceFacts:
-        facts = super().lay_out(cache, space, located)
-        settings = compile_table(space)
+    def lay_out(self, cache: StepCache, workspace: Workspace, located: LocatedSource) -> SourceFacts:
+        facts = super().lay_out(cache, workspace, located)
+        settings = compile_table(workspace)
         flags = []
-        if compiling.has_script(space, settings):
-            help_text = compiling.script_help(space, settings)
+        if compiling.has_script(workspace, settings):
+            help_text = compiling.script_help(workspace, settings)
             optional = filter(None, [*settings.optional_flags, settings.ccache_flag])
             flags = [flag for flag in optional if compiling.lists_flag(help_text, flag)]
         update = {
             "flags": flags,
-            "compilers": toolchain.compilers_in(toolchain.toolchain_file(space.project, settings)),
+            "compilers": toolchain.compilers_in(toolchain.toolchain_file(workspace.project, settings)),
             "is_provisional": facts.is_provisional or not shutil.which("cmake"),
         }
         return facts.model_copy(update=update)
 
-    def request(self, space: Workspace, located: LocatedSource, facts: SourceFacts) -> CompileRequest:
-        settings = compile_table(space)
-        packaging = backend_request(space, facts, space.filled(settings.package_env))
-        tools = _tools(space, facts, packaging)
-        conditions = field_digests(_compile_command(replace(space, version=None), facts, tools))
+    def request(self, workspace: Workspace, located: LocatedSource, facts: SourceFacts) -> CompileRequest:
+        settings = compile_table(workspace)
+        packaging = backend_request(workspace, facts, workspace.filled(settings.package_env))
+        tools = _tools(workspace, facts, packaging)
+        conditions = field_digests(_compile_command(replace(workspace, version=None), facts, tools))
         del conditions["environment.variables.PATH"]  # `tools` has the programs that it leads to
 
         has_ccache = bool(shutil.which("ccache"))
-        stats = str(space.scratch / _CCACHE_LOG)
-        speed_variables = compiling.launcher_env(space.options, str(space.folder), stats, has_ccache=has_ccache)
-        speed_variables["CMAKE_BUILD_PARALLEL_LEVEL"] = str(compiling.job_count(space, settings))
+        stats = str(workspace.scratch / _CCACHE_LOG)
+        speed_variables = compiling.launcher_env(workspace.options, str(workspace.folder), stats, has_ccache=has_ccache)
+        speed_variables["CMAKE_BUILD_PARALLEL_LEVEL"] = str(compiling.job_count(workspace, settings))
         speed_variables["NINJA_STATUS"] = compiling.NINJA_STATUS
         return CompileRequest(
-            compile=_compile_command(space, facts, tools),
+            compile=_compile_command(workspace, facts, tools),
             packaging=packaging,
-            version=space.version,
+            version=workspace.version,
             conditions=conditions,
             ccache_flags=[flag for flag in facts.flags if has_ccache and flag == settings.ccache_flag],
             speed_variables=speed_variables,
@@ -180,28 +180,32 @@ class Compile(Route[CompileRequest]):
         ccache = compiling.ccache_counts(request.packaging.folders.scratch / _CCACHE_LOG)
         return pep517_hooks.build_wheel(reporter, venv, out).model_copy(update={"ccache": ccache})
 
-    def warnings_after_build(self, space: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
-        return needless_headers(space.job, facts, raw)
+    def warnings_after_build(self, workspace: Workspace, facts: SourceFacts, raw: RawWheel) -> list[str]:
+        return needless_headers(workspace.job, facts, raw)
 
-    def check_host(self, space: Workspace) -> list[Problem]:
-        libraries = preflight.host_libraries(space, compile_table(space))
-        return [*preflight.compilers(space), *libraries, *preflight.room(space)]
+    def check_host(self, workspace: Workspace) -> list[Problem]:
+        libraries = preflight.host_libraries(workspace, compile_table(workspace))
+        return [*preflight.compilers(workspace), *libraries, *preflight.room(workspace)]
 
-    def check_checkout(self, space: Workspace) -> list[Problem]:
-        if _patches_steer_the_build(space):  # only the patched copy can tell the rest
-            return preflight.submodules(space)
-        settings = compile_table(space)
-        problems = [*preflight.submodules(space), *preflight.source(space, settings)]
-        if compiling.offers_help(space, settings):  # any other script might start to build, in the user's folder
-            problems += preflight.flags(space, settings)
+    def check_checkout(self, workspace: Workspace) -> list[Problem]:
+        if _patches_steer_the_build(workspace):  # only the patched copy can tell the rest
+            return preflight.submodules(workspace)
+        settings = compile_table(workspace)
+        problems = [*preflight.submodules(workspace), *preflight.source(workspace, settings)]
+        if compiling.offers_help(workspace, settings):  # any other script might start to build, in the user's folder
+            problems += preflight.flags(workspace, settings)
         return problems
 
-    def check_tree(self, space: Workspace, facts: SourceFacts | None) -> list[Problem]:
-        settings = compile_table(space)
-        return [*preflight.submodules(space), *preflight.source(space, settings), *preflight.flags(space, settings)]
+    def check_tree(self, workspace: Workspace, facts: SourceFacts | None) -> list[Problem]:
+        settings = compile_table(workspace)
+        return [
+            *preflight.submodules(workspace),
+            *preflight.source(workspace, settings),
+            *preflight.flags(workspace, settings),
+        ]
 
-    def steps(self, space: Workspace) -> list[str]:
-        settings = compile_table(space)
+    def steps(self, workspace: Workspace) -> list[str]:
+        settings = compile_table(workspace)
         command = shlex.join(settings.command + settings.optional_flags)
-        jobs = compiling.job_count(space, settings)
-        return [*super().steps(space), f"compile in {space.tree} with {command}, {jobs} jobs ({settings.cost})"]
+        jobs = compiling.job_count(workspace, settings)
+        return [*super().steps(workspace), f"compile in {workspace.tree} with {command}, {jobs} jobs ({settings.cost})"]

@@ -33,23 +33,23 @@ def jobs_that_fit_in_memory(settings: Compile) -> int:
     return int(memory_gb() / settings.memory_gb_per_job)
 
 
-def job_count(space: Workspace, settings: Compile) -> int:
+def job_count(workspace: Workspace, settings: Compile) -> int:
     fitting = min(len(os.sched_getaffinity(0)), jobs_that_fit_in_memory(settings))
-    return space.options.jobs or max(fitting, 1)
+    return workspace.options.jobs or max(fitting, 1)
 
 
-def has_script(space: Workspace, settings: Compile) -> bool:
-    return os.access(space.project / settings.command[0], os.X_OK)
+def has_script(workspace: Workspace, settings: Compile) -> bool:
+    return os.access(workspace.project / settings.command[0], os.X_OK)
 
 
-def offers_help(space: Workspace, settings: Compile) -> bool:
-    script = space.project / settings.command[0]
+def offers_help(workspace: Workspace, settings: Compile) -> bool:
+    script = workspace.project / settings.command[0]
     return script.is_file() and b"--help" in script.read_bytes()
 
 
-def script_help(space: Workspace, settings: Compile) -> str:
-    script = space.project / settings.command[0]
-    return Runner().run([script, "--help"], cwd=space.project, env=space.env(), check=False, timeout=8).output
+def script_help(workspace: Workspace, settings: Compile) -> str:
+    script = workspace.project / settings.command[0]
+    return Runner().run([script, "--help"], cwd=workspace.project, env=workspace.env(), check=False, timeout=8).output
 
 
 def lists_flag(help_text: str, flag: str) -> bool:

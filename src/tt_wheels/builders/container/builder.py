@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.builders import preflight
-from tt_wheels.builders.base import Problem, Route
+from tt_wheels.builders.base import Builder, Problem
 from tt_wheels.builders.cmake import compiling
 from tt_wheels.builders.container import engine as containers
 from tt_wheels.builders.container import network
@@ -68,13 +68,13 @@ def _users_variables() -> dict[str, str]:
     return {name: variables[name] for name in sorted(variables) if name not in _CHANGE_NOTHING}
 
 
-def _table(space: Workspace) -> model.Container:
-    assert space.job.recipe.container
-    return space.job.recipe.container
+def _table(workspace: Workspace) -> model.Container:
+    assert workspace.job.recipe.container
+    return workspace.job.recipe.container
 
 
-def _image(space: Workspace) -> str:
-    return space.options.image or _table(space).image
+def _image(workspace: Workspace) -> str:
+    return workspace.options.image or _table(workspace).image
 
 
 def _pack_repair_kit(runner: Runner, target: Target, kit: Path) -> None:
@@ -85,10 +85,10 @@ def _pack_repair_kit(runner: Runner, target: Target, kit: Path) -> None:
     shutil.copytree(Path(__file__).parents[2], kit / "tt_wheels", ignore=shutil.ignore_patterns("data", "__pycache__"))
 
 
-def _repair_options(space: Workspace) -> list[str]:
-    rules = space.job.recipe.repair
+def _repair_options(workspace: Workspace) -> list[str]:
+    rules = workspace.job.recipe.repair
     options = []
-    for folder in [*_table(space).lib_dirs, *rules.lib_dirs]:
+    for folder in [*_table(workspace).lib_dirs, *rules.lib_dirs]:
         options.append(f"--lib-dir={Path('/project', folder)}")
     for glob in rules.exclude:
         options.append(f"--exclude={glob}")
@@ -99,11 +99,11 @@ def _repair_options(space: Workspace) -> list[str]:
     return options
 
 
-def _repair_command(space: Workspace) -> str:
+def _repair_command(workspace: Workspace) -> str:
     """cibuildwheel takes only a shell string, so every word of the recipe's is quoted."""
     words = [f"PYTHONPATH=/project/{_KIT}", f'PATH="/project/{_KIT}/bin:$PATH"']
     words += ["python", "-m", "tt_wheels", "repair", "{wheel}", "-w", "{dest_dir}"]
-    words += map(shlex.quote, _repair_options(space))
+    words += map(shlex.quote, _repair_options(workspace))
     return " ".join(words)
 
 
@@ -181,7 +181,7 @@ def _run_cibuildwheel(runner: Runner, request: ContainerRequest, ccache: Path) -
     return next(output.glob("*.whl"))
 
 
-class Container(Route[ContainerRequest]):
+class ContainerBuilder(Builder[ContainerRequest]):
     label = "container"
     compiles = True
     links_to_its_tree = False
@@ -189,22 +189,22 @@ class Container(Route[ContainerRequest]):
     def takes(self, job: Job, asked: str | None) -> bool:
         return asked == self.label and bool(job.recipe.container)
 
-    def request(self, space: Workspace, located: LocatedSource, facts: SourceFacts) -> ContainerRequest:
-        job = space.job
-        tools = {"image": _image(space), "image id": containers.image_id(_image(space)) or "none"}
+    def request(self, workspace: Workspace, located: LocatedSource, facts: SourceFacts) -> ContainerRequest:
+        job = workspace.job
+        tools = {"image": _image(workspace), "image id": containers.image_id(_image(workspace)) or "none"}
         if importlib.util.find_spec("cibuildwheel"):  # the preflight says so if it is missing
             tools["cibuildwheel"] = importlib.metadata.version("cibuildwheel")
         return ContainerRequest(
             name=job.name,
             source=facts.tree,
-            folders=space.folders,
+            folders=workspace.folders,
             target=job.target,
             tools=tools,
-            repair_command=_repair_command(space),
-            inside=without_secrets({**space.recipe_env(), **space.filled(_table(space).env)}),
+            repair_command=_repair_command(workspace),
+            inside=without_secrets({**workspace.recipe_env(), **workspace.filled(_table(workspace).env)}),
             users_variables=_users_variables(),
-            options=space.options,
-            jobs=compiling.job_count(space, job.recipe.compile) if job.recipe.compile else None,
+            options=workspace.options,
+            jobs=compiling.job_count(workspace, job.recipe.compile) if job.recipe.compile else None,
         )
 
     def recorded_tools(self, request: ContainerRequest) -> dict[str, str]:
@@ -217,17 +217,21 @@ class Container(Route[ContainerRequest]):
                 shown[f"${name}"] = "set, and not recorded"
         return shown
 
-    def check_host(self, space: Workspace) -> list[Problem]:
-        return [*preflight.container(_image(space), _table(space)), *_network().problems, *preflight.room(space)]
+    def check_host(self, workspace: Workspace) -> list[Problem]:
+        return [
+            *preflight.container(_image(workspace), _table(workspace)),
+            *_network().problems,
+            *preflight.room(workspace),
+        ]
 
-    def check_checkout(self, space: Workspace) -> list[Problem]:
-        return preflight.submodules(space)
+    def check_checkout(self, workspace: Workspace) -> list[Problem]:
+        return preflight.submodules(workspace)
 
-    def check_tree(self, space: Workspace, facts: SourceFacts | None) -> list[Problem]:
-        return preflight.submodules(space)
+    def check_tree(self, workspace: Workspace, facts: SourceFacts | None) -> list[Problem]:
+        return preflight.submodules(workspace)
 
-    def steps(self, space: Workspace) -> list[str]:
-        return [*super().steps(space), f"compile with cibuildwheel in {_image(space)}"]
+    def steps(self, workspace: Workspace) -> list[str]:
+        return [*super().steps(workspace), f"compile with cibuildwheel in {_image(workspace)}"]
 
     def build(self, reporter: Reporter, request: ContainerRequest, out: Path) -> RawWheel:
         # The container is thrown away, so ccache's folder is all that lets a later compile resume.

@@ -197,7 +197,7 @@ def _read_entry(folder: Path, kind: type[T]) -> Entry[T] | None:
 
 
 @dataclass(frozen=True)
-class StageCache:
+class StepCache:
     root: Path
     name: str
     reporter: Reporter

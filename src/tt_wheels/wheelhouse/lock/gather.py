@@ -7,7 +7,7 @@ from tt_wheels.network import pylock
 from tt_wheels.network.download import download, file_name
 from tt_wheels.network.pylock import File, Package
 from tt_wheels.network.uv import uv
-from tt_wheels.system.cache.store import StageCache
+from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.files import link_or_copy
 from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target, find_python
@@ -23,7 +23,7 @@ class _DependencyRequest:
     target: Target
 
 
-def _wheel_of(cache: StageCache, runner: Runner, target: Target, file: File) -> Path:
+def _wheel_of(cache: StepCache, runner: Runner, target: Target, file: File) -> Path:
     """Download a dependency, and build it if it is an sdist. Each is cached, so a failed run keeps its work."""
     url = pylock.url_of(file)
     name = file_name(url)
@@ -41,7 +41,7 @@ def _wheel_of(cache: StageCache, runner: Runner, target: Target, file: File) -> 
     return entry.folder / entry.record
 
 
-def gather(cache: StageCache, runner: Runner, target: Target, packages: list[Package], out: Path) -> dict[str, Path]:
+def gather(cache: StepCache, runner: Runner, target: Target, packages: list[Package], out: Path) -> dict[str, Path]:
     """Put a wheel of each package under `out`, and map its path in the wheelhouse to that file."""
     gathered = {}
     for number, package in enumerate(packages):

@@ -22,7 +22,7 @@ from tt_wheels.network.pylock import File, Lock, Package, files_of
 from tt_wheels.network.settings import load_settings, resolver_inputs
 from tt_wheels.network.uv import resolve, yanked_releases
 from tt_wheels.system.cache.keys import code_digest, unkeyed
-from tt_wheels.system.cache.store import StageCache, scratch_folder
+from tt_wheels.system.cache.store import StepCache, scratch_folder
 from tt_wheels.system.files import sha256_of
 from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target, find_python
@@ -198,7 +198,7 @@ def _private_indexes(lock: Lock) -> list[str]:
     return sorted(found)
 
 
-def resolve_set(cache: StageCache, runner: Runner, request: ResolutionRequest, out: Path) -> Resolution:
+def resolve_set(cache: StepCache, runner: Runner, request: ResolutionRequest, out: Path) -> Resolution:
     """Write RESOLVED into `out`, and the dependencies' wheels if the options ask for them."""
     options = request.options
     target = options.target

@@ -22,7 +22,7 @@ from tt_wheels.publish.place import folder_url
 from tt_wheels.records import Evidence, LevelResult
 from tt_wheels.tenstorrent.hardware import HARDWARE
 from tt_wheels.wheelhouse.manifest import Manifest, read_record
-from tt_wheels.wheelhouse.next_steps import hand_over
+from tt_wheels.wheelhouse.next_steps import next_steps
 
 PUBLISH = ["publish", "--require=import", "--allow-private-index", "--notes=notes.md"]
 NOTES = "\ufeff# Our *own* set\r\n\r\nAsk **Ops**. <script>alert(1)</script> [x](javascript:alert(1))\r\n"
@@ -113,10 +113,10 @@ def test_the_commands_of_every_place_run_as_written(toys):
 
 
 def test_a_set_that_cannot_serve_gets_no_command():
-    ending = HARDWARE.hand_over(SERVING_WHEELS[:2], [])
+    ending = HARDWARE.next_steps(SERVING_WHEELS[:2], [])
     assert ending.command is None
     assert "it has no vllm-tt-plugin, tt-metal-models" in ending.remark
-    assert not HARDWARE.hand_over([Path("demo-1-py3-none-any.whl")], []).host_needs
+    assert not HARDWARE.next_steps([Path("demo-1-py3-none-any.whl")], []).host_needs
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_a_set_that_cannot_serve_gets_no_command():
 def test_the_command_is_the_one_that_served_if_others_can_run_it(model, argument, is_given):
     tested = HARDWARE.tested({"mesh": "1x2", "model": model, "serve_arguments": [argument]}, own_server=True)
     run = Evidence(created="", wheels={}, host={}, tested=tested, levels=[LevelResult(level="serve", status="passed")])
-    command = HARDWARE.hand_over(SERVING_WHEELS, [run]).command
+    command = HARDWARE.next_steps(SERVING_WHEELS, [run]).command
     assert [part in command for part in ("MESH_DEVICE='(1, 2)'", model, argument)] == [is_given] * 3
     assert "secret" not in run.model_dump_json()
 
@@ -140,7 +140,7 @@ def test_a_wheelhouse_of_format_1_is_told_its_glibc():
     folder = PROJECT / "tests/formats/1"
     manifest = read_record(Manifest, folder / "manifest.json")
     compiled = manifest.wheels[0].model_copy(update={"file": "ttnn-1-cp312-cp312-manylinux_2_34_x86_64.whl"})
-    ending = hand_over(folder, manifest.model_copy(update={"wheels": [compiled, *manifest.wheels[1:]]}))
+    ending = next_steps(folder, manifest.model_copy(update={"wheels": [compiled, *manifest.wheels[1:]]}))
     assert "Linux on x86_64, with glibc 2.34 or later" in ending.host_needs
 
 
