@@ -1,1 +1,1 @@
-"""Build, repair and prove sets of wheels. The command line is the only public interface."""
+"""Build, repair and prove sets of wheels. The command line and `tt_wheels.api` are the public interface."""

@@ -2,12 +2,12 @@
 
 from typing import Literal, get_args
 
-Level = Literal["install", "import", "mock", "device", "serve", "rehearsal"]
+Level = Literal["install", "import", "mock", "device", "serve", "rehearsal", "simulator"]
 
 LEVELS: tuple[Level, ...] = get_args(Level)
 """In the order of JSON, where a released level keeps its place."""
 
-LADDER: tuple[Level, ...] = ("install", "import", "mock", "rehearsal", "device", "serve")
+LADDER: tuple[Level, ...] = ("install", "import", "mock", "rehearsal", "simulator", "device", "serve")
 """In the order in which they are run and shown."""
 
 ADVISORY: tuple[Level, ...] = ("rehearsal",)

@@ -62,7 +62,7 @@ def test_a_plugin_commit_for_the_earlier_vllm_builds_and_so_does_one_recipe_besi
     toys = shipped_pins
     commit = toys.git(toys.plugin, "rev-parse", "HEAD")
     output = toys.build(f"--pin=vllm-tt-plugin={commit}", "--without=tt-metal-models")
-    assert "those of the set tt-metal-0-78" in output.partition("wheel ")[2]
+    assert "the other pins come from tt-metal-0-78" in output.partition("wheel ")[2]
     assert toys.record("vllm")["version"].startswith("0.25.1+") and toys.record("ttnn")["version"] == "0.78.0"
     toys.build("vllm")
     assert toys.record("vllm")["version"].startswith("0.25.1+") and toys.manifest()["complete"]

@@ -161,10 +161,10 @@ def test_the_schema_and_the_reference_are_current_and_accept_our_recipes():
 
 
 def test_the_engine_knows_nothing_of_tenstorrent():
-    engine = [path for path in (PROJECT / "src").rglob("*.py") if not {"cli", "tenstorrent"} & set(path.parts)]
+    engine = [path for path in (PROJECT / "src").rglob("*.py") if not {"calls", "cli", "tenstorrent"} & set(path.parts)]
     assert [
         path.name
         for path in engine
-        if path.name != "upgrade.py"  # it knows the checks of earlier releases by name
+        if path.name not in ("upgrade.py", "model.py")  # earlier releases' checks, and the keys of [model.NAME]
         and re.search(r"(?i)ttnn|tt.metal|vllm|sfpi|\btorch\b|mesh|\bcard\b", path.read_text())
     ] == []

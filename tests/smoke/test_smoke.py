@@ -31,7 +31,7 @@ def test_a_plain_folder_gets_the_checks_that_fit_and_evidence(box):
     (stored,) = box.house.glob("evidence/*.json")
     assert list(json.loads(stored.read_text())["wheels"]) == ["demo-1.0-py3-none-any.whl"]
     junit = ElementTree.parse(stored.with_suffix(".xml"))
-    assert len(junit.findall("testsuite")) == 6 and len(junit.findall(".//skipped")) == 4
+    assert len(junit.findall("testsuite")) == 7 and len(junit.findall(".//skipped")) == 5
     assert {"cards", "driver", "firmware"} < {item.get("name") for item in junit.iter("property")}
     box.run("smoke", "--require=mock", code=3)
 

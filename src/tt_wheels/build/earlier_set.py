@@ -126,5 +126,6 @@ def plan_that_fits(
             f"your pins, sources or kept wheels fit the set {name} and not the default, so the other pins come from "
             f"{name}. Pass `--set {name}` to choose it, or `--set default` for the default's pins"
         )
-        return replace(plan, warnings=[remark, *plan.warnings], earlier_set=name)
+        reporter.remark(remark)
+        return plan
     return plan

@@ -69,8 +69,6 @@ class Plan:
     definitions: dict[str, str]
     notes: list[str]
     warnings: list[str]
-    earlier_set: str | None = None
-    """The set whose pins were taken in place of the default's, to fit the user's own choices."""
 
 
 def asking_the_index(reporter: Reporter) -> NewestVersion:

@@ -130,4 +130,4 @@ def verify_wheelhouse(folder: Path, recipes: Recipes, reporter: Reporter, *, reb
         problems = result.problems
         if rebuilding and not problems:
             problems = rebuild(recipes, house, reporter)
-        return result.model_copy(update={"problems": problems, "warnings": reporter.warnings})
+        return result.model_copy(update={"problems": problems})

@@ -45,16 +45,16 @@ class BuildRequest:
 
 @dataclass(frozen=True)
 class Delivery:
+    request: BuildRequest
     manifest: Manifest
     python: Python
+    is_delivered: bool
     levels: list[LevelResult]
     """The verdict over all evidence for these wheels."""
     this_run: list[LevelResult]
     """The results of this build's own smoke test, if it ran one."""
     previous: Manifest | None
     """What the wheelhouse held before."""
-    remarks: list[str]
-    """What the closing report must say of the set."""
 
 
 def _prepare_all(
@@ -63,12 +63,11 @@ def _prepare_all(
     caches = {wheel.job.name: StepCache(cache_root(), wheel.job.name, reporter) for wheel in plan.wheels}
     for name in sorted(caches):  # in one order, so that two runs cannot wait for each other
         locks.enter_context(caches[name].locked())
-    options = replace(request.options, outputs=[request.wheelhouse])
 
     def prepare_or_skip(planned: PlannedWheel) -> PreparedWheel | Skipped:
         name = planned.job.name
         try:
-            return prepare(planned, caches[name], options)
+            return prepare(planned, caches[name], request.options)
         except Unreachable as error:
             return Skipped(name=name, reason=str(error), mend=f"--source {name}=PATH")
 
@@ -213,10 +212,8 @@ def build(plan: Plan, request: BuildRequest, reporter: Reporter) -> Delivery:
                 tested = smoke_staged_set(reporter, plan.recipes, house, staging, manifest, request.smoke)
             else:
                 tested = SmokeResult(evidence.verdict_of(house.folder, manifest), this_run=[])
-        house.commit(staging, manifest)
-    remarks = known_bad_wheels(plan.recipes, manifest)
-    for remark in remarks:
-        reporter.warn(remark)
-    if plan.earlier_set:
-        remarks.append(f"The pins that you did not choose are those of the set {plan.earlier_set}, not the default's.")
-    return Delivery(manifest, python, tested.levels, tested.this_run, previous, remarks)
+        if tested.may_deliver:
+            house.commit(staging, manifest)
+    for text in known_bad_wheels(plan.recipes, manifest):
+        reporter.remark(text)
+    return Delivery(request, manifest, python, tested.may_deliver, tested.levels, tested.this_run, previous)

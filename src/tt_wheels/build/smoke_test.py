@@ -48,16 +48,15 @@ def _has_more_to_run(recipes: Recipes, subject: Subject) -> bool:
     return hardware.load(subject.hardware).is_present()
 
 
-def _hold_back_if_broken(reporter: Reporter, house: Wheelhouse, run: Evidence) -> None:
+def _holds_back_delivery(house: Wheelhouse, run: Evidence) -> bool:
     decisive = [result for result in run.levels if result.level in _HOLD_BACK_DELIVERY]
-    try:
-        failures.demand(decisive, [], reporter.logs)
-    except Error as error:
-        error.next_step = "The wheelhouse's wheels are unchanged. --no-smoke delivers the new ones untested."
-        delivered = house.manifest()
-        if delivered and evidence.counts_for(run, delivered):  # the very wheels that it holds have failed
-            evidence.save(run, house.folder / evidence.FOLDER)
-        raise
+    if not failures.failed_levels(decisive):
+        failures.raise_host_fault(decisive)
+        return False
+    delivered = house.manifest()
+    if delivered and evidence.counts_for(run, delivered):  # the very wheels that it holds have failed
+        evidence.save(run, house.folder / evidence.FOLDER)
+    return True
 
 
 def _with_note(levels: list[LevelResult], note: str) -> list[LevelResult]:
@@ -71,6 +70,7 @@ class SmokeResult:
     """The verdict over all evidence for the wheels."""
     this_run: list[LevelResult]
     """Empty if nothing had to be run."""
+    may_deliver: bool = True
 
 
 def smoke_staged_set(
@@ -88,7 +88,8 @@ def smoke_staged_set(
     if not earlier or _has_more_to_run(recipes, subject):
         run = run_smoke_test(reporter, recipes, subject, options, only=NEED_HARDWARE if earlier else None)
         run = with_changes(reporter, house, run)
-        _hold_back_if_broken(reporter, house, run)
+        if _holds_back_delivery(house, run):
+            return SmokeResult(run.levels, run.levels, may_deliver=False)
         file = evidence.save(run, staging / evidence.FOLDER)
         runs[file.relative_to(staging)] = run
         this_run = run.levels

@@ -14,9 +14,9 @@ from typing import NoReturn
 import click
 
 from tt_wheels.cli.console import replace_closed_stderr, show_error
-from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
+from tt_wheels.errors import Error, Failed
 from tt_wheels.system import owned, stopping
-from tt_wheels.system.files import tells_of_full_disk
+from tt_wheels.system.causes import explained
 from tt_wheels.system.redact import conceal, note_secrets_of_environment
 
 _MODULES = {
@@ -27,7 +27,7 @@ _MODULES = {
     "patch": "recipes",
     "pin": "recipes",
     "schema": "recipes",
-    "verify": "publish",
+    "verify": "verify",
     "diff": "diff",
     "index": "publish",
     "publish": "publish",
@@ -35,7 +35,6 @@ _MODULES = {
     "shell": "host",
     "clean": "host",
 }
-_REFUSALS = ("Permission denied", "Operation not permitted", "dubious ownership")
 
 
 class _Commands(click.Group):
@@ -71,39 +70,6 @@ def _root(context: click.Context) -> None:
     context.with_resource(_own_temporary_folder())
 
 
-def _from_the_system(error: OSError) -> Error:
-    cause = error.strerror or str(error)
-    next_step = "Check the path and its permissions."
-    if error.filename:
-        return BadInput(f"{error.filename}: {cause}", next_step)
-    return Failed(cause, next_step)
-
-
-def _is_about_a_shared_cache(text: str) -> bool:
-    if not any(refusal in text for refusal in _REFUSALS):
-        return False
-    from tt_wheels.system.cache.store import (
-        cache_root,  # too slow to import for every command
-        is_another_users,  # too slow to import for every command
-    )
-
-    return str(cache_root()) in text and is_another_users(cache_root())
-
-
-def _explained(error: Error | OSError) -> Error:
-    if isinstance(error, OSError):
-        error = _from_the_system(error)
-    text = f"{error}\n{error.excerpt}"  # it may be a child process that names the cause
-    if tells_of_full_disk(text):
-        error.exit_code = MissingOnHost.exit_code
-        error.next_step = "A disk is full. Run `tt-wheels clean --all`, or move the output, TT_WHEELS_CACHE or TMPDIR."
-    elif _is_about_a_shared_cache(text):
-        error.next_step = (
-            "A cache is one user's, and another has written to this one. Name your own in TT_WHEELS_CACHE."
-        )
-    return error
-
-
 def _exit_with(error: Error, code: int) -> NoReturn:
     with contextlib.suppress(OSError):  # after a hang-up there is no terminal to tell
         show_error(error)
@@ -125,5 +91,5 @@ def main() -> None:
     except (click.Abort, KeyboardInterrupt):
         _exit_with(Failed("interrupted", "No output was left half written."), 128 + signal.SIGINT)
     except (Error, OSError) as error:
-        failure = _explained(error)
+        failure = explained(error)
         _exit_with(failure, failure.exit_code)

@@ -4,15 +4,14 @@ from pathlib import Path
 
 import click
 
+from tt_wheels.calls import checking
 from tt_wheels.cli.console import json_option, say, say_json, say_table, show_error
 from tt_wheels.cli.findings import finding_rows
-from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import UserPath, exclude_option, recipes_option
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.records import AuditReport
 from tt_wheels.system.files import readable_size
-from tt_wheels.wheelhouse.audit_file import audit_file
 
 
 def _summary_rows(report: AuditReport) -> list[tuple[str, str]]:
@@ -46,15 +45,15 @@ def _show(report: AuditReport, *, everything: bool) -> None:
 @recipes_option
 @json_option
 def audit(
-    wheels: tuple[Path, ...], exclude: tuple[str, ...], everything: bool, own_folders: tuple[Path, ...], as_json: bool
+    wheels: tuple[Path, ...], exclude: tuple[str, ...], everything: bool, recipes: tuple[Path, ...], as_json: bool
 ) -> int:
     """Say whether a wheel is sound, and why not. Changes nothing."""
-    recipes = load_recipes(ConsoleReporter(), own_folders)
+    reporter = ConsoleReporter()
     reports = []
     has_bad_input = False
     for path in wheels:
         try:
-            report = audit_file(path, recipes, exclude)
+            report = checking.audit(path, exclude=exclude, recipes=recipes, _reporter=reporter)
         except BadInput as error:
             show_error(error)
             has_bad_input = True
@@ -63,8 +62,7 @@ def audit(
         if not as_json:
             _show(report, everything=everything)
     if as_json and reports:
-        verdicts = [{"sound": not report.faults, **report.model_dump()} for report in reports]
-        say_json(wheels=verdicts)
+        say_json(wheels=reports)
     if has_bad_input:
         return BadInput.exit_code
     if any(report.faults for report in reports):

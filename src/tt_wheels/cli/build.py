@@ -1,35 +1,28 @@
 """`tt-wheels build`."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from tt_wheels.build import run as pipeline
-from tt_wheels.build.dry_run import describe_plan
-from tt_wheels.build.earlier_set import plan_that_fits
-from tt_wheels.build.plan import Choices, Plan
-from tt_wheels.builders.workspace import BuildOptions
+from tt_wheels.calls import building
 from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.levels import end_with_verdict, show_failures
-from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import (
     FOLDER,
-    check_levels,
+    level_options,
     python_option,
     recipes_option,
-    require_option,
     shipped_option,
-    up_to_option,
+    with_options,
 )
 from tt_wheels.cli.report import show_delivery
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import Error
-from tt_wheels.levels import Level
 from tt_wheels.recipe.recipes import load
-from tt_wheels.smoke.request import SmokeOptions
+from tt_wheels.system.reporter import Reporter
 from tt_wheels.wheelhouse import failures
 
 _FORMS = [
@@ -40,7 +33,7 @@ _FORMS = [
 ]
 
 
-class _BuildCommand(click.Command):
+class BuildCommand(click.Command):
     """Its help lists the names that the recipes know."""
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -63,7 +56,7 @@ class _BuildCommand(click.Command):
             formatter.write_dl(names)
 
 
-def _route(from_source: bool, prebuilt: bool, container: bool) -> str | None:
+def _route(from_source: bool, prebuilt: bool, container: bool) -> building.Route | None:
     if [from_source, prebuilt, container].count(True) > 1:
         raise click.UsageError("--from-source, --prebuilt and --container exclude each other")
     if from_source:
@@ -75,127 +68,98 @@ def _route(from_source: bool, prebuilt: bool, container: bool) -> str | None:
     return None
 
 
-def _dry_run(plan: Plan, request: pipeline.BuildRequest, as_json: bool) -> None:
-    described = describe_plan(plan, request.options)
-    if as_json:
-        say_json(plan=described)
-        return
-    for wheel in described:
+def _show_plan(result: building.BuildResult, has_smoke_test: bool) -> None:
+    for wheel in result.plan:
         say(f"{wheel.name}: {wheel.route} route, from {wheel.source}")
         for line in [*wheel.steps, *wheel.lacks]:
             say(f"  {line}")
-    stages = "audit, lock, smoke test" if request.smoke else "audit, lock"
-    say(f"then: {stages}, and deliver to {request.wheelhouse}, for Python {plan.target.python}")
+    steps = "audit, lock, smoke test" if has_smoke_test else "audit, lock"
+    say(f"then: {steps}, and deliver to {result.wheelhouse}, for Python {result.python}")
 
 
-@click.command(cls=_BuildCommand)
+build_options = with_options(
+    [
+        click.option("--set", "named_set", metavar="SET", help="A named set of pins, or `newest`."),
+        click.option("--pin", "pins", metavar="NAME=VERSION", multiple=True, help="Another version; see below."),
+        click.option(
+            "--source", "sources", metavar="NAME=PATH|URL@REF", multiple=True, help="Another tree; see below."
+        ),
+        click.option("--without", metavar="RECIPE", multiple=True, help="Leave a wheel out of the set."),
+        click.option(
+            "--with", "with_recipes", metavar="RECIPE", multiple=True, help="Take in a wheel that is off by default."
+        ),
+        recipes_option,
+        shipped_option,
+        python_option,
+        click.option("--from-source", is_flag=True, help="Compile on this host, even an official release."),
+        click.option("--prebuilt", is_flag=True, help="Package a checkout that is already compiled."),
+        click.option("--container", is_flag=True, help="Compile with cibuildwheel."),
+        click.option("--image", envvar="TT_WHEELS_IMAGE", help="The image for --container."),
+        click.option("--jobs", "-j", type=click.IntRange(1), envvar="CMAKE_BUILD_PARALLEL_LEVEL", help="Compile jobs."),
+        click.option(
+            "--ccache-remote", metavar="URL", envvar="TT_WHEELS_CCACHE_REMOTE", help="A shared ccache, as redis://HOST."
+        ),
+        click.option("--distcc", metavar="HOSTS", envvar="TT_WHEELS_DISTCC", help="Compile on these distcc hosts."),
+        click.option("--slim", is_flag=True, help="Drop symbols, debug sections, docs and tests."),
+        click.option("--cpu-torch", is_flag=True, help="Lock CPU torch, from PyTorch's own index."),
+        click.option(
+            "--with-dependencies", is_flag=True, help="Also gather every dependency, for a host with no network."
+        ),
+        click.option(
+            "--allow-mismatch", is_flag=True, help="Go on although one wheel expects another version of another."
+        ),
+        level_options,
+    ]
+)
+
+
+def api_arguments(
+    reporter: Reporter, *, no_shipped_recipes: bool, from_source: bool, prebuilt: bool, container: bool, **options: Any
+) -> dict[str, Any]:
+    """Turn the values of `build_options` into arguments of `api.build`. Most have the same names."""
+    is_typed = click.get_current_context().get_parameter_source("image") == ParameterSource.COMMANDLINE
+    if is_typed and not container:
+        reporter.warn("--image has no effect without --container")
+    return {**options, "shipped_recipes": not no_shipped_recipes, "route": _route(from_source, prebuilt, container)}
+
+
+@click.command(cls=BuildCommand)
 @click.argument("names", metavar="[RECIPE]...", nargs=-1)
 @click.option("-w", "--wheel-dir", type=FOLDER, default="wheelhouse", show_default=True, help="The wheelhouse.")
-@click.option("--set", "named_set", metavar="SET", help="A named set of pins.")
-@click.option("--pin", "pins", metavar="NAME=VERSION", multiple=True, help="Another version; see below.")
-@click.option("--source", "sources", metavar="NAME=PATH|URL@REF", multiple=True, help="Another tree; see below.")
-@click.option("--without", "removed", metavar="RECIPE", multiple=True, help="Leave a wheel out of the set.")
-@click.option("--with", "added", metavar="RECIPE", multiple=True, help="Take in a wheel that is off by default.")
-@recipes_option
-@shipped_option
-@python_option
-@click.option("--from-source", is_flag=True, help="Compile on this host, even an official release.")
-@click.option("--prebuilt", is_flag=True, help="Package a checkout that is already compiled.")
-@click.option("--container", is_flag=True, help="Compile with cibuildwheel.")
-@click.option("--image", envvar="TT_WHEELS_IMAGE", help="The image for --container.")
-@click.option("--jobs", "-j", type=click.IntRange(1), envvar="CMAKE_BUILD_PARALLEL_LEVEL", help="Compile jobs.")
-@click.option(
-    "--ccache-remote", metavar="URL", envvar="TT_WHEELS_CCACHE_REMOTE", help="A shared ccache, as redis://HOST."
-)
-@click.option("--distcc", metavar="HOSTS", envvar="TT_WHEELS_DISTCC", help="Compile on these distcc hosts.")
-@click.option("--slim", is_flag=True, help="Drop symbols, debug sections, docs and tests.")
-@click.option("--cpu-torch", is_flag=True, help="Lock CPU torch, from PyTorch's own index.")
-@click.option("--with-dependencies", is_flag=True, help="Also gather every dependency, for a host with no network.")
-@click.option("--allow-mismatch", is_flag=True, help="Go on although one wheel expects another version of another.")
+@build_options
 @click.option("--no-smoke", is_flag=True, help="Deliver the wheels untested.")
-@up_to_option
-@require_option
 @click.option(
     "--strict/--no-strict", default=None, help="Exit 3 rather than skip a recipe. The default when CI is set."
 )
 @click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
 @json_option
-def build(
-    names: tuple[str, ...],
-    wheel_dir: Path,
-    named_set: str | None,
-    pins: tuple[str, ...],
-    sources: tuple[str, ...],
-    removed: tuple[str, ...],
-    added: tuple[str, ...],
-    own_folders: tuple[Path, ...],
-    no_shipped_recipes: bool,
-    python: str | None,
-    from_source: bool,
-    prebuilt: bool,
-    container: bool,
-    image: str | None,
-    jobs: int | None,
-    ccache_remote: str | None,
-    distcc: str | None,
-    slim: bool,
-    cpu_torch: bool,
-    with_dependencies: bool,
-    allow_mismatch: bool,
-    no_smoke: bool,
-    up_to: Level,
-    required: tuple[Level, ...],
-    strict: bool | None,
-    dry_run: bool,
-    as_json: bool,
-) -> None:
+def build(wheel_dir: Path, no_smoke: bool, strict: bool | None, as_json: bool, **options: Any) -> None:
     """Fetch, patch, build, repair, audit, lock and smoke-test the wheels."""
-    if required and no_smoke:
-        raise click.UsageError("--require needs the smoke test, which --no-smoke leaves out")
-    check_levels(required, up_to)
     if strict is None:
         strict = os.environ.get("CI", "").lower() not in ("", "0", "false")
-    smoke = None
-    if not no_smoke:
-        smoke = SmokeOptions(
-            up_to=up_to, settings={"mesh": os.environ.get("MESH_DEVICE"), "serve": "serve" in required}
-        )
-    request = pipeline.BuildRequest(
-        wheelhouse=wheel_dir,
-        options=BuildOptions(jobs, ccache_remote, distcc, image),
-        strict=strict,
-        allow_mismatch=allow_mismatch,
-        resolver_flags=("--torch-backend=cpu",) if cpu_torch else (),
-        with_dependencies=with_dependencies,
-        smoke=smoke,
-    )
-    route = _route(from_source, prebuilt, container)
-    choices = Choices(names, added, removed, named_set, pins, sources, route, python, slim)
-
     reporter = ConsoleReporter()
-    recipes = load_recipes(reporter, own_folders, no_shipped_recipes)
-    fetching = None if dry_run else replace(request.options, outputs=[wheel_dir])
-    plan = plan_that_fits(recipes, choices, wheel_dir, reporter, fetching)
-    for note in plan.notes:
-        reporter.note(note)
-    for warning in plan.warnings:
-        reporter.warn(warning)
-    is_typed = click.get_current_context().get_parameter_source("image") == ParameterSource.COMMANDLINE
-    if is_typed and not container:
-        reporter.warn("--image has no effect without --container")
-    if dry_run:
-        _dry_run(plan, request, as_json)
+    arguments = api_arguments(reporter, **options)
+    result = building.build(wheel_dir, smoke=not no_smoke, strict=strict, **arguments, _reporter=reporter)
+    delivery = result._delivery
+    if not delivery:
+        if as_json:
+            say_json(plan=result.plan, warnings=result.warnings)
+        else:
+            _show_plan(result, has_smoke_test=not no_smoke)
         return
 
-    delivery = pipeline.build(plan, request, reporter)
+    if not result.delivered:
+        error = failures.explained(failures.failed_levels(delivery.levels), reporter.logs)
+        error.next_step = "The wheelhouse's wheels are unchanged. --no-smoke delivers the new ones untested."
+        raise error
     if reporter.logs.exists():
         reporter.note(f"logs: {reporter.logs}")
     if as_json:
-        say_json(wheelhouse=wheel_dir, manifest=delivery.manifest, levels=delivery.levels, warnings=reporter.warnings)
+        say_json(wheelhouse=wheel_dir, manifest=result.manifest, levels=delivery.levels, warnings=result.warnings)
     else:
-        show_delivery(delivery, request)
-    if smoke:
-        end_with_verdict(delivery.levels, required, reporter.logs)
-        failures.raise_host_fault(delivery.this_run)
-    else:
+        show_delivery(delivery, reporter.remarks)
+    if no_smoke:
         show_failures(delivery.levels, reporter.logs)
+    else:
+        end_with_verdict(delivery.levels, options["require"], reporter.logs)
+        failures.raise_host_fault(delivery.this_run)

@@ -9,8 +9,8 @@ from packaging.utils import canonicalize_name
 
 from tt_wheels.build import doctor as pipeline
 from tt_wheels.builders.failed_build import failed_build
+from tt_wheels.calls.arguments import load_recipes
 from tt_wheels.cli.console import json_option, say, say_json, say_table
-from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import EXISTING_FOLDER, recipes_option, wheelhouse_argument
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import BadInput, MissingOnHost
@@ -40,9 +40,9 @@ def _show_diagnoses(found: list[Diagnosis]) -> None:
 @click.option("--root", type=EXISTING_FOLDER, default="/", help="Where the host's /sys, /dev, /proc and /opt are.")
 @recipes_option
 @json_option
-def doctor(folder: Path, root: Path, own_folders: tuple[Path, ...], as_json: bool) -> int:
+def doctor(folder: Path, root: Path, recipes: tuple[Path, ...], as_json: bool) -> int:
     """Show what this host can build and run, and how to fix what is missing."""
-    found = pipeline.doctor(load_recipes(ConsoleReporter(), own_folders), folder, root)
+    found = pipeline.doctor(load_recipes(ConsoleReporter(), recipes), folder, root)
     if as_json:
         say_json(checks=found)
     else:

@@ -1,14 +1,16 @@
 """Options that several commands share."""
 
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
-from tt_wheels.levels import LADDER, Level
+from tt_wheels.levels import LADDER
 from tt_wheels.system.files import user_path
+
+Command = Callable[..., Any]
 
 
 class UserPath(click.Path):
@@ -16,12 +18,6 @@ class UserPath(click.Path):
 
     def convert(self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None) -> Path:
         return Path(str(super().convert(user_path(value), param, ctx)))
-
-
-def _check_python(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
-    if value is not None and not re.fullmatch(r"3\.\d+", value):
-        raise click.BadParameter("write a version such as 3.10; an interpreter's path goes in TT_WHEELS_PYTHON")
-    return value
 
 
 FOLDER = UserPath(file_okay=False)
@@ -32,19 +28,15 @@ LEVEL = click.Choice(LADDER)
 wheelhouse_argument = click.argument("folder", metavar="[DIR]", type=FOLDER, default="wheelhouse")
 recipes_option = click.option(
     "--recipes",
-    "own_folders",
     type=EXISTING_FOLDER,
     multiple=True,
     envvar="TT_WHEELS_RECIPES",
     help="A folder of your own recipes and patches, on top of the shipped ones.",
 )
 shipped_option = click.option("--no-shipped-recipes", is_flag=True, help="Use only the folders of --recipes.")
-python_option = click.option(
-    "--python", metavar="X.Y", callback=_check_python, help="The version of CPython, if not the set's own."
-)
+python_option = click.option("--python", metavar="X.Y", help="The version of CPython, if not the set's own.")
 require_option = click.option(
     "--require",
-    "required",
     type=LEVEL,
     multiple=True,
     help="Exit 3 if this smoke level cannot be run, and 1 if it fails. May be repeated.",
@@ -57,7 +49,23 @@ exclude_option = click.option(
 )
 
 
-def check_levels(required: Sequence[Level], up_to: Level) -> None:
-    for level in required:
-        if LADDER.index(level) > LADDER.index(up_to):
-            raise click.UsageError(f"--require {level} is above --up-to {up_to}")
+_SERVING_OPTIONS = [
+    click.option("--mesh", envvar="MESH_DEVICE", show_envvar=True, help="The mesh: a name such as P150, or 1x2."),
+    click.option("--model", help="The model to serve: a [model.NAME] of the recipes, a Hugging Face id or a folder."),
+    click.option("--serve-arg", "serve_args", multiple=True, metavar="ARG", help="Passed on to `vllm serve`."),
+    click.option("--serve-env", multiple=True, metavar="NAME=VALUE", help="A variable for the server."),
+    click.option("--simulate", is_flag=True, help="Also run real kernels on Tenstorrent's simulator."),
+    click.option("--simulator", type=FILE, help="The same, with this library of the simulator."),
+]
+
+
+def with_options(options: Sequence[Callable[[Command], Command]]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+level_options = with_options([require_option, up_to_option, *_SERVING_OPTIONS])

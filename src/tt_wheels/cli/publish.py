@@ -1,21 +1,17 @@
-"""`tt-wheels verify`, `index` and `publish`."""
+"""`tt-wheels index` and `publish`."""
 
 from pathlib import Path
 
 import click
 
-from tt_wheels.build.rebuild import verify_wheelhouse
 from tt_wheels.cli.console import json_option, say, say_json
-from tt_wheels.cli.levels import show_failures, show_levels
-from tt_wheels.cli.loading import load_recipes
-from tt_wheels.cli.options import FILE, FOLDER, LEVEL, recipes_option, wheelhouse_argument
+from tt_wheels.cli.options import FILE, FOLDER, LEVEL, wheelhouse_argument
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.levels import Level
 from tt_wheels.publish import run as pipeline
 from tt_wheels.publish.notes import read_notes
 from tt_wheels.publish.place import folder_url
 from tt_wheels.wheelhouse.failures import failed_levels
-from tt_wheels.wheelhouse.verify import unverified
 
 base_url_option = click.option(
     "--base-url",
@@ -24,33 +20,6 @@ base_url_option = click.option(
     help="Where the folder will be served. Its page then installs from there, locked by hash.",
 )
 notes_option = click.option("--notes", type=FILE, help="Your own title and text for the page, in Markdown.")
-
-
-@click.command()
-@wheelhouse_argument
-@click.option("--rebuild", is_flag=True, help="Also build every wheel again, and name each member that differs.")
-@recipes_option
-@json_option
-def verify(folder: Path, rebuild: bool, own_folders: tuple[Path, ...], as_json: bool) -> int:
-    """Check a wheelhouse against its manifest and its evidence."""
-    reporter = ConsoleReporter()
-    verdict = verify_wheelhouse(folder, load_recipes(reporter, own_folders), reporter, rebuilding=rebuild)
-    if as_json:
-        say_json(**dict(verdict))
-        return 1 if verdict.problems else 0
-    show_levels(verdict.levels)
-    if verdict.evidence_not_counted:
-        say(f"evidence files that do not count, being for other wheels or a --url: {verdict.evidence_not_counted}")
-    for missing in verdict.missing:
-        say(f"incomplete: it is missing {missing}", colour="yellow")
-    if verdict.problems:
-        raise unverified(folder, verdict.problems)
-    conclusion = f"{folder} matches its manifest"
-    if rebuild:
-        conclusion += ", and a rebuild gave the same bytes"
-    say(conclusion, colour="green")
-    show_failures(verdict.levels, reporter.logs)
-    return 0
 
 
 @click.command()

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from tt_wheels.build import pins as pinning
+from tt_wheels.calls.arguments import load_recipes
 from tt_wheels.cli.console import json_option, say, say_json, say_table
-from tt_wheels.cli.loading import load_recipes
 from tt_wheels.cli.options import EXISTING_FOLDER, recipes_option, shipped_option
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.patching.checkout import patch_checkout
@@ -32,11 +32,11 @@ def _outcome(result: PatchResult, check: bool) -> str:
 @click.option("--for", "source", metavar="SOURCE", help="Whose patches to apply, if the checkout does not tell.")
 @recipes_option
 @json_option
-def patch(checkout: Path, check: bool, source: str | None, own_folders: tuple[Path, ...], as_json: bool) -> int:
+def patch(checkout: Path, check: bool, source: str | None, recipes: tuple[Path, ...], as_json: bool) -> int:
     """Apply the patches to your own checkout, and show the diff."""
     reporter = ConsoleReporter()
-    recipes = load_recipes(reporter, own_folders)
-    results, diff = patch_checkout(recipes, checkout, source, reporter, write=not check)
+    loaded = load_recipes(reporter, recipes)
+    results, diff = patch_checkout(loaded, checkout, source, reporter, write=not check)
     if as_json:
         say_json(written=bool(diff) and not check, patches=results, diff=diff)
     else:
@@ -81,14 +81,14 @@ def _show_upstream(found: list[pinning.Upstream], recipes: Recipes, as_json: boo
 @recipes_option
 @shipped_option
 @json_option
-def pin(pins: tuple[str, ...], own_folders: tuple[Path, ...], no_shipped_recipes: bool, as_json: bool) -> None:
+def pin(pins: tuple[str, ...], recipes: tuple[Path, ...], no_shipped_recipes: bool, as_json: bool) -> None:
     """Show what is newer upstream; or move a pin in its recipe file, and try the patches."""
     reporter = ConsoleReporter()
-    recipes = load_recipes(reporter, own_folders, no_shipped_recipes)
+    loaded = load_recipes(reporter, recipes, shipped_recipes=not no_shipped_recipes)
     if pins:
-        _show_moves(pinning.move_pins(recipes, pins, own_folders, reporter), as_json)
+        _show_moves(pinning.move_pins(loaded, pins, recipes, reporter), as_json)
     else:
-        _show_upstream(pinning.look_upstream(recipes, reporter), recipes, as_json)
+        _show_upstream(pinning.look_upstream(loaded, reporter), loaded, as_json)
 
 
 @click.command()

@@ -38,9 +38,6 @@ def _show_remarks(wheel: WheelRecord) -> None:
     if wheel.restored:
         count = len(wheel.restored)
         say(f"{wheel.name}: sources that its packaging left out, copied in: {count} (`restored` in the manifest)")
-    gaps = [finding for finding in wheel.audit.findings if finding.code == "missing-source"]
-    if wheel.official and gaps and not wheel.restored:
-        say(f"{wheel.name}: sources that the official wheel names and lacks: {len(gaps)}. None was added")
     compiles = sum(wheel.ccache.values())
     if compiles:
         hits = wheel.ccache["hits"]
@@ -94,7 +91,8 @@ def _show_next_steps(ending: NextSteps) -> None:
         say(textwrap.indent(ending.command, "  "))
 
 
-def show_delivery(delivery: Delivery, request: BuildRequest) -> None:
+def show_delivery(delivery: Delivery, remarks: list[str]) -> None:
+    request = delivery.request
     manifest = delivery.manifest
     rows = [("wheel", "size", "route", "smoke")]
     for wheel in manifest.wheels:
@@ -109,7 +107,9 @@ def show_delivery(delivery: Delivery, request: BuildRequest) -> None:
         say()
         show_levels(delivery.levels)
     _show_gaps(manifest)
-    for remark in delivery.remarks:
-        say(f"\n{remark}", colour="yellow")
+    if remarks:
+        say("\nPlease note:")
+    for remark in remarks:
+        say(f"  {remark}", colour="yellow")
     _show_how_to_install(delivery, request)
     _show_next_steps(next_steps(request.wheelhouse, manifest))

@@ -1,4 +1,4 @@
-"""`tt-wheels verify`, `index` and `publish`: what is done with a finished wheelhouse."""
+"""`tt-wheels index` and `publish`: what is done with a finished wheelhouse."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

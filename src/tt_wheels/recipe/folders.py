@@ -16,7 +16,7 @@ CHECKS = "checks"
 _CHECK_NAMES = [f"test_{level}.py" for level in LADDER]
 _DEEPEST = 4
 _PROJECT_SIGNS = {"pyproject.toml", "setup.py", "pyvenv.cfg", "manifest.json"}
-_RECIPE_TABLE = re.compile(rb"(?m)^\s*\[+\s*(source|recipe|set|tool\.tt[-_]wheels)s?\s*[.\]]")
+_RECIPE_TABLE = re.compile(rb"(?m)^\s*\[+\s*(source|recipe|set|model|tool\.tt[-_]wheels)s?\s*[.\]]")
 _EDIT_FUNCTION = re.compile(rb"(?m)^def edit\(")
 _CHECK_FUNCTION = re.compile(rb"(?m)^def test\w*\([^)]*\bvenv\b")
 

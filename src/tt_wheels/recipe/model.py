@@ -370,6 +370,21 @@ class NamedSet(Table):
     """Without `--set`, take the other pins from this set if the user's own choices fit it and not the default."""
 
 
+class ServedModel(Table):
+    """How one model is served. `--model NAME` takes it."""
+
+    weights: str
+    """A Hugging Face id, or a folder. A relative folder starts with `.`, from the recipe file."""
+    mesh: str | None = None
+    """The mesh, unless `--mesh` names another."""
+    serve_args: list[str] = []
+    """Arguments of the server."""
+    env: dict[str, str] = {}
+    """Variables of the server."""
+    adapter: Annotated[str, StringConstraints(pattern=r"^[\w.]+:\w+$")] | None = None
+    """Your own class that serves it, as `module:Class`."""
+
+
 class RecipeFile(Table):
     """A TOML file in a recipes folder."""
 
@@ -381,6 +396,7 @@ class RecipeFile(Table):
     """Whose checks, host diagnosis and Containerfile the set gets. Without the shipped recipes, nobody's."""
     source: dict[Name, Source] = {}
     recipe: dict[Name, Recipe] = {}
+    model: dict[Name, ServedModel] = {}
     set: dict[Name, NamedSet] = {}
 
 

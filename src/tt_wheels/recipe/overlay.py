@@ -14,7 +14,7 @@ from tt_wheels.recipe.model import Pin, RecipeFile
 from tt_wheels.system.files import user_path
 
 RawTable = dict[str, Any]
-_SECTIONS = ("source", "recipe", "set")
+_SECTIONS = ("source", "recipe", "set", "model")
 _GO_TOGETHER = (set(Pin.model_fields), {"git", "path"})
 
 
@@ -101,6 +101,8 @@ class Overlay:
         if other and other.parent == file.parent:
             raise BadInput(f"{file}: [{section}.{name}] is also in {other.name}", "Keep one of the two.")
         base = self.tables[section].get(name, {})
+        if section == "model" and str(table.get("weights")).startswith((".", "~")):
+            table = {**table, "weights": os.path.realpath(file.parent / user_path(table["weights"]))}
         if section == "source":
             table = _with_absolute_paths(table, file)
             if base and "git" in table and table["git"] != base.get("git"):

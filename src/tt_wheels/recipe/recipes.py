@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe import folders, shipped
-from tt_wheels.recipe.model import HardwareName, KnownBad, NamedSet, Pin, Recipe, Source, nearest
+from tt_wheels.recipe.model import HardwareName, KnownBad, NamedSet, Pin, Recipe, ServedModel, Source, nearest
 from tt_wheels.recipe.overlay import Overlay
 from tt_wheels.recipe.patches import Patch, read_patch
 
@@ -30,6 +30,7 @@ class Recipes:
     sources: dict[str, Source]
     by_name: dict[str, Recipe]
     sets: dict[str, NamedSet]
+    models: dict[str, ServedModel]
     shipped_versions: dict[str, str]
     """The version that each shipped source is pinned to, whatever the user's files say."""
     python: str
@@ -144,6 +145,7 @@ def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Reci
         sources=parsed.source,
         by_name=parsed.recipe,
         sets=parsed.set,
+        models=parsed.model,
         shipped_versions=shipped_versions,
         python=parsed.python or default_python,
         hashes_are_for=default_python,

@@ -62,6 +62,9 @@ class Process:
         return error
 
 
+_starting_watchdog = threading.Lock()
+
+
 @functools.cache
 def _watchdog() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
@@ -76,7 +79,8 @@ def _watchdog() -> subprocess.Popen[bytes]:
 
 
 def _tell_watchdog(session: int) -> None:
-    pipe = _watchdog().stdin
+    with _starting_watchdog:
+        pipe = _watchdog().stdin
     if pipe:
         pipe.write(b"%d\n" % session)
 
@@ -116,7 +120,8 @@ class Runner:
         """Keep a command running for the block; nothing that it started survives the block."""
         arguments = [str(argument) for argument in command]
         self.write(f"$ {shlex.join(arguments)}\n")
-        _watchdog()
+        with _starting_watchdog:
+            _watchdog()
         try:
             handle = subprocess.Popen(
                 arguments,

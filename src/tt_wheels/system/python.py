@@ -55,8 +55,13 @@ def _candidates(minor: str) -> Iterator[str | Path | None]:
     yield Runner().run(ask_uv, check=False).stdout.strip()
 
 
-@functools.cache
 def find_python(target: Target) -> Python:
+    return _find_python(target, tuple(map(os.environ.get, ("TT_WHEELS_PYTHON", "PYENV_ROOT", "PATH"))))
+
+
+@functools.cache
+def _find_python(target: Target, variables: tuple[str | None, ...]) -> Python:
+    """`variables` only makes a change of them look again."""
     minor = target.python
     for candidate in _candidates(minor):
         if not candidate or not shutil.which(candidate):

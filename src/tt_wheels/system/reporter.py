@@ -20,6 +20,7 @@ class Reporter:
     def __init__(self, logs: Path) -> None:
         self.logs = logs
         self.warnings: list[str] = []
+        self.remarks: list[str] = []
         self._numbers = itertools.count(1)
         self._logs_lock = threading.Lock()
 
@@ -30,6 +31,12 @@ class Reporter:
         if text not in self.warnings:
             self.warnings.append(text)
             self.show_warning(text)
+
+    def remark(self, text: str) -> None:
+        """Warn now, and again in the closing report: something was left out, guessed or ignored."""
+        self.warn(text)
+        if text not in self.remarks:
+            self.remarks.append(text)
 
     def show_warning(self, text: str) -> None:
         pass

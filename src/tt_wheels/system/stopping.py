@@ -102,6 +102,9 @@ def stop_as_on_ctrl_c() -> None:
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
     """A signal that arrives in the block takes effect after it."""
+    if threading.current_thread() is not threading.main_thread():  # only that thread is ever interrupted
+        yield
+        return
     arrived: list[int] = []
     handlers = {}
     try:

@@ -32,6 +32,10 @@ class Settings(Record):
     serve: bool = False
     model: str | None = None
     serve_arguments: list[str] = []
+    serve_env: dict[str, str] = {}
+    adapter: str | None = None
+    simulate: bool = False
+    simulator: Path | None = None
     bench: bool = False
     shapes: Path | None = None
 

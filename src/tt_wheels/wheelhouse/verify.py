@@ -18,7 +18,6 @@ class Verification(Record):
     missing: list[str]
     levels: list[LevelResult]
     evidence_not_counted: int
-    warnings: list[str] = []
 
 
 def file_problems(house: Wheelhouse, manifest: Manifest) -> list[str]:

@@ -64,7 +64,7 @@ def _report_warnings(prepared: PreparedWheel, repaired: RepairedWheel) -> None:
     if repaired.why_not_restored:
         warnings.append(f"the sources that the official wheel forgot are not added: {repaired.why_not_restored}")
     for warning in warnings:
-        prepared.cache.reporter.warn(f"{prepared.cache.name}: {warning}")
+        prepared.cache.reporter.remark(f"{prepared.cache.name}: {warning}")
 
 
 def make_wheel(prepared: PreparedWheel, set_edits: Sequence[Edit] = ()) -> FinalWheel:

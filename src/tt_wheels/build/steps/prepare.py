@@ -146,7 +146,7 @@ def _prepare_once(planned: PlannedWheel, cache: StepCache, options: BuildOptions
     if prepared.will_build():
         prepared.get_ready_to_build()
     for warning in prepared.located.warnings:
-        cache.reporter.warn(f"{planned.job.name}: {warning}")
+        cache.reporter.remark(f"{planned.job.name}: {warning}")
     return prepared
 
 
@@ -161,7 +161,7 @@ def prepare(planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> P
 def report_facts(planned: PlannedWheel, facts: SourceFacts, reporter: Reporter) -> None:
     name = planned.job.name
     for warning in facts.warnings:
-        reporter.warn(f"{name}: {warning}")
+        reporter.remark(f"{name}: {warning}")
     for patch, result in zip(planned.job.patches, facts.patches, strict=False):
         fallback = ""
         if patch.build_without:

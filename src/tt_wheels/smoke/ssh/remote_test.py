@@ -24,7 +24,7 @@ from tt_wheels.wheelhouse.lock.files import DEPENDENCIES, PYLOCK
 from tt_wheels.wheelhouse.manifest import MANIFEST
 
 FAR_END_FLAG = "--job-from-ssh"
-_SETTINGS_THAT_ARE_FILES = ("shapes",)
+_SETTINGS_THAT_ARE_FILES = ("shapes", "simulator")
 _LIBRARIES = "libraries"
 _WHEELHOUSE = "wheelhouse"
 
@@ -75,7 +75,7 @@ def _pack(job: SmokeJob, files: list[Path], parcel: _Parcel) -> SmokeJob:
     for number, folder in enumerate(job.recipes.check_folders):
         check_folders.append(parcel.add(folder, f"own/{number}/{CHECKS}"))
     # A smoke test needs no source, and the URL of one may hold a password.
-    recipes = replace(job.recipes, sources={}, sets={}, patch_files={}, files={}, own_keys={}, warnings=[])
+    recipes = replace(job.recipes, sources={}, sets={}, models={}, patch_files={}, files={}, own_keys={}, warnings=[])
 
     settings = dict(job.options.settings)
     for name in _SETTINGS_THAT_ARE_FILES:

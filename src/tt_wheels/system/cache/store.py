@@ -4,6 +4,7 @@ The cache is made of parts, AREA/NAME, each tagged as ours and with a lock. Each
 """
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -38,6 +39,7 @@ _UNTAGGED_ENTRY = re.compile(
     r"^((ref|download|prepare|build|finish|mix|lock)/(last\.json|partial)|clones/[0-9a-f]{16})$", re.MULTILINE
 )
 _UNTAGGED_LOG = re.compile(r"(\d\d+|smoke)-.*\.log")
+_log_numbers = itertools.count(1)  # one process may start several runs in a second
 
 
 def cache_root() -> Path:
@@ -48,7 +50,7 @@ def cache_root() -> Path:
 
 
 def new_log_folder() -> Path:
-    return cache_root() / LOGS / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    return cache_root() / LOGS / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-{next(_log_numbers)}"
 
 
 def _try_to_lock(lock: filelock.BaseFileLock) -> bool:

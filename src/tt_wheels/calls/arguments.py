@@ -1,0 +1,129 @@
+"""Read the arguments that several functions of the API share."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+
+from packaging.utils import canonicalize_name
+
+from tt_wheels.errors import BadInput
+from tt_wheels.levels import LADDER, Level
+from tt_wheels.recipe.recipes import Recipes, load
+from tt_wheels.records import LevelResult
+from tt_wheels.smoke.request import DEFAULT_TIMEOUT, SmokeOptions
+from tt_wheels.system.cache.store import new_log_folder
+from tt_wheels.system.files import user_path
+from tt_wheels.system.redact import is_secret_name, note_secret
+from tt_wheels.system.reporter import Reporter
+
+StrPath = str | os.PathLike[str]
+Assignments = Mapping[str, StrPath] | Sequence[str]
+"""Values by name, or texts of the form NAME=VALUE."""
+Levels = Mapping[str, LevelResult]
+
+
+def as_texts(assignments: Assignments) -> list[str]:
+    if isinstance(assignments, Mapping):
+        return [f"{name}={os.fspath(value)}" for name, value in assignments.items()]
+    return list(assignments)
+
+
+def by_name(levels: Sequence[LevelResult]) -> Levels:
+    return MappingProxyType({result.level: result for result in levels})
+
+
+def or_silent(reporter: Reporter | None) -> Reporter:
+    return reporter or Reporter(new_log_folder())
+
+
+def load_recipes(reporter: Reporter, folders: Sequence[StrPath], *, shipped_recipes: bool = True) -> Recipes:
+    paths = [user_path(folder).resolve() for folder in folders]
+    for path in paths:
+        if not path.is_dir():
+            raise BadInput(f"{path} is not a folder of recipes", "Check the path.")
+    recipes = load(paths, with_shipped=shipped_recipes)
+    for warning in recipes.warnings:
+        reporter.warn(warning)
+    return recipes
+
+
+def check_python(version: str | None) -> None:
+    if version is not None and not re.fullmatch(r"3\.\d+", version):
+        raise BadInput(
+            f"--python {version} is not a version such as 3.10", "An interpreter's path goes in TT_WHEELS_PYTHON."
+        )
+
+
+def _check_levels(required: Sequence[Level], up_to: Level) -> None:
+    for level in [*required, up_to]:
+        if level not in LADDER:
+            raise BadInput(f"there is no level `{level}`", f"Choose from {', '.join(LADDER)}.")
+    for level in required:
+        if LADDER.index(level) > LADDER.index(up_to):
+            raise BadInput(f"--require {level} is above --up-to {up_to}", "Raise --up-to.")
+
+
+def _variables(assignments: Assignments) -> dict[str, str]:
+    variables = {}
+    for text in as_texts(assignments):
+        name, has_value, value = text.partition("=")
+        if not has_value or not name.isidentifier():
+            raise BadInput(f"--serve-env {name} is not NAME=VALUE", "Write --serve-env NAME=VALUE.")
+        variables[name] = value
+    return variables
+
+
+def _file(path: StrPath | None) -> str | None:
+    if path is None:
+        return None
+    if not user_path(path).is_file():
+        raise BadInput(f"{os.fspath(path)} is not a file", "Check the path.")
+    return str(user_path(path).absolute())
+
+
+def smoke_options(
+    recipes: Recipes,
+    *,
+    up_to: Level,
+    require: Sequence[Level],
+    mesh: str | None,
+    model: str | None,
+    serve_args: Sequence[str],
+    serve_env: Assignments,
+    simulate: bool,
+    simulator: StrPath | None,
+    serve: bool = False,
+    bench: bool = False,
+    shapes: StrPath | None = None,
+    url: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> SmokeOptions:
+    """Gather the options of a smoke test. Those that are given win over those of a `[model.NAME]` table."""
+    _check_levels(require, up_to)
+    arguments = list(serve_args)
+    variables = _variables(serve_env)
+    adapter = None
+    table = recipes.models.get(canonicalize_name(model or ""))
+    if table:
+        model = table.weights
+        mesh = mesh or table.mesh
+        arguments = [*table.serve_args, *arguments]
+        variables = {**table.env, **variables}
+        adapter = table.adapter
+    for name, value in variables.items():
+        if is_secret_name(name):
+            note_secret(value)
+    settings = {
+        "mesh": mesh,
+        "serve": serve or bench or bool(model or arguments) or "serve" in require,
+        "model": model,
+        "serve_arguments": arguments,
+        "serve_env": variables,
+        "adapter": adapter,
+        "simulate": simulate or bool(simulator) or "simulator" in require,
+        "simulator": _file(simulator),
+        "bench": bench,
+        "shapes": _file(shapes),
+    }
+    return SmokeOptions.model_validate({"up_to": up_to, "timeout": timeout, "url": url, "settings": settings})

@@ -1,0 +1,46 @@
+"""`api.repair`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels.repair import Options
+from tt_wheels.repair.batch import Batch
+from tt_wheels.system.causes import explaining_errors
+from tt_wheels.system.files import user_path
+from tt_wheels.wheel.sbom import Vendored
+from tt_wheels.wheel.zipio import EARLIEST
+
+
+@dataclass(frozen=True)
+class RepairResult:
+    path: Path
+    vendored: Sequence[Vendored]
+    dropped: Sequence[str]
+    warnings: Sequence[str]
+
+
+@explaining_errors()
+def repair(
+    wheel: str | os.PathLike[str],
+    out_dir: str | os.PathLike[str],
+    *,
+    exclude: Sequence[str] = (),
+    lib_dirs: Sequence[str | os.PathLike[str]] = (),
+    add_libs: Sequence[str] = (),
+    plat: str = "auto",
+    only_plat: bool = False,
+    disable_isa_ext_check: bool = False,
+    slim: bool = False,
+    epoch: int = EARLIEST,
+) -> RepairResult:
+    """Make a Linux wheel portable, and write the result into `out_dir`. `epoch` is the date of its members."""
+    options = Options(plat, only_plat, exclude, list(map(user_path, lib_dirs)), add_libs, disable_isa_ext_check)
+    batch = Batch([user_path(wheel)], user_path(out_dir), options, slim=slim, epoch=epoch, only_explain=False)
+    (outcome,) = batch.run()
+    if outcome.error:
+        raise outcome.error
+    assert outcome.file
+    warnings = (*outcome.warnings, *batch.unused_excludes())
+    return RepairResult(outcome.file, tuple(outcome.vendored), tuple(outcome.dropped), warnings)
