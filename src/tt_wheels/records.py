@@ -151,6 +151,13 @@ class AuditReport(Record):
         return [finding for finding in self.findings if finding.severity == "fault"]
 
 
+class BuiltAgainst(Record):
+    """A wheel of the set that was in another wheel's build environment."""
+
+    version: str
+    sha256: str
+
+
 class WheelRecord(Record):
     name: str
     version: str
@@ -180,6 +187,8 @@ class WheelRecord(Record):
     """A digest of that and of the command line's part."""
     tools: dict[str, str] = {}
     build_requirements: list[str] = []
+    built_against: dict[str, BuiltAgainst] = added_later({})
+    """The wheels of the set that were in the build environment, by name."""
     ccache: dict[str, int] = {}
     audit: AuditReport
 
