@@ -37,7 +37,7 @@ def test_indexes_and_proxies_are_passed_on_unless_they_are_out_of_reach_or_hold_
     mirror, local = "https://mirror.invalid/simple", "http://127.0.0.1:1/simple"
     others = [Index(local), Index("https://me:hunter2@private.invalid/simple")]
     env = {"HOME": str(tmp_path), "HTTPS_PROXY": "http://proxy.invalid:3128", "http_proxy": "localhost:3128"}
-    settings = Settings(Index(mirror), others, [], env, [])
+    settings = Settings(Index(mirror), others, {}, env, [])
 
     network = network_inside(settings, "podman")
     assert network.variables["PIP_INDEX_URL"] == mirror

@@ -115,7 +115,7 @@ def _ask_helper(settings: Settings, command: list[str], question: str = "") -> s
 
 
 def _from_uv_auth(settings: Settings, url: str) -> str | None:
-    command = [find_uv_bin(), "auth", "helper", "--protocol=bazel", "get"]
+    command = [find_uv_bin(), "--no-config", "auth", "helper", "--protocol=bazel", "get"]
     answer = _ask_helper(settings, command, json.dumps({"uri": url}))
     headers = json.loads(answer or "{}").get("headers", {})
     return next(iter(headers.get("Authorization", [])), None)

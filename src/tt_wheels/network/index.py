@@ -7,6 +7,7 @@ from pathlib import Path
 from tt_wheels.errors import Failed
 from tt_wheels.network import pylock
 from tt_wheels.network.download import WrongHash, download, file_name
+from tt_wheels.network.settings import load_settings
 from tt_wheels.network.uv import resolve, yanked_releases
 from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target, find_python
@@ -22,7 +23,8 @@ class Release:
 
 
 def _look_up(runner: Runner, target: Target, requirement: str, *options: str) -> Release | None:
-    process = resolve(runner, find_python(target).executable, [requirement], "--no-deps", *options)
+    settings = load_settings().with_any_format()  # the recipe chooses between the wheel and the sdist
+    process = resolve(runner, find_python(target).executable, [requirement], "--no-deps", *options, settings=settings)
     if not process.ok:
         if "No solution found" in process.output:
             return None

@@ -1,36 +1,23 @@
-"""Where packages come from, and how to get there: the user's uv and pip settings, as one record."""
+"""The user's uv and pip settings as one record: which packages are chosen, and how their servers are reached."""
 
-import configparser
+import atexit
 import json
 import os
 import re
-import tomllib
+import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
-
-import platformdirs
 
 from tt_wheels.errors import BadInput
-from tt_wheels.system.redact import redact
-
-Table = dict[str, Any]
+from tt_wheels.network import pip_config, uv_config
+from tt_wheels.network.uv_config import Table, absolute, is_on
+from tt_wheels.system.redact import redact_values
 
 _NAMED_INDEX = re.compile(r"([\w.-]+)=(.+)")  # a URL has a colon before any "=" of its password
 _INCLUDED_FILE = re.compile(r"^\s*(?:-[cr]|--constraint|--requirement)[\s=]*(\S+)", re.MULTILINE)
-_REQUIREMENT_FILE_VARIABLES = ("UV_CONSTRAINT", "UV_BUILD_CONSTRAINT", "UV_EXCLUDE")
-_RESOLVER_VARIABLES = (
-    "UV_EXCLUDE_NEWER",
-    "UV_FORK_STRATEGY",
-    "UV_INDEX_STRATEGY",
-    "UV_NO_BINARY",
-    "UV_NO_BUILD",
-    "UV_NO_SOURCES",
-    "UV_PRERELEASE",
-    "UV_RESOLUTION",
-    "UV_TORCH_BACKEND",
-)
+_FORMAT_SETTINGS = ("no-binary", "no-build", "only-binary", "UV_NO_BINARY", "UV_NO_BUILD")
+_temporary_files: dict[str, Path] = {}
 
 
 @dataclass(frozen=True)
@@ -42,20 +29,46 @@ class Index:
 
 
 @dataclass(frozen=True)
+class RequirementList:
+    """A setting such as the constraints, which the user gives as files or as lines in uv.toml."""
+
+    named_files: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+
+    def files(self) -> list[str]:
+        """Return absolute paths and URLs. The lines are written to a file that lasts as long as the process."""
+        if not self.lines:
+            return self.named_files
+        return [*self.named_files, _temporary_file("\n".join(self.lines) + "\n")]
+
+    def texts(self) -> dict[str, str]:
+        """Return the text of each file, and of each file that it includes."""
+        texts: dict[str, str] = {}
+        if self.lines:
+            texts["uv.toml"] = "\n".join(self.lines)
+        for file in self.named_files:
+            _add_with_includes(texts, file)
+        return texts
+
+
+@dataclass(frozen=True)
 class Settings:
     default_index: Index | None
-    """What stands in for the public index, if anything does."""
+    """The index that replaces the public one."""
     other_indexes: list[Index]
-    uv_files: list[Table]
-    """What each uv.toml holds."""
+    config: Table
+    """The contents of the uv.toml that uv is given."""
     env: dict[str, str]
-    """The caller's variables, with the settings of pip and of uv.toml that have one added under uv's names."""
+    """The environment that uv is given."""
     pip_certificates: list[str]
     """Files and folders of authorities, which uv would not read by itself."""
+    constraints: RequirementList = field(default_factory=RequirementList)
+    build_constraints: RequirementList = field(default_factory=RequirementList)
+    excludes: RequirementList = field(default_factory=RequirementList)
 
     @property
     def uses_system_certificates(self) -> bool:
-        return _is_on(self.env.get("UV_SYSTEM_CERTS")) or _is_on(self.env.get("UV_NATIVE_TLS"))
+        return is_on(self.env.get("UV_SYSTEM_CERTS")) or is_on(self.env.get("UV_NATIVE_TLS"))
 
     @property
     def indexes(self) -> list[Index]:
@@ -63,49 +76,44 @@ class Settings:
             return [self.default_index, *self.other_indexes]
         return self.other_indexes
 
+    @property
+    def no_index(self) -> bool:
+        return bool(_flattened(self.config).get("no-index"))
 
-def _config_folders(tool: str) -> list[Path]:
-    """From the weakest to the strongest."""
-    return [
-        platformdirs.site_config_path(tool),
-        Path("/etc", tool),
-        platformdirs.user_config_path(tool),
-    ]
+    def with_any_format(self) -> "Settings":
+        """Return the settings without the user's choice between wheels and sdists."""
 
+        def without_formats(table: Table) -> Table:
+            return {key: value for key, value in table.items() if not key.startswith(_FORMAT_SETTINGS)}
 
-def _absolute(place: str) -> str:
-    """uv runs in other folders than the caller's."""
-    if "://" in place:
-        return place
-    return str(Path(os.path.expanduser(place)).absolute())  # noqa: PTH111 (Path.expanduser can raise)
+        config = without_formats(self.config)
+        config["pip"] = without_formats(config.get("pip", {}))
+        return replace(self, config=config, env=without_formats(self.env))
 
 
-def _is_on(value: str | None) -> bool:
-    return (value or "").lower() in ("1", "true", "yes", "on")
+def _temporary_file(text: str) -> str:
+    file = _temporary_files.get(text)
+    if not file or not file.exists():
+        with tempfile.NamedTemporaryFile("w", suffix=".txt", delete=False) as opened:
+            opened.write(text)
+        file = _temporary_files[text] = Path(opened.name)
+        atexit.register(file.unlink, missing_ok=True)
+    return str(file)
 
 
-def _find_uv_files(env: dict[str, str]) -> list[Path]:
-    """From the weakest to the strongest. `env` gets what makes uv find the same from any folder."""
-    if "UV_CONFIG_FILE" in env:
-        env["UV_CONFIG_FILE"] = _absolute(env["UV_CONFIG_FILE"])
-        return [Path(env["UV_CONFIG_FILE"])]
-    if _is_on(env.get("UV_NO_CONFIG")):
-        return []
-    folders = _config_folders("uv")
-    start = Path(_absolute(env.get("UV_PROJECT", ".")))
-    for folder in [start, *start.parents]:
-        if (folder / "uv.toml").is_file():
-            env["UV_PROJECT"] = str(folder)
-            folders.append(folder)
-            break
-    return [folder / "uv.toml" for folder in folders]
+def _add_with_includes(texts: dict[str, str], location: str) -> None:
+    if location in texts:
+        return
+    texts[location] = ""
+    file = Path(location)
+    if file.is_file():
+        texts[location] = file.read_text(errors="replace")
+    for included in _INCLUDED_FILE.findall(texts[location]):
+        _add_with_includes(texts, os.path.normpath(file.parent / included))
 
 
-def _read_uv_file(file: Path) -> Table:
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise BadInput(f"{file}: {error}", "Fix uv's settings.") from None
+def _flattened(config: Table) -> Table:
+    return uv_config.merged(config.get("pip", {}), config)
 
 
 def _parse_index(text: str) -> Index:
@@ -115,21 +123,18 @@ def _parse_index(text: str) -> Index:
     return Index(text)
 
 
-def _indexes(uv_files: list[Table], env: Mapping[str, str]) -> tuple[Index | None, list[Index]]:
-    """The default index, and the others."""
+def _indexes(config: Table, env: Mapping[str, str]) -> tuple[Index | None, list[Index]]:
+    """Return the default index, and the others."""
+    table = _flattened(config)
     default = None
-    others: list[Index] = []
-    for config in uv_files:
-        for table in (config, config.get("pip", {})):
-            if "index-url" in table:
-                default = Index(table["index-url"])
-            others += map(Index, table.get("extra-index-url", []))
-            others += map(Index, table.get("find-links", []))
-        for entry in config.get("index", []):
-            index = Index(entry.get("url", ""), entry.get("name"))
-            others.append(index)
-            if entry.get("default"):
-                default = index
+    if "index-url" in table:
+        default = Index(table["index-url"])
+    others = [Index(url) for url in table.get("extra-index-url", []) + table.get("find-links", [])]
+    for entry in reversed(table.get("index", [])):  # the first default wins
+        index = Index(entry["url"], entry.get("name"))
+        others.append(index)
+        if entry.get("default"):
+            default = index
     for variable in ("UV_INDEX_URL", "UV_DEFAULT_INDEX"):
         if variable in env:
             default = _parse_index(env[variable])
@@ -140,139 +145,109 @@ def _indexes(uv_files: list[Table], env: Mapping[str, str]) -> tuple[Index | Non
     return default, others
 
 
-def _read_pip_files(env: Mapping[str, str]) -> configparser.RawConfigParser:
-    parser = configparser.RawConfigParser(strict=False)
-    named = env.get("PIP_CONFIG_FILE", "")
-    if named == os.devnull:
-        return parser
-    folders = [Path("/etc"), Path("~/.pip").expanduser(), *_config_folders("pip")]
-    if "VIRTUAL_ENV" in env:
-        folders.append(Path(env["VIRTUAL_ENV"]))
-    files = [folder / "pip.conf" for folder in folders]
-    parser.read([*files, named], encoding="utf-8-sig")
-    return parser
-
-
-def _pip_settings(env: Mapping[str, str], *, must_be_readable: bool) -> dict[str, str]:
-    """By the names of pip's options, such as `index-url`."""
-    try:
-        parser = _read_pip_files(env)
-    except (configparser.Error, UnicodeError) as error:
-        if must_be_readable:
-            raise BadInput(redact(f"cannot read pip's settings: {error}"), "Fix pip.conf.") from None
-        parser = configparser.RawConfigParser()
-    found: dict[str, str] = {}
-    for section in ("global", "install"):
-        if parser.has_section(section):
-            found.update(parser[section])
-    for name, value in env.items():
-        if name.startswith("PIP_"):
-            found[name.removeprefix("PIP_").lower()] = value
-    return {name.replace("_", "-"): value.strip() for name, value in found.items()}
-
-
-def _pip_places_for_uv(pip: Mapping[str, str], folders_too: bool) -> dict[str, str]:
-    extra = pip.get("extra-index-url", "").split()
-    links = []
-    for link in map(_absolute, pip.get("find-links", "").split()):
-        if "://" in link or Path(link).exists():  # pip passes over a missing folder, and uv stops at it
-            links.append(link)
-    if not folders_too:
-        extra = [place for place in extra if place.startswith("http")]
-        links = [place for place in links if place.startswith("http")]
-
-    variables = {
-        "UV_DEFAULT_INDEX": pip.get("index-url"),
-        "UV_INDEX": " ".join(extra),
-        "UV_FIND_LINKS": ",".join(links),
-        "HTTP_PROXY": pip.get("proxy"),
-        "HTTPS_PROXY": pip.get("proxy"),
-    }
-    if extra:
-        variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # uv's name for what pip does
-    return {name: value for name, value in variables.items() if value}
-
-
-def _add_network_settings(env: dict[str, str], uv_files: list[Table], pip: Mapping[str, str]) -> None:
-    insecure_hosts = env.get("UV_INSECURE_HOST", "").split() + pip.get("trusted-host", "").split()
-    stored = {}
-    for config in uv_files:
-        insecure_hosts += config.get("allow-insecure-host", [])
-        stored.update(config | config.get("pip", {}))
-    keyring = stored.get("keyring-provider")
+def _add_network_settings(env: dict[str, str], config: Table, pip: pip_config.Options) -> None:
+    """Put the settings of the files into variables too, where our own downloads read them."""
+    table = _flattened(config)
+    keyring = table.get("keyring-provider")
     if not keyring and pip.get("keyring-provider") == "subprocess":
         keyring = "subprocess"
     variables = {
-        "HTTP_PROXY": stored.get("http-proxy"),
-        "HTTPS_PROXY": stored.get("https-proxy"),
-        "NO_PROXY": ",".join(stored.get("no-proxy", [])),
+        "HTTP_PROXY": table.get("http-proxy"),
+        "HTTPS_PROXY": table.get("https-proxy"),
+        "NO_PROXY": ",".join(table.get("no-proxy", [])),
         "SSL_CLIENT_CERT": pip.get("client-cert"),
         "UV_KEYRING_PROVIDER": keyring,
     }
-    if stored.get("system-certs") or stored.get("native-tls"):
+    if table.get("system-certs") or table.get("native-tls"):
         variables["UV_SYSTEM_CERTS"] = "1"
     for name, value in variables.items():
         if value:
             env.setdefault(name, value)
+
+    insecure_hosts = env.get("UV_INSECURE_HOST", "").split() + pip.get("trusted-host", "").split()
+    insecure_hosts += table.get("allow-insecure-host", [])
     if insecure_hosts:
         env["UV_INSECURE_HOST"] = " ".join(insecure_hosts)
 
 
 def _make_paths_absolute(env: dict[str, str]) -> None:
     if "UV_FIND_LINKS" in env:
-        env["UV_FIND_LINKS"] = ",".join(map(_absolute, env["UV_FIND_LINKS"].split(",")))
-    if "SSL_CLIENT_CERT" in env:
-        env["SSL_CLIENT_CERT"] = _absolute(env["SSL_CLIENT_CERT"])
-    for variable in _REQUIREMENT_FILE_VARIABLES:
-        files = requirement_files(variable)
-        if files and not any(" " in file for file in files):  # a space separates them
-            env[variable] = " ".join(files)
+        env["UV_FIND_LINKS"] = ",".join(map(absolute, env["UV_FIND_LINKS"].split(",")))
+    for name in ("SSL_CLIENT_CERT", "UV_CACHE_DIR", "UV_CREDENTIALS_DIR"):
+        if name in env:
+            env[name] = absolute(env[name])
 
 
-def load_settings(*, folders_too: bool = True) -> Settings:
-    """pip's indexes count only if uv has none. `folders_too` keeps the local folders among them."""
-    env = {name: value for name, value in os.environ.items() if value}
-    uv_files = [_read_uv_file(file) for file in _find_uv_files(env) if file.is_file()]
-    uv_has_indexes = any(_indexes(uv_files, env))
-    pip = _pip_settings(env, must_be_readable=not uv_has_indexes)
+def _requirement_list(settings: Mapping[str, str | None], lines: list[str]) -> RequirementList:
+    """Gather the files that these settings name. Spaces separate the files in a value."""
+    files = []
+    for setting, value in settings.items():
+        for location in map(absolute, (value or "").split()):
+            if "://" not in location and not Path(location).exists():
+                raise BadInput(f"{setting} names {location}, which does not exist", "Correct or remove that setting.")
+            files.append(location)
+    return RequirementList(list(dict.fromkeys(files)), lines)
+
+
+def load_settings(*, with_folders: bool = True) -> Settings:
+    """Read the settings. pip's indexes count only if uv has none, and its local folders only `with_folders`."""
+    users_env = {name: value for name, value in os.environ.items() if value}
+    users_config = uv_config.read_config(users_env)
+    env = uv_config.kept_variables(users_env)
+    config = uv_config.only_keys(users_config)
+
+    uv_has_indexes = any(_indexes(config, env))
+    pip = pip_config.read_options(env, must_be_readable=not uv_has_indexes)
+    config = uv_config.merged(config, pip_config.resolver_config(pip))
     if not uv_has_indexes:
-        env = _pip_places_for_uv(pip, folders_too) | env
-    _add_network_settings(env, uv_files, pip)
+        env = pip_config.index_variables(pip, with_folders=with_folders) | env
+        if is_on(pip.get("no-index")):
+            config["no-index"] = True
+    _add_network_settings(env, config, pip)
     _make_paths_absolute(env)
-    default, others = _indexes(uv_files, env)
+
+    default, others = _indexes(config, env)
     certificates = [pip.get("cert"), env.get("REQUESTS_CA_BUNDLE"), env.get("CURL_CA_BUNDLE")]
-    return Settings(default, others, uv_files, env, [_absolute(place) for place in certificates if place])
+    return Settings(
+        default_index=default,
+        other_indexes=others,
+        config=config,
+        env=env,
+        pip_certificates=[absolute(location) for location in certificates if location],
+        constraints=_requirement_list(
+            {"UV_CONSTRAINT": users_env.get("UV_CONSTRAINT"), "pip's `constraint`": pip.get("constraint")},
+            users_config.get("constraint-dependencies", []),
+        ),
+        # Current pip keeps `constraint` away from build requirements, as uv does.
+        build_constraints=_requirement_list(
+            {
+                "UV_BUILD_CONSTRAINT": users_env.get("UV_BUILD_CONSTRAINT"),
+                "pip's `build-constraint`": pip.get("build-constraint"),
+            },
+            users_config.get("build-constraint-dependencies", []),
+        ),
+        excludes=_requirement_list(
+            {"UV_EXCLUDE": users_env.get("UV_EXCLUDE")}, users_config.get("exclude-dependencies", [])
+        ),
+    )
 
 
-def requirement_files(variable: str) -> list[str]:
-    """The files that a variable such as UV_CONSTRAINT names."""
-    return [_absolute(name) for name in os.environ.get(variable, "").split()]
-
-
-def _add_with_includes(texts: dict[str, str], place: str) -> None:
-    if place in texts:
-        return
-    texts[place] = ""
-    file = Path(place)
-    if file.is_file():
-        texts[place] = file.read_text(errors="replace")
-    for included in _INCLUDED_FILE.findall(texts[place]):
-        _add_with_includes(texts, os.path.normpath(file.parent / included))
+def build_constraint_files() -> list[str]:
+    """Return the absolute paths, or the URLs, of the files that bound build requirements."""
+    return load_settings().build_constraints.files()
 
 
 def resolver_inputs() -> dict[str, str]:
-    """All of the user's settings that can change what uv resolves, for a cache key."""
+    """Return all of the user's settings that can change what uv resolves, for a cache key."""
     settings = load_settings()
     inputs: dict[str, object] = {
         "indexes": [index.url for index in settings.indexes],
-        "uv.toml": settings.uv_files,
+        "uv.toml": uv_config.only_keys(settings.config, uv_config.RESOLVER_KEYS),
+        "UV_CONSTRAINT": settings.constraints.texts(),
+        "UV_BUILD_CONSTRAINT": settings.build_constraints.texts(),
+        "UV_EXCLUDE": settings.excludes.texts(),
     }
-    for variable in _RESOLVER_VARIABLES:
+    for variable in uv_config.RESOLVER_VARIABLES:
         inputs[variable] = settings.env.get(variable)
-    for variable in _REQUIREMENT_FILE_VARIABLES:
-        texts: dict[str, str] = {}
-        for file in requirement_files(variable):
-            _add_with_includes(texts, file)
-        inputs[variable] = texts
-    # A new password resolves to the same.
-    return {name: redact(json.dumps(value, default=str)) for name, value in inputs.items()}
+    # A new password changes no result, so logins are left out.
+    return {name: json.dumps(redact_values(value), default=str) for name, value in inputs.items()}

@@ -5,11 +5,12 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import tomli_w
 from uv import find_uv_bin
 
 from tt_wheels.errors import Error, Unreachable
 from tt_wheels.network import access
-from tt_wheels.network.settings import load_settings, requirement_files
+from tt_wheels.network.settings import Settings, load_settings
 from tt_wheels.system import owned
 from tt_wheels.system.process import Command, Process, Runner
 
@@ -21,18 +22,36 @@ _OFFLINE = re.compile(
 )
 _SERVER = re.compile(r"https?://([^/\s)`]+)")
 _YANKED = re.compile(r"^warning: (.+ is yanked.*)", re.MULTILINE)
-# Each of these would make uv install something else than what is locked, or somewhere else.
-_DROPPED = ("VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_OVERRIDE", "PYTHONPATH", "PYTHONHOME")
+# Each of these would point uv at the caller's own Python packages.
+_DROPPED = ("VIRTUAL_ENV", "PYTHONPATH", "PYTHONHOME")
 
 
-def _run(runner: Runner, arguments: Command, cwd: Path | None, folders_too: bool = True) -> Process:
-    settings = load_settings(folders_too=folders_too)
+def as_file_argument(location: str | Path) -> str:
+    """Return a file's path as a URL, since uv splits a path at spaces and reads `[` and `#` in it as syntax."""
+    if "://" in str(location):
+        return str(location)
+    return Path(location).absolute().as_uri()
+
+
+def _environment(settings: Settings) -> dict[str, str]:
     env = {name: value for name, value in settings.env.items() if name not in _DROPPED}
     env["UV_NO_WRAP"] = "1"
-    if env.get("UV_LINK_MODE") not in ("copy", "clone"):  # with `symlink`, a venv's files would lie outside it
+    if env.get("UV_LINK_MODE") not in ("copy", "clone"):  # with `symlink`, a venv's files would be outside it
         env["UV_LINK_MODE"] = "hardlink"
     env.pop("SSL_CERT_DIR", None)  # the bundle holds its certificates
-    with access.certificate_bundle(settings) as bundle:
+    build_constraints = settings.build_constraints.files()
+    if build_constraints:  # they also bound the builds that uv starts itself, for a dependency that has no wheel
+        env["UV_BUILD_CONSTRAINT"] = " ".join(map(as_file_argument, build_constraints))
+    return env
+
+
+def _run(runner: Runner, arguments: Command, cwd: Path | None, settings: Settings) -> Process:
+    """Run uv with a uv.toml of our own, so that it reads none of the user's."""
+    env = _environment(settings)
+    with access.certificate_bundle(settings) as bundle, tempfile.NamedTemporaryFile(suffix="-uv.toml") as config:
+        tomli_w.dump(settings.config, config)
+        config.flush()
+        env["UV_CONFIG_FILE"] = config.name
         env["SSL_CERT_FILE"] = bundle
         return runner.run([find_uv_bin(), "--color=never", *arguments], cwd=cwd, env=env, check=False)
 
@@ -51,19 +70,24 @@ def _network_error(output: str) -> Error | None:
 
 
 def uv_from_cache(runner: Runner, *arguments: str | Path, cwd: Path | None = None) -> Process:
-    return _run(runner, ["--offline", *arguments], cwd)
+    return _run(runner, ["--offline", *arguments], cwd, load_settings())
 
 
 def uv(
-    runner: Runner, *arguments: str | Path, cwd: Path | None = None, check: bool = True, folders_too: bool = True
+    runner: Runner,
+    *arguments: str | Path,
+    cwd: Path | None = None,
+    check: bool = True,
+    settings: Settings | None = None,
 ) -> Process:
-    """A failure of the network, a certificate or a login is raised even without `check`."""
-    process = _run(runner, arguments, cwd, folders_too)
+    """Run uv. A failure of the network, a certificate or a login is raised even without `check`."""
+    settings = settings or load_settings()
+    process = _run(runner, arguments, cwd, settings)
     if process.ok:
         return process
     error = _network_error(process.output)
     if isinstance(error, Unreachable):
-        from_cache = uv_from_cache(runner, *arguments, cwd=cwd)
+        from_cache = _run(runner, ["--offline", *arguments], cwd, settings)
         if from_cache.ok:
             return from_cache
     if error:
@@ -92,9 +116,10 @@ def resolve(
     *options: str,
     cwd: Path | None = None,
     constraints: Sequence[str] = (),
-    folders_too: bool = True,
+    settings: Settings | None = None,
 ) -> Process:
     """Resolve to a PEP 751 lock on stdout, in which a relative path stays relative to `cwd`."""
+    settings = settings or load_settings()
     with tempfile.TemporaryDirectory() as scratch:
         wanted = Path(scratch, "requirements.in")
         wanted.write_text("\n".join(requirements))
@@ -102,11 +127,13 @@ def resolve(
         bounds.write_text("\n".join(constraints))
         command: list[str | Path] = ["pip", "compile", "--no-header", "--format=pylock.toml", "--python", python]
         if constraints:
-            command.append(f"--constraints={bounds}")
-        for file in requirement_files("UV_CONSTRAINT"):  # that flag hides the variable
-            command.append(f"--constraints={file}")
+            command.append(f"--constraints={as_file_argument(bounds)}")
+        for file in settings.constraints.files():
+            command.append(f"--constraints={as_file_argument(file)}")
+        for file in settings.excludes.files():
+            command.append(f"--excludes={as_file_argument(file)}")
         # The lock is too long for a log.
-        process = uv(Runner(), *command, *options, wanted, cwd=cwd, check=False, folders_too=folders_too)
+        process = uv(Runner(), *command, *options, wanted, cwd=cwd, check=False, settings=settings)
     if process.ok:
         runner.write("uv resolved the requirements\n")
     else:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import Any
 from urllib.parse import quote
 
 MASK = "REDACTED"
@@ -55,6 +56,20 @@ def redact(text: str) -> str:
     if "://" in text:
         text = _URL.sub(_without_login, text)
     return _SECRET_QUERY.sub(rf"\1{MASK}", text)
+
+
+def redact_values(data: Any) -> Any:
+    """Return a copy of JSON-like data with every text redacted.
+
+    Redact before serialising. In JSON a line break is no white space, so a URL would seem to run on to a later `@`.
+    """
+    if isinstance(data, str):
+        return redact(data)
+    if isinstance(data, dict):
+        return {redact_values(key): redact_values(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [redact_values(item) for item in data]
+    return data
 
 
 def quote_password(url: str) -> str:

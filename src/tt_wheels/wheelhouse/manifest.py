@@ -8,11 +8,12 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 from pydantic import AfterValidator, StringConstraints, ValidationError, model_validator
+from pydantic_core import to_json
 
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe.model import HardwareName, Recipe
 from tt_wheels.records import Record, WheelRecord
-from tt_wheels.system.redact import redact
+from tt_wheels.system.redact import redact_values
 from tt_wheels.wheelhouse.upgrade import upgrade_manifest
 
 MANIFEST = "manifest.json"
@@ -92,7 +93,7 @@ class Manifest(Record):
         return None
 
     def text(self) -> str:
-        return redact(self.model_dump_json(indent=1)) + "\n"
+        return to_json(redact_values(self.model_dump(mode="json")), indent=1).decode() + "\n"
 
     def sums(self, manifest_bytes: bytes) -> str:
         hashes = {**self.hashes, MANIFEST: hashlib.sha256(manifest_bytes).hexdigest()}

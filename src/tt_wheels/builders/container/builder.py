@@ -127,12 +127,12 @@ def _engine_setting(engine: str, ccache: Path) -> str:
 
 def _network() -> network.Network:
     engine_setting = os.environ.get("CIBW_CONTAINER_ENGINE", "")
-    return network.network_inside(load_settings(folders_too=False), engine_setting)
+    return network.network_inside(load_settings(with_folders=False), engine_setting)
 
 
 def _network_variables(tree: Path) -> dict[str, str]:
     bundle = f"{_KIT}/certificates.pem"
-    settings = load_settings(folders_too=False)
+    settings = load_settings(with_folders=False)
     trust = network.share_certificates(settings, tree / bundle, f"/project/{bundle}")
     variables = {**_network().variables, **trust}
     return {name: value for name, value in variables.items() if name not in _passed_by_user()}

@@ -26,7 +26,7 @@ from tt_wheels.system.cache.store import StepCache, scratch_folder
 from tt_wheels.system.files import sha256_of
 from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target, find_python
-from tt_wheels.system.redact import redact
+from tt_wheels.system.redact import redact_values
 from tt_wheels.wheel.reader import read_metadata, write_shell
 from tt_wheels.wheelhouse.lock.files import LockOptions
 from tt_wheels.wheelhouse.lock.gather import gather
@@ -142,7 +142,8 @@ def _local_files(lock: Lock) -> dict[str, str]:
 def _use_index_urls(runner: Runner, target: Target, packages: list[Package]) -> None:
     """Point each file at the index, if that has the same bytes."""
     pins = [pylock.pin_of(package) for package in packages]
-    process = resolve(runner, find_python(target).executable, pins, "--no-deps", folders_too=False)
+    settings = load_settings(with_folders=False)
+    process = resolve(runner, find_python(target).executable, pins, "--no-deps", settings=settings)
     if not process.ok and len(packages) > 1:  # some are only in the folder
         _use_index_urls(runner, target, packages[::2])
         _use_index_urls(runner, target, packages[1::2])
@@ -164,7 +165,7 @@ def prefer_the_index(runner: Runner, target: Target, lock: Lock) -> None:
     for package in lock["packages"]:
         if any(map(_is_elsewhere_on_disk, files_of(package))):
             local.append(package)
-    if local:
+    if local and not load_settings().no_index:
         with contextlib.suppress(MissingOnHost):  # the folder serves without the index
             _use_index_urls(runner, target, local)
 
@@ -213,5 +214,5 @@ def resolve_set(cache: StepCache, runner: Runner, request: ResolutionRequest, ou
         lock, _ = _run_resolver(runner, ours | gathered, replace(options, resolver_flags=["--no-index"]))
     for package in lock["packages"]:
         _add_sha256(runner, target, package)
-    (out / RESOLVED).write_text(redact(tomli_w.dumps(lock)))
+    (out / RESOLVED).write_text(tomli_w.dumps(redact_values(lock)))
     return Resolution(_private_indexes(lock), warnings, local_files)
