@@ -73,7 +73,7 @@ def test_random_graphs_load_the_same_libraries_once_repaired(tmp_path):
         else:
             assert works_the_same(case, result), f"seed {seed}"
     assert refused <= 3
-    manual = (PROJECT / "docs/repair.md").read_text()
+    manual = (PROJECT / "docs/reference/repair.md").read_text()
     assert all(f"| {row} |" in manual for row in REFUSALS.values())
 
 

@@ -1,6 +1,6 @@
 """Say whether a wheel is sound, and why not. Changes nothing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +8,9 @@ from packaging.metadata import RawMetadata, parse_email
 
 from tt_wheels.audit import contents, platforms, pythons
 from tt_wheels.audit.findings import excused, weigh
-from tt_wheels.audit.libraries import find_libraries, required_projects
+from tt_wheels.audit.libraries import find_libraries
 from tt_wheels.audit.linking import linking_findings
+from tt_wheels.audit.other_wheels import OtherWheels
 from tt_wheels.audit.sources import missing_sources
 from tt_wheels.elf.policy import System
 from tt_wheels.recipe.model import Recipe, Repair
@@ -29,18 +30,20 @@ class _Verdict:
     not_judged: list[str]
 
 
-def _judge_on(system: System, wheel: Wheel, fields: RawMetadata, rules: Repair) -> _Verdict:
+def _judge_on(
+    system: System, wheel: Wheel, fields: RawMetadata, rules: Repair, needed_wheels: Sequence[Path]
+) -> _Verdict:
     binaries = Binaries(wheel, system.cpu)
     if rules.disable_isa_ext_check:
         binaries.ignore_cpu_marks()
-    projects = required_projects(wheel.name, fields.get("requires_dist", []))
-    libraries = find_libraries(binaries, system, rules.exclude, projects)
+    others = OtherWheels(binaries, fields.get("requires_dist", []), needed_wheels)
+    libraries = find_libraries(binaries, system, rules.exclude, others)
     platform, reason = platforms.earned_platform(binaries, system, libraries.is_provided)
     findings = [
         *platforms.tag_findings(binaries, system, libraries.is_provided),
         *pythons.python_findings(binaries, system, fields.get("requires_python", "")),
         *libraries.findings(),
-        *linking_findings(binaries, rules.exclude, projects),
+        *linking_findings(binaries, rules.exclude, others),
         *contents.licence_findings(binaries),
     ]
     not_judged = [
@@ -59,15 +62,25 @@ def _host_libraries(binaries: Binaries) -> list[str]:
 
 
 def audit(
-    path: Path, wheel: Wheel, recipe: Recipe, *, official: bool = False, checkout: Collection[str] | None = None
+    path: Path,
+    wheel: Wheel,
+    recipe: Recipe,
+    *,
+    official: bool = False,
+    checkout: Collection[str] | None = None,
+    needed_wheels: Sequence[Path] = (),
 ) -> AuditReport:
-    """What an `official` binary gets wrong is not ours to fail. `checkout` lists the source's files."""
+    """Judge the wheel by the recipe's rules.
+
+    The faults of an `official` binary are only warnings. `checkout` lists the source's files.
+    `needed_wheels` are the wheels that it was built against, whose libraries it may link.
+    """
     fields, _ = parse_email(wheel.read(f"{wheel.dist_info}/METADATA"))
     findings = list(contents.metadata_findings(wheel, fields))
     not_judged = list(platforms.unjudged_platforms(wheel))
 
     systems = platforms.tagged_systems(wheel)
-    verdicts = [_judge_on(system, wheel, fields, recipe.repair) for system in systems]
+    verdicts = [_judge_on(system, wheel, fields, recipe.repair, needed_wheels) for system in systems]
     for verdict in verdicts:
         findings += verdict.findings
         not_judged += verdict.not_judged

@@ -1,18 +1,16 @@
 """Who supplies each library that a wheel's files need: the wheel, another wheel or the host."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from packaging.utils import canonicalize_name
-
 from tt_wheels.audit.findings import fault, warning
+from tt_wheels.audit.other_wheels import OtherWheels
 from tt_wheels.elf import policy
 from tt_wheels.elf.policy import System
 from tt_wheels.records import Finding
 from tt_wheels.system.globs import matches_any
 from tt_wheels.wheel.binaries import Binaries
-from tt_wheels.wheel.loader import Loader, Request
+from tt_wheels.wheel.loader import Loader
 
 
 @dataclass(frozen=True)
@@ -25,10 +23,11 @@ class Libraries:
     """A member, and the library that it needs."""
     in_required_wheels: dict[str, str]
     """A library, and the folder of a required wheel where it is looked for."""
+    in_needed_wheels: set[str]
 
     def is_provided(self, library: str) -> bool:
         """Whether the library is not asked of the platform."""
-        if self.binaries.called(library) or library in self.in_required_wheels:
+        if self.binaries.called(library) or library in self.in_required_wheels or library in self.in_needed_wheels:
             return True
         return matches_any(library, self.exclude) or policy.is_libpython(library)
 
@@ -50,46 +49,29 @@ class Libraries:
             yield f"whether a wheel that it requires puts {', '.join(sorted(names))} into {folder}"
 
 
-def required_projects(own_name: str, requires_dist: Iterable[str]) -> set[str]:
-    projects: set[str] = set()
-    for line in requires_dist:
-        if name := re.match(r"[\w.-]+", line):
-            projects.add(canonicalize_name(name[0]))
-    return projects - {canonicalize_name(own_name)}
-
-
-def is_in_required_wheel(folder: str, projects: set[str]) -> bool:
-    """Judged by name: `nvidia/cublas/lib` may belong to nvidia-cublas-cu12."""
-    package = canonicalize_name(folder.partition("/")[0].removesuffix(".libs"))
-    return any(f"-{package}-" in f"-{project}-" for project in projects)
-
-
-def _folder_in_required_wheel(loader: Loader, request: Request, projects: set[str]) -> str | None:
-    for _, folder in loader.search_order(request):
-        if is_in_required_wheel(str(folder), projects):
-            return str(folder)
-    return None
-
-
 def _as_musl_reads_them(binaries: Binaries) -> Binaries:
     """musl's loader hands a DT_RUNPATH on, as glibc's does only with a DT_RPATH."""
     elves = {name: replace(elf, rpath=elf.search_path, runpath=()) for name, elf in binaries.items()}
     return Binaries(binaries.wheel, binaries.cpu, planned=elves)
 
 
-def find_libraries(binaries: Binaries, system: System, exclude: Sequence[str], projects: set[str]) -> Libraries:
+def find_libraries(binaries: Binaries, system: System, exclude: Sequence[str], others: OtherWheels) -> Libraries:
     loader = Loader(_as_musl_reads_them(binaries) if system.is_musl else binaries)
     missing = set()
     in_required_wheels = {}
+    in_needed_wheels = set()
     for request, found in loader.links():
         library = request.name
         if found.file or not request.is_required:
             continue
         if policy.host_supplies(library, policy.most_lenient(system)) or matches_any(library, exclude):
             continue
-        folder = _folder_in_required_wheel(loader, request, projects)
-        if folder and not binaries.called(library) and not policy.is_libpython(library):
+        folders = [str(folder) for _, folder in loader.search_order(request)]
+        folder = next(filter(others.may_own, folders), None)
+        if others.ship(library, folders):
+            in_needed_wheels.add(library)
+        elif folder and not binaries.called(library) and not policy.is_libpython(library):
             in_required_wheels[library] = folder
         else:
             missing.add((request.asker.name, library))
-    return Libraries(binaries, exclude, sorted(missing), in_required_wheels)
+    return Libraries(binaries, exclude, sorted(missing), in_required_wheels, in_needed_wheels)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from tt_wheels.audit.findings import fault, warning
-from tt_wheels.audit.libraries import is_in_required_wheel
+from tt_wheels.audit.other_wheels import OtherWheels
 from tt_wheels.elf.reader import Elf
 from tt_wheels.records import Finding
 from tt_wheels.system.globs import matches_any
 from tt_wheels.wheel.binaries import Binaries, follow
 
 
-def _search_path(binaries: Binaries, name: str, exclude: Sequence[str], projects: set[str]) -> Iterator[Finding]:
+def _search_path(binaries: Binaries, name: str, exclude: Sequence[str], others: OtherWheels) -> Iterator[Finding]:
     elf = binaries[name]
     has_excluded = any(matches_any(library, exclude) for library in elf.needed)
     for entry in elf.search_path:
@@ -19,8 +19,9 @@ def _search_path(binaries: Binaries, name: str, exclude: Sequence[str], projects
             message = f"{name} searches {entry or 'the current folder'}, outside the wheel"
             yield fault("stray-rpath", name, message)
             continue
-        may_lead_to_another_wheel = has_excluded or is_in_required_wheel(folder, projects)
-        if not may_lead_to_another_wheel and not binaries.leads_somewhere(name, entry):
+        if has_excluded or binaries.leads_somewhere(name, entry):
+            continue
+        if not others.may_own(folder) and not others.have_libraries_in(folder):
             yield warning("stray-rpath", name, f"{name} searches {entry}, where the wheel has no library")
 
 
@@ -35,10 +36,9 @@ def _loading(name: str, elf: Elf) -> Iterator[Finding]:
         yield warning("executable-stack", name, f"{name} asks for an executable stack, which hosts may refuse")
 
 
-def linking_findings(binaries: Binaries, exclude: Sequence[str], projects: set[str]) -> Iterator[Finding]:
-    """`projects` are those that the wheel requires."""
+def linking_findings(binaries: Binaries, exclude: Sequence[str], others: OtherWheels) -> Iterator[Finding]:
     for name, elf in binaries.items():
-        yield from _search_path(binaries, name, exclude, projects)
+        yield from _search_path(binaries, name, exclude, others)
         yield from _loading(name, elf)
     for group in binaries.duplicates():
         yield warning("duplicate", group[0], f"{len(group)} identical copies: {', '.join(group)}")

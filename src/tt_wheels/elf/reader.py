@@ -177,6 +177,16 @@ def read_names(path: Path) -> Elf:
     return Elf()
 
 
+def read_exports(path: Path) -> set[str]:
+    """Return the symbols that a library defines for others."""
+    with well_formed(str(path)), path.open("rb") as file, mapped(path) as data:
+        elf = parse_headers(file)
+        for segment in elf.iter_segments("PT_DYNAMIC"):
+            if segment["p_filesz"]:
+                return _DynamicTables(elf, segment, data).exports()
+    return set()
+
+
 class _DynamicTables:
     """The tables that the dynamic segment points to.
 
@@ -239,16 +249,23 @@ class _DynamicTables:
                 return
             entry += to_next_entry
 
-    def imports(self, version_names: dict[int, str]) -> dict[str, str | None]:
+    def _symbols(self) -> list[tuple[int, ...]]:
         section = next(self._elf.iter_sections("SHT_DYNSYM"), None)
         total = (section or self._segment).num_symbols()
+        layout = struct.Struct(self._order + _SYMBOL_FIELDS[self._elf.elfclass])
+        start = self._offset("DT_SYMTAB")
+        return list(layout.iter_unpack(self._data[start : start + total * layout.size]))
+
+    def exports(self) -> set[str]:
+        return {self._string(name) for name, _, defined_in in self._symbols() if defined_in}
+
+    def imports(self, version_names: dict[int, str]) -> dict[str, str | None]:
+        symbols = self._symbols()
+        total = len(symbols)
         if "DT_VERSYM" in self.values:
             version_indexes = self._unpack(f"{total}H", self._offset("DT_VERSYM"))
         else:
             version_indexes = (0,) * total
-        layout = struct.Struct(self._order + _SYMBOL_FIELDS[self._elf.elfclass])
-        start = self._offset("DT_SYMTAB")
-        symbols = layout.iter_unpack(self._data[start : start + total * layout.size])
         imports = {}
         for number, (name, info, defined_in) in enumerate(symbols):
             if name and not defined_in and info >> 4 != _STB_WEAK:

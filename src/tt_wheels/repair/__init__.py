@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tt_wheels.elf import policy
@@ -14,7 +14,7 @@ from tt_wheels.repair.plan import Node, Plan
 from tt_wheels.repair.search import HostLoader
 from tt_wheels.system.globs import matches_any
 from tt_wheels.system.process import Runner
-from tt_wheels.wheel import metadata, sbom
+from tt_wheels.wheel import metadata, needed, sbom
 from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.binaries import Binaries, foreign_extensions
 from tt_wheels.wheel.loader import without_optional_cpu_marks
@@ -37,6 +37,8 @@ class Options:
     lib_dirs: Sequence[Path] = ()
     add_libs: Sequence[str] = ()
     disable_isa_ext_check: bool = False
+    needed_wheels: Sequence[Path] = ()
+    """The wheels that this wheel was built against. Their libraries are pointed to, and never vendored."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Repaired:
     warnings: list[str]
     searched: Collection[Path] = ()
     """Each path of this machine at which a library was looked for."""
+    linked_wheels: list[str] = field(default_factory=list)
+    """The canonical names of the needed wheels that the repaired files point into."""
 
 
 def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
@@ -52,7 +56,7 @@ def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
     plan = make_plan(wheel, options)
     repaired = apply(runner, plan, options)
     unused = unused_excludes(options, plan.names_asked_for())
-    return Repaired(repaired.vendored, repaired.warnings + unused, plan.loader.searched)
+    return Repaired(repaired.vendored, repaired.warnings + unused, plan.loader.searched, repaired.linked_wheels)
 
 
 def make_plan(wheel: Wheel, options: Options) -> Plan:
@@ -60,7 +64,10 @@ def make_plan(wheel: Wheel, options: Options) -> Plan:
     target = _asked_for(options)
     if not target or target is policy.linux():
         target = policy.most_lenient()
-    plan = Plan(HostLoader(Binaries(wheel), target, options.lib_dirs, options.exclude, options.add_libs))
+    loader = HostLoader(
+        Binaries(wheel), target, options.lib_dirs, options.exclude, options.add_libs, options.needed_wheels
+    )
+    plan = Plan(loader)
     plan.resolve()
     return plan
 
@@ -76,7 +83,18 @@ def apply(runner: Runner, plan: Plan, options: Options) -> Repaired:
     vendored = _record_origins(plan)
     unlicensed = [library.origin for library in vendored if not library.licence_files]
     warnings = [f"no licence text was found for {origin}" for origin in unlicensed]
-    return Repaired(vendored, warnings + plan_warnings(plan))
+    return Repaired(vendored, warnings + plan_warnings(plan), linked_wheels=_record_links(plan))
+
+
+def _record_links(plan: Plan) -> list[str]:
+    """Note in the wheel which needed wheels it points into, and return their names."""
+    folders: dict[str, list[str]] = {}
+    for node in plan.in_needed_wheels:
+        assert node.file.project
+        folders.setdefault(node.file.project, []).extend(plan.folders_for(node))
+    if folders:
+        needed.record_links(plan.wheel, folders)
+    return sorted(folders)
 
 
 def _asked_for(options: Options) -> policy.Policy | None:

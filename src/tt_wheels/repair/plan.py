@@ -38,7 +38,9 @@ class Binding:
     @property
     def holds_as_built(self) -> bool:
         """Whether the installed wheel leads the loader there with no help from us."""
-        return self.rule is not Rule.OWN_COPY and not any(node.file.outside for node in self.targets)
+        if self.rule is Rule.OWN_COPY:
+            return False
+        return not any(node.file.outside or node.file.project for node in self.targets)
 
 
 @dataclass(eq=False)
@@ -66,6 +68,8 @@ class Plan:
         self.wheel = loader.binaries.wheel
         self.libs_folder = f"{self.wheel.name}.libs"
         self.nodes: list[Node] = []
+        self.in_needed_wheels: list[Node] = []
+        """The libraries that are left to needed wheels. They are targets, and never change."""
         self.refusals: list[Failed] = []
         self.warnings: list[str] = []
         self._node_of: dict[File, Node] = {}
@@ -82,6 +86,7 @@ class Plan:
             self._add_node(Node(file, file.name, file.elf))
         for found in [*self._added, *(found for _, found in links)]:
             self._vendor(found)
+            self._leave_to_needed_wheel(found)
         self._bind(links)
         self._bind_unshipped()
         if self._missing:
@@ -173,6 +178,20 @@ class Plan:
             member = f"{self.libs_folder}/{HWCAPS}/{variant.outside.parent.name}/{name}"
             self._vendor_as(variant, member, soname, sha256_of(variant.outside))
 
+    def _leave_to_needed_wheel(self, found: Found) -> None:
+        file = found.file
+        if file and file.project and file not in self._node_of:
+            self._node_of[file] = Node(file, file.name, file.elf)
+            self.in_needed_wheels.append(self._node_of[file])
+
+    def folders_for(self, target: Node) -> list[str]:
+        """Return the folders that a file must search to load the target."""
+        folders = [installed_folder(target.member)]
+        if target.file.project:
+            needed = self.loader.needed
+            folders += needed.wheels.inherited_folders(needed.libraries[target.file])
+        return folders
+
     def _vendor_as(self, file: File, member: str, soname: str | None, sha256: str) -> None:
         if member not in self._vendored:
             after = dataclasses.replace(file.elf, soname=soname)
@@ -235,8 +254,10 @@ class Plan:
         folders = []
         if node.file.outside or node.is_moved or is_stray or not holds:
             folders = self._point_to_targets(node)
-        if self._added and in_site_packages(node.member) and _may_open(node):
-            folders.append(self.libs_folder)
+        if in_site_packages(node.member) and _may_open(node):
+            for found in self._added:
+                assert found.file
+                folders += self.folders_for(self._node_of[found.file])
         node.after = _with_names(node, _with_search_path(node, folders))
 
     def _check_is_unambiguous(self, node: Node) -> None:
@@ -297,18 +318,19 @@ class Plan:
             new_name = posixpath.basename(target.member)
             if binding.need is Need.NEEDED and new_name != name:
                 node.renamed[name] = new_name
-            folders.append(installed_folder(target.member))
+            folders += self.folders_for(target)
         return folders
 
     def _rehearse(self) -> None:
         """Load the planned wheel with nothing around it: each name must come to the same file."""
-        nodes = {node.member: node for node in self.nodes}
+        nodes = {node.member: node for node in [*self.in_needed_wheels, *self.nodes]}
+        installed = Binaries(self.wheel, planned={member: node.after for member, node in nodes.items()})
         planned = {}
         for node in self.nodes:
             for name, binding in node.bindings.items():
                 members = [target.member for target in binding.targets]
                 planned[node, node.renamed.get(name, name)] = members
-        for request, found in Loader(self.repaired_binaries()).links():
+        for request, found in Loader(installed).links():
             node = nodes[request.asker.name]
             wanted = planned.get((node, request.name))
             got = found.file.name if found.file else "nowhere"
@@ -354,11 +376,11 @@ def _with_search_path(node: Node, folders: Sequence[str]) -> Elf:
     reached = {follow(node.member, entry) for entry in kept}
     added = [origin_entry(node.member, folder) for folder in dict.fromkeys(folders) if folder not in reached]
     entries = (*kept, *added)
-    if entries == node.after.search_path:
+    targets = [target for binding in node.bindings.values() for target in binding.targets]
+    links_a_needed_wheel = any(target.file.project for target in targets)
+    if entries == node.after.search_path and not links_a_needed_wheel:
         return node.after
-    needs_own_files = False
-    for binding in node.bindings.values():
-        needs_own_files |= any(not target.file.outside for target in binding.targets)
+    needs_own_files = any(not target.file.outside for target in targets)
     if node.after.runpath and kept and not needs_own_files:
         return dataclasses.replace(node.after, rpath=(), runpath=entries)
     # DT_RPATH comes before LD_LIBRARY_PATH, so that no other copy stands in for the wheel's.

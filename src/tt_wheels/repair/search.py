@@ -13,11 +13,13 @@ from pathlib import Path
 from tt_wheels.elf import policy
 from tt_wheels.elf.reader import is_host_elf_file, read_elf
 from tt_wheels.errors import Failed
+from tt_wheels.repair.needed import NeededSearch
 from tt_wheels.system.files import sha256_of
 from tt_wheels.system.globs import matches_any
 from tt_wheels.system.process import Runner
 from tt_wheels.wheel.binaries import HWCAPS, ORIGIN, Binaries, follow
 from tt_wheels.wheel.loader import File, Folder, Found, Link, Loader, Need, Request, Rule
+from tt_wheels.wheel.needed import NeededWheels
 
 _TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})")
 
@@ -73,12 +75,14 @@ class HostLoader(Loader):
         lib_dirs: Sequence[Path],
         exclude: Sequence[str],
         add_libs: Sequence[str],
+        needed_wheels: Sequence[Path],
     ) -> None:
         super().__init__(binaries)
         self.target = target
         self.lib_dirs = [folder.absolute() for folder in lib_dirs]
         self.exclude = exclude
         self.add_libs = add_libs
+        self.needed = NeededSearch(NeededWheels(binaries.wheel, needed_wheels))
         self.unshipped: dict[tuple[File, str], File] = {}
         """What `dlopen` would find through an RPATH of this machine, by who asks and the name."""
         self.searched: set[Path] = set()
@@ -125,6 +129,8 @@ class HostLoader(Loader):
         name = posixpath.basename(request.name)
         if found := self.find_in_wheel(dataclasses.replace(request, name=name)):
             return dataclasses.replace(found, rule=Rule.OWN_COPY)
+        if found := self.needed.by_search_path(request, [*self.own_folders(request.asker), *request.inherited]):
+            return found
         is_added = request.need is Need.DLOPEN and name in self.add_libs
         if not is_added and (rule := self._left_to_the_host(request, name)):
             return Found(rule)
@@ -135,6 +141,8 @@ class HostLoader(Loader):
             return found
         if own := self._own_copy(request, name, outside):
             return own
+        if found := self.needed.by_name(request.asker, name, outside):
+            return found
         return outside or self._bound_for_others.get(request.name) or Found(Rule.NOT_FOUND)
 
     def _copy_of_an_earlier_one(self, request: Request, found: Found) -> Found | None:
@@ -160,7 +168,8 @@ class HostLoader(Loader):
 
     def find_added(self, name: str) -> Found | None:
         """A library of --add-lib, where it is not known who opens it."""
-        return self._search(name, self.places_for_added(name))
+        outside = self._search(name, self.places_for_added(name))
+        return self.needed.by_name(None, posixpath.basename(name), outside) or outside
 
     def _left_to_the_host(self, request: Request, name: str) -> Rule | None:
         if matches_any(name, self.exclude):

@@ -20,13 +20,16 @@ class Loaded:
     errors: dict[str, str]
     ours: dict[Path, Elf]
     """The libraries that our wheels ship."""
+    projects: dict[Path, str]
+    """The project that ships each of those libraries."""
     by_name: dict[str, dict[Path, Elf]]
     """All that the process has mapped, by soname and by file name."""
     forked: dict[str, Any]
     """The answers of the probes that ran afterwards, in forks."""
 
 
-def _our_libraries(venv: Venv) -> dict[Path, Elf]:
+def _our_libraries(venv: Venv) -> dict[Path, str]:
+    """Return the installed libraries of the set, each with its project."""
     libraries = {}
     for project, wheel in venv.request.wheels.items():
         if venv.root_of(project) != venv.site_packages:  # an editable install may well use the host's
@@ -36,7 +39,7 @@ def _our_libraries(venv: Venv) -> dict[Path, Elf]:
                 continue
             path = venv.site_packages / name
             if is_host_elf_file(path):
-                libraries[path.resolve()] = read_names(path)
+                libraries[path.resolve()] = project
     return libraries
 
 
@@ -51,7 +54,8 @@ def modules_of_the_set(venv: Venv) -> list[str]:
 
 def import_the_set(venv: Venv, afterwards: Mapping[str, Probe]) -> Loaded:
     modules = modules_of_the_set(venv)
-    ours = _our_libraries(venv)
+    projects = _our_libraries(venv)
+    ours = {path: read_names(path) for path in projects}
     abi = venv.site_packages.parent.name.removeprefix("python").replace(".", "")
     extension = re.compile(rf"\.(cpython-{abi}-.*|abi3)\.so$")
     extensions = [str(path) for path in ours if extension.search(path.name)]
@@ -66,4 +70,4 @@ def import_the_set(venv: Venv, afterwards: Mapping[str, Probe]) -> Loaded:
         by_name[path.name][path] = elf
         if elf.soname:
             by_name[elf.soname][path] = elf
-    return Loaded([*modules, *extensions], answer["errors"], ours, by_name, forked)
+    return Loaded([*modules, *extensions], answer["errors"], ours, projects, by_name, forked)

@@ -34,6 +34,7 @@ class Rule(enum.Enum):
     SYSTEM = "the system's folders"
     LIB_DIR = "--lib-dir"
     OWN_COPY = "the wheel's own copy"
+    NEEDED_WHEEL = "in a wheel that it was built against"
     EXCLUDED = "--exclude"
     POLICY = "on every manylinux host"
     PYTHON = "part of Python"
@@ -55,6 +56,8 @@ class File:
     """A member of the wheel, or a path of this machine."""
     elf: Elf
     outside: Path | None = None
+    project: str | None = None
+    """The needed wheel that ships the file. `name` is then a member of that wheel."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from packaging.metadata import parse_email
 from packaging.tags import Tag, parse_tag
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tt_wheels.errors import BadInput
@@ -40,6 +41,15 @@ def _set_field(wheel: Wheel, file: str, field: str, values: list[str]) -> None:
 
 def requirements(metadata: bytes) -> list[str]:
     return parse_email(metadata)[0].get("requires_dist", [])
+
+
+def required_projects(requires_dist: Iterable[str]) -> set[str]:
+    """Return the canonical project names in these requirements, whatever their markers say."""
+    projects: set[str] = set()
+    for line in requires_dist:
+        if name := re.match(r"[\w.-]+", line):
+            projects.add(canonicalize_name(name[0]))
+    return projects
 
 
 def set_requirements(wheel: Wheel, values: list[str]) -> None:

@@ -1,15 +1,18 @@
 """The wheels import, load only their own libraries, and write nothing."""
 
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
 
 from tt_wheels.elf import policy
+from tt_wheels.smoke import copies
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.smoke.imports import Loaded
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.globs import matches_any
+from tt_wheels.wheel.metadata import required_projects
 
 
 def test_modules_import(loaded: Loaded, smoke: SmokeRequest, findings: Findings) -> None:
@@ -46,20 +49,17 @@ def test_libraries_come_from_the_venv(loaded: Loaded, venv: Venv, smoke: SmokeRe
         pytest.fail("\n".join([*strays[:10], "`tt-wheels repair` vendors such libraries."]))
 
 
-def test_each_library_is_loaded_once(loaded: Loaded) -> None:
-    shipped = set()
-    needed: set[str] = set()
-    for path, elf in loaded.ours.items():
-        shipped.add(elf.soname or path.name)
-        needed.update(elf.needed)
-    twice = []
-    # Extensions of different packages may share a file name; they have no soname, or one that nothing needs.
-    for name in sorted(shipped & needed):
-        copies = list(map(str, loaded.by_name[name]))
-        if len(copies) > 1:
-            twice.append(f"{name} is loaded from {' and '.join(copies)}")
-    if twice:
-        pytest.fail("\n".join(twice))
+def test_each_library_is_loaded_once(loaded: Loaded, venv: Venv) -> None:
+    requires: dict[str, set[str]] = {project: set() for project in loaded.projects.values()}
+    for project in requires:
+        for installed in distributions(name=project, path=[str(venv.site_packages)]):
+            requires[project] = required_projects(installed.requires or [])
+    problems = copies.under_one_name(loaded)
+    if vendored := copies.under_a_hashed_name(loaded, requires):
+        advice = "Name the first copy's wheel in `build-requires` of the second's recipe, so that repair points to it."
+        problems += [*vendored, advice]
+    if problems:
+        pytest.fail("\n".join(problems))
 
 
 @pytest.mark.last
