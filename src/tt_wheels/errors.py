@@ -13,6 +13,8 @@ class Error(Exception):
         self.log: Path | None = None
         self.excerpt = ""
         """The lines of output that explain the failure."""
+        self.traceback = ""
+        """Where an unexpected error arose. `--debug` shows it."""
 
 
 class Failed(Error):

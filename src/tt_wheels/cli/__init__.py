@@ -8,12 +8,13 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
 import click
 
-from tt_wheels.cli.console import replace_closed_stderr, show_error
+from tt_wheels.cli.console import replace_closed_stderr, say, show_error
 from tt_wheels.errors import Error, Failed
 from tt_wheels.system import owned, stopping
 from tt_wheels.system.causes import explained
@@ -37,6 +38,26 @@ _MODULES = {
 }
 
 
+@dataclass
+class _Run:
+    debug: bool = False
+
+
+def _note_debug(context: click.Context, option: click.Parameter, value: bool) -> None:
+    if value:
+        context.ensure_object(_Run).debug = True
+
+
+_DEBUG = click.Option(
+    ["--debug"],
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_note_debug,
+    help="Show the traceback of an unexpected error.",
+)
+
+
 class _Commands(click.Group):
     """Imports a command only when it runs, so that each starts fast, and `repair` needs few libraries."""
 
@@ -48,6 +69,8 @@ class _Commands(click.Group):
             return None
         module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
+        if _DEBUG not in command.params:
+            command.params.append(_DEBUG)
         return command
 
 
@@ -62,7 +85,9 @@ def _own_temporary_folder() -> Iterator[None]:
         yield
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Commands, params=[_DEBUG], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(package_name="tt-wheels")
 @click.pass_context
 def _root(context: click.Context) -> None:
@@ -70,8 +95,10 @@ def _root(context: click.Context) -> None:
     context.with_resource(_own_temporary_folder())
 
 
-def _exit_with(error: Error, code: int) -> NoReturn:
+def _exit_with(error: Error, code: int, run: _Run) -> NoReturn:
     with contextlib.suppress(OSError):  # after a hang-up there is no terminal to tell
+        if run.debug and error.traceback:
+            say(error.traceback, err=True)
         show_error(error)
     sys.exit(code)
 
@@ -81,15 +108,16 @@ def main() -> None:
     replace_closed_stderr()
     stopping.stop_as_on_ctrl_c()
     note_secrets_of_environment()
+    run = _Run()
     try:
-        sys.exit(_root.main(prog_name="tt-wheels", standalone_mode=False))
+        sys.exit(_root.main(prog_name="tt-wheels", obj=run, standalone_mode=False))
     except click.ClickException as usage:
         text = io.StringIO()
         usage.show(text)
         click.echo(conceal(text.getvalue()), err=True, nl=False)
         sys.exit(usage.exit_code)
     except (click.Abort, KeyboardInterrupt):
-        _exit_with(Failed("interrupted", "No output was left half written."), 128 + signal.SIGINT)
-    except (Error, OSError) as error:
+        _exit_with(Failed("interrupted", "No output was left half written."), 128 + signal.SIGINT, run)
+    except Exception as error:
         failure = explained(error)
-        _exit_with(failure, failure.exit_code)
+        _exit_with(failure, failure.exit_code, run)

@@ -4,6 +4,7 @@ The other settings say where and how the user's own installs happen, such as `ta
 break ours, so uv never sees them.
 """
 
+import contextlib
 import os
 import tomllib
 from collections.abc import Mapping
@@ -98,9 +99,14 @@ def absolute(location: str, base: Path = Path()) -> str:
     return str((base / os.path.expanduser(location)).absolute())  # noqa: PTH111 (Path.expanduser can raise)
 
 
-def config_folders(tool: str) -> list[Path]:
+def config_folders(tool: str, *, with_system: bool = True) -> list[Path]:
     """Return the folders of a tool's settings, the weakest first."""
-    return [platformdirs.site_config_path(tool), Path("/etc", tool), platformdirs.user_config_path(tool)]
+    folders = []
+    if with_system:
+        folders += [platformdirs.site_config_path(tool), Path("/etc", tool)]
+    with contextlib.suppress(RuntimeError):  # the user may have no home
+        folders.append(platformdirs.user_config_path(tool))
+    return folders
 
 
 def kept_variables(env: Mapping[str, str]) -> dict[str, str]:
@@ -123,9 +129,7 @@ def _find_files(env: Mapping[str, str]) -> list[Path]:
         return [Path(absolute(env["UV_CONFIG_FILE"]))]
     if is_on(env.get("UV_NO_CONFIG")):
         return []
-    folders = config_folders("uv")
-    if is_on(env.get("UV_NO_SYSTEM_CONFIG")):
-        folders = folders[-1:]
+    folders = config_folders("uv", with_system=not is_on(env.get("UV_NO_SYSTEM_CONFIG")))
     start = Path(absolute(env.get("UV_PROJECT", ".")))
     for folder in [start, *start.parents]:
         if os.path.isfile(folder / "uv.toml"):  # noqa: PTH113 (Path.is_file raises in a folder that is closed to us)

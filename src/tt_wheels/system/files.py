@@ -112,6 +112,8 @@ def user_path(typed: str | os.PathLike[str]) -> Path:
         if Path(text).exists():
             return Path(text)
         user = text[1:].partition("/")[0]
+        if not user:
+            raise BadInput(f"{text} is in the home folder, and this user has none", "Set HOME.") from None
         raise BadInput(
             f"{text} means the home of a user `{user}`, and there is none",
             f"For a folder in your own home, write ~/{text[1:]}.",

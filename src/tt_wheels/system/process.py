@@ -53,7 +53,8 @@ class Process:
         if self.timed_out:
             return "passed its deadline and was killed"
         if code < 0:
-            return f"was killed by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
+            names = {int(known): known.name for known in signal.Signals}
+            return f"was killed by {names.get(-code, f'signal {-code}')} ({signal.strsignal(-code)})"
         return f"exited with {code}"
 
     def failure(self, next_step: str = "") -> Failed:

@@ -12,7 +12,6 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from tt_wheels.errors import MissingOnHost
-from tt_wheels.system.files import user_path
 from tt_wheels.system.process import Runner
 
 _ASK = "import sys; print(sys.implementation.name, '.'.join(map(str, sys.version_info[:3])), sys._base_executable)"
@@ -47,7 +46,7 @@ def _candidates(minor: str) -> Iterator[str | Path | None]:
     if sys.version.startswith(f"{minor}."):
         yield sys.executable
     # pyenv's shim for a version that is installed but not selected exits 127, so look behind it.
-    pyenv = user_path(os.environ.get("PYENV_ROOT", "~/.pyenv"))
+    pyenv = Path(os.path.expanduser(os.environ.get("PYENV_ROOT", "~/.pyenv")))  # noqa: PTH111
     yield from sorted(pyenv.glob(f"versions/{minor}*/bin/python{minor}"), reverse=True)
     for folder in os.get_exec_path():
         yield shutil.which(f"python{minor}", path=folder)

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from tt_wheels.errors import Error
 from tt_wheels.system import owned
+from tt_wheels.system.causes import note_step
 from tt_wheels.system.process import Progress, Runner
 from tt_wheels.system.redact import conceal
 from tt_wheels.system.stopping import stop_if_asked
@@ -60,9 +60,6 @@ class Reporter:
         try:
             with self.show(conceal(title)) as progress:
                 yield Runner(log, progress)
-        except Error as error:
-            if not error.step:
-                error.step = title
-                if log and log.exists():
-                    error.log = log
+        except Exception as error:
+            note_step(error, title, log)
             raise

@@ -19,7 +19,7 @@ import filelock
 import platformdirs
 from pydantic import TypeAdapter
 
-from tt_wheels.errors import BadInput
+from tt_wheels.errors import BadInput, MissingOnHost
 from tt_wheels.system import owned, stopping
 from tt_wheels.system.cache import keys
 from tt_wheels.system.files import emptied, files_under, hashes_under, sha256_of, user_path, write_whole
@@ -46,7 +46,11 @@ def cache_root() -> Path:
     moved = os.environ.get("TT_WHEELS_CACHE")
     if moved:
         return user_path(moved).resolve()
-    return platformdirs.user_cache_path("tt-wheels")
+    with contextlib.suppress(RuntimeError):
+        root = platformdirs.user_cache_path("tt-wheels")
+        if root.is_absolute():  # without a home, older releases of platformdirs leave the ~ in the path
+            return root
+    raise MissingOnHost("this user has no home folder to keep the cache in", "Set TT_WHEELS_CACHE, or HOME.")
 
 
 def new_log_folder() -> Path:
