@@ -3,6 +3,7 @@
 The folder may be a mount point, so the work is done inside it. The new files gather in `staging`, and `outgoing`
 gets a link to each file that will be replaced or removed. One rename, of `staging` to `incoming`, starts the swap.
 Neither folder changes from then on, so the swap can be repeated after a kill, or run backwards after a failure.
+All data is written before that rename, so a disk that fills later cannot block the way back.
 """
 
 import contextlib
@@ -15,7 +16,7 @@ from pathlib import Path
 
 from tt_wheels.errors import BadInput
 from tt_wheels.system import stopping
-from tt_wheels.system.files import emptied, files_under, link_or_copy
+from tt_wheels.system.files import emptied, files_under, link_or_copy, write_whole
 from tt_wheels.system.owned import whole_file
 from tt_wheels.wheelhouse.manifest import MANIFEST, SUMS
 
@@ -35,7 +36,7 @@ def _sync(path: Path) -> None:
 
 
 def _is_same(source: Path, target: Path) -> bool:
-    if not target.is_file():
+    if not source.is_file() or not target.is_file():
         return False
     filecmp.clear_cache()  # it goes by size and time, which two versions may share
     return source.samefile(target) or filecmp.cmp(source, target, shallow=False)
@@ -57,6 +58,10 @@ class Swap:
     def _outgoing(self) -> Path:
         return self._work / "outgoing"
 
+    @property
+    def _short_sums(self) -> Path:
+        return self._work / "short-sums"
+
     @contextlib.contextmanager
     def staging(self) -> Iterator[Path]:
         try:
@@ -75,6 +80,7 @@ class Swap:
         for name in {*files_under(staging), *obsolete}:
             if (self.folder / name).is_file():
                 link_or_copy(self.folder / name, self._outgoing / name)
+        self._write_short_sums(staging)
         with stopping.deferred():
             staging.rename(self._incoming)
             self.finish()
@@ -90,6 +96,8 @@ class Swap:
 
     def _go_forward_or_back(self) -> None:
         try:
+            if not self._short_sums.exists():  # an earlier release began this swap
+                self._write_short_sums(self._incoming)
             _sync(self._work)
             self._change(to=self._incoming, away_from=self._outgoing)
             self._end()
@@ -115,7 +123,8 @@ class Swap:
         unwanted = set(files_under(away_from))
         for name in sorted(wanted - unwanted - {MANIFEST, SUMS}):
             self._put(to / name, name)
-        self._leave_out_of_sums(wanted & unwanted)
+        if self._short_sums.exists() and not _is_same(to / SUMS, self.folder / SUMS):
+            self._put(self._short_sums, SUMS)
         for name in sorted((wanted & unwanted) - {MANIFEST, SUMS}):
             self._put(to / name, name)
         for name in (MANIFEST, SUMS):
@@ -126,18 +135,18 @@ class Swap:
         for name in sorted(unwanted - wanted):
             self._remove(name)
 
-    def _leave_out_of_sums(self, names: set[str]) -> None:
-        sums = self.folder / SUMS
-        if not sums.is_file():
+    def _write_short_sums(self, incoming: Path) -> None:
+        """Write the SHA256SUMS that is in place while files are replaced: the old one, without those files."""
+        old_sums = self._outgoing / SUMS
+        if not old_sums.is_file():
             return
+        replaced = set(files_under(incoming))
         lines = []
-        for line in sums.read_bytes().splitlines(keepends=True):
-            if os.fsdecode(line.rstrip().partition(b"  ")[2]) not in names:
+        for line in old_sums.read_bytes().splitlines(keepends=True):
+            if os.fsdecode(line.rstrip().partition(b"  ")[2]) not in replaced:
                 lines.append(line)
-        shorter = self._work / SUMS
-        shorter.unlink(missing_ok=True)  # it may be a link to the one in place
-        shorter.write_bytes(b"".join(lines))
-        self._put(shorter, SUMS)
+        write_whole(self._short_sums, b"".join(lines))
+        _sync(self._short_sums)
 
     def _put(self, source: Path, name: str) -> None:
         target = self.folder / name
