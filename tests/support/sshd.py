@@ -1,4 +1,7 @@
-"""A real sshd on loopback, with keys and settings of its own, and a throwaway user to log in as."""
+"""A real sshd on loopback, with keys and settings of its own, and a throwaway user to log in as.
+
+Each login prints two lines, as a start-up file may.
+"""
 
 import contextlib
 import os
@@ -53,6 +56,7 @@ class Machine:
             KbdInteractiveAuthentication no
             StrictModes no
             PidFile none
+            ForceCommand printf 'Welcome!\\nYou have mail.'; eval "$SSH_ORIGINAL_COMMAND"
             SetEnv PATH={root}/python/bin:/usr/bin:/bin LD_LIBRARY_PATH={root}/python/lib
             Match LocalPort {bare_port}
                 SetEnv PATH={root}/bare

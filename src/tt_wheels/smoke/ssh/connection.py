@@ -41,6 +41,9 @@ _START_PYTHON = (
     'exec "$python" -I -c "import json; exec(json.loads(input()))"; '
     f"done; done; exit {_NO_PYTHON}"
 )
+# rsync would take the output of a login script for its own protocol, so all is dropped up to this line.
+_RSYNC_STARTS = "tt-wheels-starts-rsync"
+_SKIP_LOGIN_OUTPUT = f'"$@" | {{ while read -r line && [ "$line" != {_RSYNC_STARTS} ]; do :; done; exec cat; }}'
 
 
 def check_host(host: str) -> None:
@@ -158,10 +161,12 @@ class Remote:
         It runs RSH HOST PROGRAM. RSH names the real host, and the "host" `cd` starts the command that ssh is given.
         """
         ssh = [*self._ssh, "-o", "ControlMaster=no", "-o", "ClearAllForwardings=yes", "--", self.host]
+        remote_shell = ["sh", "-c", _SKIP_LOGIN_OUTPUT, "sh", *ssh]
         command = [
             "rsync",
-            f"--rsh={shlex.join(ssh)}",
-            f"--rsync-path={shlex.quote(str(self.folder))} && rsync",
+            f"--rsh={shlex.join(remote_shell)}",
+            "--blocking-io",  # which cat needs
+            f"--rsync-path={shlex.quote(str(self.folder))} && echo && echo {_RSYNC_STARTS} && rsync",
             f"--timeout={SILENCE_SECONDS}",
             "--recursive",
             *arguments,
