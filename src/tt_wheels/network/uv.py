@@ -27,7 +27,7 @@ _DROPPED = ("VIRTUAL_ENV", "PYTHONPATH", "PYTHONHOME")
 
 
 def as_file_argument(location: str | Path) -> str:
-    """Return a file's path as a URL, since uv splits a path at spaces and reads `[` and `#` in it as syntax."""
+    """Return a file's path as a URL, since uv splits a list of constraints files at spaces."""
     if "://" in str(location):
         return str(location)
     return Path(location).absolute().as_uri()

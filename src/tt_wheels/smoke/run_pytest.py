@@ -10,6 +10,7 @@ from pathlib import Path
 from tt_wheels.levels import LADDER, LEVELS, Level
 from tt_wheels.records import NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult
 from tt_wheels.smoke.request import REQUEST_VARIABLE, Collected, Outcome, SmokeRequest
+from tt_wheels.system import owned
 from tt_wheels.system.process import Process, Runner
 from tt_wheels.system.reporter import Reporter
 
@@ -113,11 +114,15 @@ def run_checks(
         if started:
             reporter.note(f"  {started[1]}")
 
-    root = _pytest_root([*ours, *of_user], request.scratch)
-    command: list[str | Path] = [sys.executable, "-P", "-m", "tt_wheels.smoke", "-p", "tt_wheels.smoke.plugin", root]
+    command: list[str | Path] = [sys.executable, "-P", "-m", "tt_wheels.smoke", "-p", "tt_wheels.smoke.plugin"]
     if not of_user:
         command.append("--assert=plain")  # ours give their own reasons, and rewriting them takes time
-    process = runner.run(command, env=env, on_line=on_line, check=False)
+    parent = request.scratch
+    if re.search(r"\[|::", str(parent)):  # pytest refuses such a path
+        parent = Path("/tmp")
+    with owned.temporary_folder(parent) as folder:
+        root = _pytest_root([*ours, *of_user], folder)
+        process = runner.run([*command, root], env=env, on_line=on_line, check=False)
     if not request.collected_file.exists():
         raise process.failure("The checks themselves did not start.")
     collected = Collected.model_validate_json(request.collected_file.read_bytes())

@@ -88,7 +88,7 @@ def _install_large(runner: Runner, python: Path, wheel: Path) -> None:
     if not stored.exists():
         shutil.copyfile(wheel, stored)
     options = ["--no-deps", "--no-index", f"--cache-dir={files / 'uv'}"]
-    _demand(uv(runner, "pip", "install", "--python", python, *options, stored, cwd=files, check=False))
+    _demand(uv(runner, "pip", "install", "--python", python, *options, f"./{wheel.name}", cwd=files, check=False))
     kept.seal(entry)
 
 
@@ -100,7 +100,7 @@ def _install_local(runner: Runner, python: Path, wheels: list[Path], scratch: Pa
         else:
             with kept.locked():
                 _install_large(runner, python, wheel)
-    small = sorted(copies.iterdir())
+    small = [f"./{wheel.name}" for wheel in sorted(copies.iterdir())]
     if small:
         options = ["--no-deps", "--no-index", "--no-cache"]
         _demand(uv(runner, "pip", "install", "--python", python, *options, *small, cwd=copies, check=False))
