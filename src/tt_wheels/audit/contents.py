@@ -1,6 +1,7 @@
 """What a wheel holds: its metadata, sizes and licences, and what its recipe asks for."""
 
 import posixpath
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
@@ -56,7 +57,18 @@ def sizes_by_kind(binaries: Binaries) -> dict[str, int]:
     return dict(sizes.most_common())
 
 
-def _own_licence(fields: RawMetadata) -> str:
+def _shipped_licence(wheel: Wheel, fields: RawMetadata) -> str:
+    """Point to the wheel's licence text, and quote its title. To name a licence from its text would be a guess."""
+    for name in fields.get("license_files", []):
+        member = f"{wheel.dist_info}/licenses/{name}"
+        if member in wheel.members:
+            first_paragraph = wheel.read(member).decode(errors="replace").strip().partition("\n\n")[0]
+            title = textwrap.shorten(" ".join(first_paragraph.splitlines()[:2]), 80)
+            return f'"{title}" (its {name} file)'
+    return "not stated"
+
+
+def _own_licence(wheel: Wheel, fields: RawMetadata) -> str:
     if fields.get("license_expression"):
         return fields["license_expression"]
     first_line = fields.get("license", "").partition("\n")[0]
@@ -66,7 +78,7 @@ def _own_licence(fields: RawMetadata) -> str:
     for classifier in fields.get("classifiers", []):
         if classifier.startswith("License ::"):
             names.append(classifier.rpartition(" :: ")[2])
-    return ", ".join(names) or "not stated"
+    return ", ".join(names) or _shipped_licence(wheel, fields)
 
 
 def _with_licence_text(wheel: Wheel) -> list[sbom.Vendored]:
@@ -78,7 +90,7 @@ def licences(wheel: Wheel, fields: RawMetadata) -> list[str]:
     for library in _with_licence_text(wheel):
         owner = library.package or posixpath.basename(library.origin)
         vendored.add(f"{owner}: text shipped")
-    return [f"{wheel.name}: {_own_licence(fields)}", *sorted(vendored)]
+    return [f"{wheel.name}: {_own_licence(wheel, fields)}", *sorted(vendored)]
 
 
 def licence_findings(binaries: Binaries) -> Iterator[Finding]:

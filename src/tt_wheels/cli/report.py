@@ -72,12 +72,12 @@ def _show_how_to_install(delivery: Delivery, request: BuildRequest) -> None:
     say("\nTo install:")
     say(f"  {uv} venv --python {shlex.quote(str(delivery.python.executable))}")
     if request.with_dependencies:
-        say(f"  {uv} pip install --no-index -r {place}/{PYLOCK}")
+        say(f"  {uv} pip install --no-index -r {place}/{PYLOCK} --python .venv")
     elif request.resolver_flags or delivery.manifest.constraints:  # only the lock knows of them
-        say(f"  {uv} pip install -r {place}/{PYLOCK}")
+        say(f"  {uv} pip install -r {place}/{PYLOCK} --python .venv")
     else:
-        say(f"  {uv} pip install {place}/*.whl")
-        say(f"or, for exactly the locked dependencies: {uv} pip install -r {place}/{PYLOCK}")
+        say(f"  {uv} pip install {place}/*.whl --python .venv")
+        say(f"or, for exactly the locked dependencies: {uv} pip install -r {place}/{PYLOCK} --python .venv")
 
 
 def _show_next_steps(ending: NextSteps) -> None:
