@@ -2,11 +2,13 @@
 
 import importlib.metadata
 import shutil
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels import hardware
 from tt_wheels.build.plan import Plan
+from tt_wheels.network import pylock
 from tt_wheels.records import WheelRecord
 from tt_wheels.smoke.run import own_check_names
 from tt_wheels.system.cache.keys import code_digest
@@ -16,7 +18,9 @@ from tt_wheels.wheelhouse.lock import files as lock
 from tt_wheels.wheelhouse.lock import resolving
 from tt_wheels.wheelhouse.lock.files import LockOptions
 from tt_wheels.wheelhouse.lock.resolving import Resolution
+from tt_wheels.wheelhouse.lock.urls import exposed_logins
 from tt_wheels.wheelhouse.manifest import MANIFEST, SUMS, Manifest, Skipped
+from tt_wheels.wheelhouse.own_patches import write_patches
 from tt_wheels.wheelhouse.set_sbom import SBOM, set_sbom
 
 CONTAINERFILE = "Containerfile"
@@ -52,7 +56,13 @@ def _write_lock(cache: StepCache, staging: Path, wheels: list[WheelRecord], opti
         request = _LockRequest(locked, resolution.fingerprint(), options.with_dependencies, code_digest())
 
         def make(out: Path) -> None:
-            lock.write_lock(resolution.folder / resolving.RESOLVED, request.wheels, request.with_dependencies, out)
+            lock.write_lock(
+                resolution.folder / resolving.RESOLVED,
+                request.wheels,
+                resolution.record.urls,
+                request.with_dependencies,
+                out,
+            )
 
         written = cache.get_or_make("lock", request, type(None), make)
         for name in (lock.PYLOCK, lock.REQUIREMENTS):
@@ -60,6 +70,14 @@ def _write_lock(cache: StepCache, staging: Path, wheels: list[WheelRecord], opti
         for file in resolution.folder.glob(f"{lock.DEPENDENCIES}/*"):
             link_or_copy(file, staging / lock.DEPENDENCIES / file.name)
     return resolution.record
+
+
+def _why_unhashed(locked: pylock.Lock, *, has_containerfile: bool) -> str:
+    names = ", ".join(package["name"] for package in locked["packages"] if pylock.source_tree_of(package))
+    text = f"pip cannot check a package from git or a folder by hash ({names}), so {lock.REQUIREMENTS} has no hashes"
+    if has_containerfile:
+        text += f" and no {CONTAINERFILE} is written"
+    return f"{text}. Install from {lock.PYLOCK}, or give that package a recipe of its own"
 
 
 def describe(
@@ -75,9 +93,15 @@ def describe(
         cache.reporter.warn(f"in the lock, {warning}")
     machine = hardware.load(plan.recipes.hardware)
     paths = [staging / wheel.file for wheel in wheels]
-    (staging / SBOM).write_text(set_sbom(wheels, (staging / lock.PYLOCK).read_text()))
+    for text in exposed_logins(paths):
+        cache.reporter.remark(f"{text}. Until then the set cannot be published")
+    locked = tomllib.loads((staging / lock.PYLOCK).read_text())
+    (staging / SBOM).write_text(set_sbom(wheels, locked))
+    write_patches(plan.recipes, wheels, staging)
     containerfile = machine.containerfile(paths, plan.target)
-    if containerfile:
+    if not pylock.is_hashed(locked):
+        cache.reporter.remark(_why_unhashed(locked, has_containerfile=bool(containerfile)))
+    elif containerfile:
         (staging / CONTAINERFILE).write_text(containerfile)
 
     files = {}

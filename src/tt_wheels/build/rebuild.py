@@ -20,13 +20,16 @@ from tt_wheels.system.cache.store import StepCache, cache_root, scratch_folder
 from tt_wheels.system.python import Target
 from tt_wheels.system.redact import quote_password, redact
 from tt_wheels.system.reporter import Reporter
-from tt_wheels.wheelhouse import verify
+from tt_wheels.wheelhouse import own_patches, verify
 from tt_wheels.wheelhouse.compare import compare
 from tt_wheels.wheelhouse.folder import Wheelhouse
 
 
-def _same_patches(recipes: Recipes, source_name: str, wheel: WheelRecord) -> tuple[Patch, ...]:
-    at_hand = {patch.sha256: patch for patch in recipes.read_patches(source_name)}
+def _same_patches(recipes: Recipes, folder: Path, wheel: WheelRecord, scratch: Path) -> tuple[Patch, ...]:
+    """Return the patches that the wheel was built with, from the recipes at hand or from the wheelhouse."""
+    candidates = own_patches.read_patches(folder, wheel, scratch / "own_patches" / wheel.name)
+    candidates += recipes.read_patches(own_patches.source_name(wheel))
+    at_hand = {patch.sha256: patch for patch in candidates}
     missing = [patch.name for patch in wheel.patches if patch.sha256 not in at_hand]
     if missing:
         raise BadInput(
@@ -53,7 +56,9 @@ def _same_origin(was: SourceRecord, source: Source) -> Origin:
     return origin
 
 
-def _same_plan(recipes: Recipes, target: Target, wheel: WheelRecord, was: SourceRecord) -> PlannedWheel:
+def _same_plan(
+    recipes: Recipes, target: Target, wheel: WheelRecord, was: SourceRecord, patches: tuple[Patch, ...]
+) -> PlannedWheel:
     at_hand = recipes.by_name.get(wheel.name, Recipe())
     recipe = Recipe.model_validate(with_secrets(wheel.recipe, at_hand.model_dump()))
     source_name = recipe.source or wheel.name
@@ -69,7 +74,7 @@ def _same_plan(recipes: Recipes, target: Target, wheel: WheelRecord, was: Source
         recipe=recipe,
         source=source,
         origin=origin,
-        patches=_same_patches(recipes, source_name, wheel),
+        patches=patches,
         target=target,
         official=official,
         slim=wheel.slim,
@@ -84,7 +89,8 @@ def _again(recipes: Recipes, house: Wheelhouse, wheel: WheelRecord, scratch: Pat
         parts = [part for part in manifest.wheels if not part.is_stack]
         record = make_stack(wheel.name, Recipe.model_validate(wheel.recipe), parts, scratch)
         return FinalWheel(record, scratch / record.file)
-    planned = _same_plan(recipes, Target(manifest.python), wheel, wheel.source)
+    patches = _same_patches(recipes, house.folder, wheel, scratch)
+    planned = _same_plan(recipes, Target(manifest.python), wheel, wheel.source, patches)
     options = BuildOptions(
         image=wheel.tools.get("image"),
         build_requirements=wheel.build_requirements,

@@ -24,6 +24,31 @@ def files_of(*packages: Package) -> list[File]:
     return files
 
 
+def source_tree_of(package: Package) -> File | None:
+    """Return the git repository or the folder that a package is built from. Neither has a hash."""
+    return package.get("vcs") or package.get("directory")
+
+
+def direct_url(package: Package) -> str | None:
+    """Return the URL of a package that is required as `NAME @ URL`, as pip writes it."""
+    source = source_tree_of(package) or package.get("archive")
+    if not source:
+        return None
+    if "url" not in source and not Path(source["path"]).is_absolute():
+        return None  # a file of the wheelhouse
+    url = url_of(source)
+    if "vcs" in package:
+        url = f"{source['type']}+{url}@{source['commit-id']}"
+    if source.get("subdirectory"):
+        url += f"#subdirectory={source['subdirectory']}"
+    return url
+
+
+def is_hashed(lock: Lock) -> bool:
+    """Tell whether pip can check every package by hash. It checks all of them or none."""
+    return not any(map(source_tree_of, lock["packages"]))
+
+
 def pin_of(package: Package) -> str:
     return f"{package['name']}=={package['version']}"
 

@@ -1,7 +1,7 @@
 """Write the lock of the whole environment around a set's wheels, for uv and for pip."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,18 +32,29 @@ class LockedWheel:
     sha256: str
 
 
-def _requirements(lock: pylock.Lock, with_dependencies: bool) -> str:
+def _requirements(lock: pylock.Lock, urls: Mapping[str, str], with_dependencies: bool) -> str:
+    is_hashed = pylock.is_hashed(lock)
     lines = ["--find-links ."]
     if with_dependencies:
         lines.append(f"--find-links {DEPENDENCIES}")
+    if not is_hashed:
+        lines.append(f"# No hashes: pip cannot check a git repository or a folder. {PYLOCK} has them.")
     for package in lock["packages"]:
-        hashes = {f"--hash=sha256:{file['hashes']['sha256']}" for file in pylock.files_of(package)}
-        lines.append(" \\\n    ".join([pylock.pin_of(package), *sorted(hashes)]))
+        name = package["name"]
+        if name in urls:
+            words = [f"{name} @ {urls[name]}"]
+        else:
+            words = [pylock.pin_of(package)]
+        if is_hashed:
+            words += sorted({f"--hash=sha256:{file['hashes']['sha256']}" for file in pylock.files_of(package)})
+        lines.append(" \\\n    ".join(words))
     return "\n".join(lines) + "\n"
 
 
-def write_lock(resolved: Path, wheels: Sequence[LockedWheel], with_dependencies: bool, out: Path) -> None:
-    """Put these wheels in the places of those, perhaps earlier ones, that `resolved` was made for."""
+def write_lock(
+    resolved: Path, wheels: Sequence[LockedWheel], urls: Mapping[str, str], with_dependencies: bool, out: Path
+) -> None:
+    """Write both locks. `wheels` replace the wheels, perhaps earlier builds, that `resolved` was made for."""
     lock = tomllib.loads(resolved.read_text())
     ours = {canonicalize_name(wheel.name): wheel for wheel in wheels}
     for package in lock["packages"]:
@@ -52,4 +63,4 @@ def write_lock(resolved: Path, wheels: Sequence[LockedWheel], with_dependencies:
             package["version"] = wheel.version
             package["archive"] = {"path": wheel.file, "hashes": {"sha256": wheel.sha256}}
     (out / PYLOCK).write_text(tomli_w.dumps(lock))
-    (out / REQUIREMENTS).write_text(_requirements(lock, with_dependencies))
+    (out / REQUIREMENTS).write_text(_requirements(lock, urls, with_dependencies))

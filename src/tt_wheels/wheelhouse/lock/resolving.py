@@ -28,6 +28,7 @@ from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target, find_python
 from tt_wheels.system.redact import redact_values
 from tt_wheels.wheel.reader import read_metadata, write_shell
+from tt_wheels.wheelhouse.lock import urls
 from tt_wheels.wheelhouse.lock.files import LockOptions
 from tt_wheels.wheelhouse.lock.gather import gather
 
@@ -50,6 +51,8 @@ class Resolution:
     warnings: list[str]
     local_files: dict[str, str]
     """The state of each file that came from a local folder, where it can be replaced under its name."""
+    urls: dict[str, str]
+    """The URL of each package that is required as `NAME @ URL`."""
 
 
 def _state_of(path: str) -> str:
@@ -98,6 +101,10 @@ def request_for(wheels: Sequence[Path], options: LockOptions) -> ResolutionReque
     return ResolutionRequest(requirements, options, settings, code_digest(), wheels)
 
 
+def _source_trees(lock: Lock) -> list[File]:
+    return list(filter(None, map(pylock.source_tree_of, lock["packages"])))
+
+
 def _run_resolver(runner: Runner, wheels: dict[str, Path], options: LockOptions) -> tuple[Lock, list[str]]:
     """The lock and its warnings. `wheels` maps a path in the wheelhouse to where the wheel is now."""
     # uv unpacks each local wheel into its cache to resolve it, so it is shown only their metadata.
@@ -113,6 +120,9 @@ def _run_resolver(runner: Runner, wheels: dict[str, Path], options: LockOptions)
         raise process.failure("The wheels do not install together; an [[edit]] in a recipe can change a bound.")
     lock = tomllib.loads(process.stdout)
     lock["requires-python"] = f"=={options.target.python}.*"
+    for tree in _source_trees(lock):
+        if "path" in tree:
+            tree["path"] = str((shells / tree["path"]).resolve())
     for file in files_of(*lock["packages"]):
         if "path" in file:
             path = (shells / file["path"]).resolve()
@@ -136,6 +146,11 @@ def _local_files(lock: Lock) -> dict[str, str]:
     for file in filter(_is_elsewhere_on_disk, files_of(*lock["packages"])):
         path = str(local_path(pylock.url_of(file)))
         states[path] = _state_of(path)
+    for package in lock["packages"]:
+        if "directory" in package:
+            for name in ("pyproject.toml", "setup.cfg", "setup.py"):  # they hold the folder's own requirements
+                path = f"{package['directory']['path']}/{name}"
+                states[path] = _state_of(path)
     return states
 
 
@@ -147,13 +162,13 @@ def _use_index_urls(runner: Runner, target: Target, packages: list[Package]) -> 
     if not process.ok and len(packages) > 1:  # some are only in the folder
         _use_index_urls(runner, target, packages[::2])
         _use_index_urls(runner, target, packages[1::2])
-    urls = {}
+    on_index = {}
     for file in files_of(*tomllib.loads(process.stdout).get("packages", [])):
         sha256 = pylock.hashes_of(file).get("sha256")
         if sha256 and "url" in file:
-            urls[sha256] = file["url"]
+            on_index[sha256] = file["url"]
     for file in files_of(*packages):
-        url = urls.get(pylock.hashes_of(file).get("sha256", ""))
+        url = on_index.get(pylock.hashes_of(file).get("sha256", ""))
         if url:
             file.pop("path", None)
             file["url"] = url
@@ -163,7 +178,7 @@ def prefer_the_index(runner: Runner, target: Target, lock: Lock) -> None:
     """pip's settings often add a local folder as a cache, which another host does not have."""
     local = []
     for package in lock["packages"]:
-        if any(map(_is_elsewhere_on_disk, files_of(package))):
+        if any(map(_is_elsewhere_on_disk, files_of(package))) and not pylock.direct_url(package):
             local.append(package)
     if local and not load_settings().no_index:
         with contextlib.suppress(MissingOnHost):  # the folder serves without the index
@@ -190,7 +205,7 @@ def _private_indexes(lock: Lock) -> list[str]:
     settings = load_settings()
     configured = {urlsplit(index.url).hostname for index in settings.indexes}
     found = set()
-    for file in files_of(*lock["packages"]):
+    for file in [*files_of(*lock["packages"]), *_source_trees(lock)]:
         host = urlsplit(file.get("url", "")).hostname
         if _is_elsewhere_on_disk(file):
             found.add("a local folder")
@@ -208,11 +223,13 @@ def resolve_set(cache: StepCache, runner: Runner, request: ResolutionRequest, ou
     if not options.with_dependencies:
         prefer_the_index(runner, target, lock)
     local_files = _local_files(lock)
+    direct_urls = urls.urls_for_pip(lock, request.wheels)
     if options.with_dependencies:
+        urls.refuse_to_gather(direct_urls)
         others = [package for package in lock["packages"] if package.get("archive", {}).get("path") not in ours]
         gathered = gather(cache, runner, target, others, out)
         lock, _ = _run_resolver(runner, ours | gathered, replace(options, resolver_flags=["--no-index"]))
     for package in lock["packages"]:
         _add_sha256(runner, target, package)
     (out / RESOLVED).write_text(tomli_w.dumps(redact_values(lock)))
-    return Resolution(_private_indexes(lock), warnings, local_files)
+    return Resolution(_private_indexes(lock), warnings, local_files, direct_urls)

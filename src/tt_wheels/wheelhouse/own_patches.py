@@ -1,0 +1,55 @@
+"""patches.zip: the user's own patches, which travel with the set so that anyone can rebuild it.
+
+It is one file because a GitHub release has no folders. Unpacked, it is laid out as a recipes folder.
+"""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from tt_wheels.recipe import shipped
+from tt_wheels.recipe.patches import Patch, read_patch
+from tt_wheels.recipe.recipes import Recipes
+from tt_wheels.records import WheelRecord
+from tt_wheels.system.files import write_whole
+
+PATCHES = "patches.zip"
+
+
+def source_name(wheel: WheelRecord) -> str:
+    return str(wheel.recipe.get("source") or wheel.name)
+
+
+def write_patches(recipes: Recipes, wheels: Sequence[WheelRecord], folder: Path) -> None:
+    """Write the archive, if any wheel was built with a patch that tt-wheels does not ship."""
+    members = {}
+    for wheel in wheels:
+        used = {patch.sha256 for patch in wheel.patches}
+        source = source_name(wheel)
+        for path in recipes.patch_files.get(source, []):
+            if not path.is_relative_to(shipped.PATCHES):
+                patch = read_patch(path)
+                if patch.sha256 in used:
+                    members[f"patches/{source}/{patch.name}"] = patch.content
+    if not members:
+        return
+    with zipfile.ZipFile(folder / PATCHES, "w") as archive:
+        for name in sorted(members):
+            member = zipfile.ZipInfo(name)  # it has a fixed date, so the archive repeats byte for byte
+            member.external_attr = 0o100644 << 16
+            archive.writestr(member, members[name])
+
+
+def read_patches(folder: Path, wheel: WheelRecord, scratch: Path) -> list[Patch]:
+    """Return this wheel's patches from the archive in `folder`. They are unpacked into `scratch`."""
+    if not (folder / PATCHES).exists():
+        return []
+    patches = []
+    with zipfile.ZipFile(folder / PATCHES) as archive:
+        for used in wheel.patches:
+            member = f"patches/{source_name(wheel)}/{used.name}"
+            if member in archive.namelist():
+                file = scratch / Path(used.name).name
+                write_whole(file, archive.read(member))
+                patches.append(read_patch(file))
+    return patches
