@@ -77,6 +77,8 @@ class SourceFacts(Record):
     """The recipe's optional flags that the source's build script accepts."""
     patches: list[PatchResult] = []
     requirements: list[str] = []
+    build_requirements: list[str] = []
+    """Those that pyproject.toml lists."""
     holds: list[str] = []
     expects: dict[str, str] = {}
     warnings: list[str] = []
@@ -110,6 +112,8 @@ class RepairedWheel(Record):
     changed: bool = True
     """False for an official wheel that is still byte for byte the same."""
     vendored: list[Vendored] = []
+    linked_wheels: list[str] = []
+    """The needed wheels whose libraries it loads."""
     dropped: list[str] = []
     came_with: list[tuple[str, str]] = []
     """The code and subject of each finding that an official wheel had before anything was dropped."""

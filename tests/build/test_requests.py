@@ -5,6 +5,7 @@ import importlib.metadata
 import os
 import shutil
 from collections import defaultdict
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,8 +14,10 @@ from support.sandbox import need, write_files
 from support.sfpi import toolchain
 from support.toys import one_line_diff, toy_project
 from support.wheels import PURE, gcc, members, write_wheel
+from tt_wheels.build.steps.make import FinalWheel
 from tt_wheels.system.cache import keys
 from tt_wheels.system.cache.store import StepCache
+from tt_wheels.system.files import sha256_of
 
 # The wheel shows its variables, its compilers, its Python and its tags.
 SHOW = """
@@ -98,6 +101,11 @@ class Changes:
 
     def the_recipes_variables(self):
         self.overlay('[recipe.demo]\nenv.FLAVOUR = "sweet"\nsummary = "Another line"\nrequires = ["left"]')
+
+    def a_needed_wheel_and_a_setting(self):
+        path = write_wheel(self.root / "needed", {"core.py": ""}, name="core", tag=PURE)
+        self.options["needed"] = [FinalWheel(SimpleNamespace(name="core", version="1.0", sha256=sha256_of(path)), path)]
+        self.overlay('[recipe.demo]\nconfig-settings.fast = "yes"')
 
     def the_routes_table(self):
         tables = {

@@ -34,8 +34,8 @@ class OwnProject:
         stages = StepCache(cache or self.box.cache, name, Reporter(self.box.root / "logs"))
         return prepare(planned, stages, BuildOptions())
 
-    def build(self, name="demo", **options):
-        return make_wheel(self.prepare(name, **options))
+    def build(self, name="demo", needed=(), **options):
+        return make_wheel(self.prepare(name, **options), needed)
 
     def shipped(self, name="demo", **options):
         return members(self.build(name, **options).path)

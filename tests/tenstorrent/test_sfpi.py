@@ -108,9 +108,8 @@ def ttnn_with(folder, files):
 )
 def test_nothing_is_downloaded_without_a_hash(tmp_path, files, cause):
     plan = make_plan(load(), Choices(["tt-sfpi"]), None)
-    leader = SimpleNamespace(name="ttnn", file=ttnn_with(tmp_path, files).name)
     with pytest.raises(Failed, match=cause):
-        named_releases.settle(plan.wheels, [leader], tmp_path)
+        named_releases.with_release(plan.wheels[0], ttnn_with(tmp_path, files))
 
 
 @pytest.mark.parametrize(

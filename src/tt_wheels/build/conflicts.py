@@ -9,14 +9,14 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from tt_wheels.build.plan import PlannedWheel
 from tt_wheels.build.stack import settle
 from tt_wheels.build.steps.edit_metadata import edit_requirements, unmatched_edits
-from tt_wheels.build.steps.prepare import PreparedWheel
 from tt_wheels.errors import Failed
 from tt_wheels.network.settings import resolver_inputs
 from tt_wheels.network.uv import resolve
 from tt_wheels.recipe.model import Edit, Recipe
-from tt_wheels.records import WheelRecord
+from tt_wheels.records import SourceFacts, WheelRecord
 from tt_wheels.system.cache.keys import code_digest, unkeyed
 from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.process import Runner
@@ -47,10 +47,15 @@ class Member:
     unmatched_edits: Sequence[str] = ()
     is_kept: bool = False
     is_guessed: bool = False
+    is_given_tree: bool = False
 
     @property
     def source_name(self) -> str:
         return self.recipe.source or self.name
+
+    def must_equal(self, other: "Member") -> bool:
+        """Tell whether this wheel's own version is the version that it expects of the other."""
+        return any(expect.recipe == other.name and not expect.file for expect in self.recipe.expects)
 
 
 def _expected(recipe: Recipe, version: str | None, stated: dict[str, str]) -> dict[str, str]:
@@ -59,9 +64,8 @@ def _expected(recipe: Recipe, version: str | None, stated: dict[str, str]) -> di
     return equal | stated
 
 
-def member_to_build(prepared: PreparedWheel) -> Member:
-    job = prepared.planned.job
-    facts = prepared.facts
+def member_to_build(planned: PlannedWheel, facts: SourceFacts) -> Member:
+    job = planned.job
     requirements, edits = edit_requirements(facts.requirements, job.recipe, facts.source.version)
     return Member(
         name=job.name,
@@ -73,18 +77,22 @@ def member_to_build(prepared: PreparedWheel) -> Member:
         expects=_expected(job.recipe, facts.source.version, facts.expects),
         unmatched_edits=unmatched_edits(edits, requirements),
         is_guessed=facts.source.guessed,
+        is_given_tree=planned.is_given_tree,
     )
 
 
 def kept_member(wheel: WheelRecord, folder: Path) -> Member:
     recipe = Recipe.model_validate(wheel.recipe)
     version = Version(wheel.version).public
+    # A member has no local version yet. `needed.refuse_outdated` checks these pins once the wheels are made.
+    pins = {f"{name}=={need.version}": name for name, need in wheel.built_against.items()}
+    requirements = metadata.requirements(read_metadata(folder / wheel.file))
     return Member(
         name=wheel.name,
         recipe=recipe,
         version=version,
         exact=bool(wheel.source and wheel.source.exact),
-        requirements=metadata.requirements(read_metadata(folder / wheel.file)),
+        requirements=[pins.get(line, line) for line in requirements],
         holds=wheel.holds,
         expects=_expected(recipe, version, wheel.expects),
         is_kept=True,
@@ -99,9 +107,21 @@ class _Mismatch:
     """False when one side is a commit between two releases."""
 
 
+def _way_to_match(member: Member, expected: str, other: Member) -> str:
+    """Never advise a pin for a tree that the user gave: the pin would only label that tree."""
+    if member.source_name == other.source_name and not member.is_given_tree:
+        return f"move both with --pin {member.source_name}={other.version}"
+    other_member = f"pin a {member.name} that is made for {other.version}"
+    if member.is_given_tree:
+        other_member = f"give a tree of {member.name} that is made for {other.version}"
+    if other.is_given_tree:
+        return f"give a tree of {other.name} {expected}, or {other_member}"
+    return f"pass --pin {other.name}={expected}, or {other_member}"
+
+
 def _mismatch(member: Member, expected: str, other: Member) -> _Mismatch | None:
     guessed = [other.name] if other.is_guessed else []
-    if member.is_guessed and member.source_name == other.source_name:
+    if member.is_guessed and member.must_equal(other):
         guessed.append(member.name)
     if guessed:
         doubt = f"{member.name} expects {other.name} {expected}, which cannot be checked"
@@ -110,14 +130,13 @@ def _mismatch(member: Member, expected: str, other: Member) -> _Mismatch | None:
     if not other.version or not expected or Version(other.version).public == Version(expected).public:
         return None
     text = f"{member.name} expects {other.name} {expected}, and the set has {other.name} {other.version}"
-    if other.source_name == member.source_name:
-        fix = f"move both with --pin {member.source_name}={other.version}"
-        return _Mismatch(f"{text}: {fix}", other.exact and member.exact)
-    fix = f"pass --pin {other.name}={expected}, or pin a {member.name} that is made for {other.version}"
-    return _Mismatch(f"{text}: {fix}", other.exact)
+    is_certain = other.exact
+    if member.must_equal(other):
+        is_certain = other.exact and member.exact
+    return _Mismatch(f"{text}: {_way_to_match(member, expected, other)}", is_certain)
 
 
-def _refuse_broken_tie(member: Member, expected: str, other: Member) -> None:
+def _refuse_kept_pin(member: Member, expected: str, other: Member) -> None:
     """A wheel that is not built again keeps the version that it requires."""
     if member.is_kept and f"{other.name}=={expected}" in member.requirements:
         raise Failed(
@@ -138,17 +157,17 @@ def check_versions(members: Sequence[Member], reporter: Reporter, *, allow_misma
             if mismatch.is_certain and not allow_mismatch:
                 refused.append(mismatch.message)
             else:
-                _refuse_broken_tie(member, expected, other)
+                _refuse_kept_pin(member, expected, other)
                 reporter.warn(mismatch.message)
     if refused:
         raise Failed("\n".join(refused), "--allow-mismatch builds it regardless.")
 
 
-def ties(name: str, members: Sequence[Member]) -> list[Edit]:
+def same_release_pins(name: str, members: Sequence[Member]) -> list[Edit]:
     """Make a release require its own release of a wheel that must equal it, unless the set has another."""
     by_name = {member.name: member for member in members}
-    member = by_name[name]
-    if not member.exact or not member.version or Version(member.version).is_prerelease:
+    member = by_name.get(name)
+    if not member or not member.exact or not member.version or Version(member.version).is_prerelease:
         return []
     required = {canonicalize_name(Requirement(line).name) for line in member.requirements}
     edits = []

@@ -1,7 +1,4 @@
-"""Wheels whose release another wheel of the set names.
-
-They are made last, so that the other one can be read as a finished wheel, whichever way it came.
-"""
+"""Wheels whose release another wheel of the set names."""
 
 import zipfile
 from collections.abc import Sequence
@@ -17,38 +14,25 @@ from tt_wheels.records import WheelRecord
 from tt_wheels.wheelhouse.manifest import Skipped
 
 
-def split(plan: Plan) -> tuple[Plan, Plan]:
-    """A plan for the wheels that stand alone, and one for the followers."""
-    leaders = [wheel for wheel in plan.wheels if not wheel.job.source.named_by]
-    followers = [wheel for wheel in plan.wheels if wheel.job.source.named_by]
-    return replace(plan, wheels=leaders), replace(plan, wheels=followers)
-
-
-def _leader(rules: NamedBy, wheels: Sequence[WheelRecord], folder: Path) -> Path | None:
-    for wheel in wheels:
-        if wheel.name == rules.recipe:
-            return folder / wheel.file
-    return None
-
-
-def _refuse_overlap(job: Job, leader: Path) -> None:
+def _refuse_overlap(job: Job, naming_wheel: Path) -> None:
     """An installer would let one wheel overwrite the other's files."""
     if not job.recipe.archive:
         return
     folder = job.recipe.archive.into.rstrip("/")
-    with zipfile.ZipFile(leader) as archive:
+    with zipfile.ZipFile(naming_wheel) as archive:
         files = [name for name in archive.namelist() if not name.endswith("/")]
     if any(name.startswith(f"{folder}/") for name in files):
-        raise BadInput(f"{leader.name} already holds {folder}", f"Pass --without {job.name}.")
+        raise BadInput(f"{naming_wheel.name} already holds {folder}", f"Pass --without {job.name}.")
 
 
-def _with_named_release(job: Job, rules: NamedBy, leader: Path) -> Job:
-    _refuse_overlap(job, leader)
-    naming = read_naming(leader, rules, job.target.cpu)
+def _with_named_release(job: Job, rules: NamedBy, naming_wheel: Path) -> Job:
+    _refuse_overlap(job, naming_wheel)
+    naming = read_naming(naming_wheel, rules, job.target.cpu)
     version = naming.fill(rules.version, f"Pass --without {job.name}.")
     if job.origin.version not in (None, version):
         raise BadInput(
-            f"{job.name} is pinned to {job.origin.version}, and {leader.name} names {version}", "Leave that pin out."
+            f"{job.name} is pinned to {job.origin.version}, and {naming_wheel.name} names {version}",
+            "Leave that pin out.",
         )
     origin = replace(job.origin, version=version)
     if origin.kind == "url":
@@ -59,39 +43,33 @@ def _with_named_release(job: Job, rules: NamedBy, leader: Path) -> Job:
     return replace(job, origin=origin)
 
 
-def settle(
-    followers: Sequence[PlannedWheel], wheels: Sequence[WheelRecord], folder: Path
-) -> tuple[list[PlannedWheel], list[Skipped]]:
-    """Give each follower its release. `wheels` are the rest of the set, and lie in `folder`."""
-    settled = []
-    skipped = []
-    for planned in followers:
-        job = planned.job
-        rules = job.source.named_by
-        assert rules
-        leader = _leader(rules, wheels, folder)
-        if leader:
-            settled.append(replace(planned, job=_with_named_release(job, rules, leader)))
-        elif job.origin.kind == "url":
-            reason = f"the set has no {rules.recipe} to name its release"
-            skipped.append(Skipped(name=job.name, reason=reason, mend=f"--source {job.name}=PATH"))
-        else:
-            settled.append(planned)
-    return settled, skipped
+def with_release(planned: PlannedWheel, naming_wheel: Path | None) -> PlannedWheel | Skipped:
+    """Give a wheel its release, as the finished `naming_wheel` states it."""
+    job = planned.job
+    rules = job.source.named_by
+    assert rules
+    if naming_wheel:
+        return replace(planned, job=_with_named_release(job, rules, naming_wheel))
+    if job.origin.kind == "url":
+        reason = f"the set has no {rules.recipe} to name its release"
+        return Skipped(name=job.name, reason=reason, mend=f"--source {job.name}=PATH")
+    return planned
 
 
 def refuse_outdated(plan: Plan, wheels: Sequence[WheelRecord], folder: Path) -> None:
-    """A follower that is kept from an earlier build may not be the release that is named now."""
+    """A wheel that is kept from an earlier build may not be the release that is named now."""
+    files = {wheel.name: wheel.file for wheel in wheels}
     for wheel in wheels:
         if not wheel.source or wheel.name not in plan.recipes.by_name:
             continue
         rules = plan.recipes.sources[plan.recipes.source_of(wheel.name)].named_by
-        leader = rules and _leader(rules, wheels, folder)
-        if not rules or not leader:
+        if not rules or rules.recipe not in files:
             continue
+        naming_wheel = folder / files[rules.recipe]
         next_step = f"Name {wheel.name} too, or pass --without {wheel.name}."
-        version = read_naming(leader, rules, plan.target.cpu).fill(rules.version, next_step)
+        version = read_naming(naming_wheel, rules, plan.target.cpu).fill(rules.version, next_step)
         if version != wheel.source.ref:
             raise Failed(
-                f"the wheelhouse's {wheel.name} is {wheel.source.ref}, and {leader.name} names {version}", next_step
+                f"the wheelhouse's {wheel.name} is {wheel.source.ref}, and {naming_wheel.name} names {version}",
+                next_step,
             )

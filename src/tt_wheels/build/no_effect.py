@@ -18,7 +18,8 @@ from tt_wheels.wheel.metadata import requirements
 from tt_wheels.wheel.reader import read_metadata
 
 _OF_A_STACK = {"stack", "enabled", "summary", "local-version", "requires", "constraints", "edit", "audit"}
-_OF_A_BUILD = {"env", "pass-env", "compile", "requirements-file", "repair.lib-dirs", "repair.add-libs"}
+_OF_A_BACKEND = {"build-requires", "config-settings"}
+_OF_A_BUILD = {*_OF_A_BACKEND, "env", "pass-env", "compile", "requirements-file", "repair.lib-dirs", "repair.add-libs"}
 _OF_A_SOURCE = {"hold", "subdirectory"}
 
 
@@ -42,6 +43,9 @@ def in_route(recipes: Recipes, job: Job, builder: Builder[Any]) -> Iterator[str]
             yield from _no_effect(recipes, "recipe", job.name, ["local-version"], reason)
     elif recipe.tree:
         yield from _no_effect(recipes, "recipe", job.name, _OF_A_BUILD, "`tree` packs the files with no build")
+    elif not builder.installs_build_requirements:
+        reason = f"the {builder.label} route does not call the build backend itself"
+        yield from _no_effect(recipes, "recipe", job.name, _OF_A_BACKEND, reason)
     if not recipe.tree:
         yield from _no_effect(recipes, "recipe", job.name, ["summary"], "the project states its own")
 

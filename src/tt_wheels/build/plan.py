@@ -16,6 +16,7 @@ from tt_wheels.recipe.job import Job, definition_of, release_tag
 from tt_wheels.recipe.model import Pin, Recipe, in_range
 from tt_wheels.recipe.patches import Patch
 from tt_wheels.recipe.recipes import Recipes, known_name
+from tt_wheels.source import quick_record
 from tt_wheels.system.files import digest_of
 from tt_wheels.system.globs import matches_any
 from tt_wheels.system.python import Target
@@ -46,6 +47,8 @@ class PlannedWheel:
     job: Job
     builder: Builder[Any]
     definition: str = ""
+    is_given_tree: bool = False
+    """The user named the tree itself, so a pin does not move it."""
 
     @property
     def request(self) -> str:
@@ -56,6 +59,7 @@ class PlannedWheel:
 @dataclass(frozen=True)
 class Plan:
     recipes: Recipes
+    choices: Choices
     target: Target
     wheels: list[PlannedWheel]
     """Those that this run builds."""
@@ -155,6 +159,10 @@ class _JobMaker:
             return Pin(version=pin.version)
         return pin
 
+    def is_given_tree(self, name: str) -> bool:
+        source_name = self.recipes.source_of(name)
+        return bool(self.typed_sources.keys() & {name, source_name} or self.recipes.sources[source_name].path)
+
     def job(self, name: str, patches: tuple[Patch, ...]) -> Job:
         recipe = self.recipes.by_name[name]
         source_name = self.recipes.source_of(name)
@@ -212,6 +220,16 @@ def _remarks(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> 
     return notes, warnings
 
 
+def _wrong_label(job: Job) -> list[str]:
+    """Warn if a pin calls a local tree one release, and the tree's own tag says that it is another."""
+    if job.origin.kind != "path" or not job.origin.version:
+        return []
+    told = quick_record(replace(job, origin=replace(job.origin, version=None)))
+    if not told.exact or told.version == job.origin.version:
+        return []
+    return [f"{job.name}: {job.origin} says that it is {told.version}; the pin only labels it {job.origin.version}"]
+
+
 def _unused_choices(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> list[str]:
     jobs = [wheel.job for wheel in wheels]
     warnings = list(no_effect.in_assignments(recipes, choices.pins, "--pin", jobs))
@@ -220,6 +238,7 @@ def _unused_choices(recipes: Recipes, choices: Choices, wheels: list[PlannedWhee
         warnings.append(f"the {choices.route} route was asked for, and no recipe of this run has a table for it")
     for wheel in wheels:
         warnings += no_effect.in_route(recipes, wheel.job, wheel.builder)
+        warnings += _wrong_label(wheel.job)
         for patch in wheel.job.patches:
             warnings += patch.warnings
     return warnings
@@ -253,11 +272,17 @@ def make_plan(recipes: Recipes, choices: Choices, newest: NewestVersion) -> Plan
             continue
         job = maker.job(name, patches[name])
         builder = builder_for(job, choices.route)
-        wheels.append(PlannedWheel(builder.adopt(job), builder, definitions[name]))
+        wheels.append(PlannedWheel(builder.adopt(job), builder, definitions[name], maker.is_given_tree(name)))
 
     notes, warnings = _remarks(recipes, choices, wheels)
     warnings += maker.warnings
     warnings += no_effect.in_recipes(recipes, members)
     warnings += _unused_choices(recipes, choices, wheels)
     warnings = list(dict.fromkeys(warnings))
-    return Plan(recipes, target, wheels, bool(names), members, chosen, removed, definitions, notes, warnings)
+    return Plan(recipes, choices, target, wheels, bool(names), members, chosen, removed, definitions, notes, warnings)
+
+
+def with_more_recipes(plan: Plan, names: Sequence[str], reporter: Reporter) -> Plan:
+    """Return the plan that the command line would have given, had it named these recipes too."""
+    choices = replace(plan.choices, names=[*plan.choices.names, *names])
+    return make_plan(plan.recipes, choices, asking_the_index(reporter))

@@ -96,7 +96,11 @@ def _again(recipes: Recipes, house: Wheelhouse, wheel: WheelRecord, scratch: Pat
         build_requirements=wheel.build_requirements,
         outputs=[house.folder, cache_root()],
     )
-    return make_wheel(prepare(planned, StepCache(scratch, wheel.name, reporter), options))
+    needed = []
+    for other in manifest.wheels:
+        if other.name in wheel.built_against:
+            needed.append(FinalWheel(other, house.folder / other.file))
+    return make_wheel(prepare(planned, StepCache(scratch, wheel.name, reporter), options, wheel.built_against), needed)
 
 
 def _differences(wheel: WheelRecord, old: Path, again: FinalWheel) -> list[str]:

@@ -48,6 +48,8 @@ class Builder(abc.ABC, Generic[Request]):
     """It may take hours and every core."""
     links_to_its_tree = True
     """Repair may have to take libraries from the working tree."""
+    installs_build_requirements = False
+    """It makes the build environment itself, and so can put wheels of the set there."""
 
     @abc.abstractmethod
     def takes(self, job: Job, asked: str | None) -> bool:

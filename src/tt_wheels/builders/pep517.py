@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tt_wheels.builders.base import Builder
-from tt_wheels.builders.workspace import Environment, Folders, Workspace
-from tt_wheels.network.settings import resolver_inputs
+from tt_wheels.builders.workspace import Environment, Folders, NeededWheel, Workspace
+from tt_wheels.network.settings import build_constraint_files, resolver_inputs
 from tt_wheels.recipe import shipped
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts, TreeState
@@ -26,10 +27,13 @@ class BuildRequirements:
 
     without: set[str]
     """The names that the applied patches made needless."""
+    of_recipe: list[str]
+    of_set: dict[str, NeededWheel]
     exact: list[str]
     """The versions of an earlier build that is being repeated."""
     settings: dict[str, str]
     """The user's indexes and resolver settings."""
+    constraint_files: list[str] = unkeyed("`settings` has their content")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class BackendRequest:
     environment: Environment
     setuptools_config: str
     requirements: BuildRequirements
+    config_settings: dict[str, str | list[str]]
     tools: dict[str, str]
     """What each prints for --version."""
     origin: str = unkeyed("only errors name it")
@@ -65,6 +70,13 @@ def _needless_requirements(job: Job, facts: SourceFacts) -> set[str]:
     return names
 
 
+def listed_requirements(job: Job, facts: SourceFacts) -> list[str]:
+    """Return the build requirements of pyproject.toml and of the recipe."""
+    needless = _needless_requirements(job, facts)
+    lines = [line for line in facts.build_requirements if canonicalize_name(Requirement(line).name) not in needless]
+    return lines + job.recipe.build_requires
+
+
 def backend_request(workspace: Workspace, facts: SourceFacts, more_variables: Mapping[str, str]) -> BackendRequest:
     job = workspace.job
     more = {"DIST_EXTRA_CONFIG": str(workspace.scratch / "setup.cfg"), **more_variables}
@@ -87,8 +99,14 @@ def backend_request(workspace: Workspace, facts: SourceFacts, more_variables: Ma
         environment=environment,
         setuptools_config=f"[build]\nbuild_base={staging}\n",
         requirements=BuildRequirements(
-            _needless_requirements(job, facts), list(workspace.options.build_requirements), settings
+            without=_needless_requirements(job, facts),
+            of_recipe=job.recipe.build_requires,
+            of_set={wheel.name: wheel for wheel in workspace.needed_wheels},
+            exact=list(workspace.options.build_requirements),
+            settings=settings,
+            constraint_files=build_constraint_files(),
         ),
+        config_settings=job.recipe.config_settings,
         tools=compiler_versions({**environment.whole(), "PATH": host_path}),
         origin=str(job.origin),
         passed_on=job.recipe.pass_env,
@@ -119,6 +137,8 @@ def needless_headers(job: Job, facts: SourceFacts, raw: RawWheel) -> list[str]:
 
 
 class Pep517Builder(Builder[BackendRequest]):
+    installs_build_requirements = True
+
     def takes(self, job: Job, asked: str | None) -> bool:
         return True
 

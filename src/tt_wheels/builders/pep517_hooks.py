@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 
 from tt_wheels.builders.pep517 import BackendRequest
 from tt_wheels.errors import BadInput, Failed
-from tt_wheels.network.uv import make_venv, uv
+from tt_wheels.network.uv import as_file_argument, make_venv, uv
 from tt_wheels.records import RawWheel
 from tt_wheels.smoke.environment.bytecode import PRINT_STANDARD_LIBRARY, KeptBytecode
 from tt_wheels.system.files import emptied
@@ -50,20 +50,29 @@ def _builder(runner: Runner, venv: BuildVenv) -> build.ProjectBuilder:
         raise BadInput(f"{venv.request.origin}: {error}", "Fix the project's pyproject.toml.") from None
 
 
-def _install(runner: Runner, venv: BuildVenv, requirements: Iterable[str]) -> None:
+def _constraint_options(request: BackendRequest) -> list[str]:
+    requirements = request.requirements
+    lines = [f"{wheel.name} @ {wheel.path.absolute().as_uri()}" for wheel in requirements.of_set.values()]
+    own_file = request.folders.scratch / "constraints.txt"
+    own_file.write_text("\n".join([*lines, *requirements.of_recipe, *requirements.exact]))
+    files = [str(own_file)]
+    if not requirements.exact:  # a rebuild takes the recorded versions, whatever the user's constraints are now
+        files += requirements.constraint_files
+    return [f"--constraints={as_file_argument(file)}" for file in files]
+
+
+def _install(runner: Runner, venv: BuildVenv, of_project: Iterable[str], of_recipe: Iterable[str] = ()) -> None:
     request = venv.request
-    wanted = []
-    for line in sorted(requirements):
+    wanted = list(of_recipe)
+    for line in sorted(of_project):
         name = canonicalize_name(Requirement(line).name)
         venv.asked_for.add(name)
         if name not in request.requirements.without:
             wanted.append(line)
     if not wanted:
         return
-    constraints = request.folders.scratch / "constraints.txt"
-    constraints.write_text("\n".join(request.requirements.exact))
-    install = ["pip", "install", f"--python={venv.python}", "--constraints", constraints.name]
-    uv(runner, *install, "--", *wanted, cwd=constraints.parent)
+    install = ["pip", "install", f"--python={venv.python}", *_constraint_options(request)]
+    uv(runner, *install, "--", *wanted, cwd=request.folders.scratch)
 
 
 def _keep_bytecode(runner: Runner, venv: BuildVenv) -> None:
@@ -84,7 +93,7 @@ def set_up(reporter: Reporter, request: BackendRequest) -> BuildVenv:
     with reporter.step(f"{request.name}: install build requirements") as runner:
         python = make_venv(runner, request.python.executable, request.folders.venv)
         venv = BuildVenv(request, python, request.environment.whole(), KeptBytecode(scratch / "bytecode"))
-        _install(runner, venv, _builder(runner, venv).build_system_requires)
+        _install(runner, venv, _builder(runner, venv).build_system_requires, request.requirements.of_recipe)
         _keep_bytecode(runner, venv)
     return venv
 
@@ -92,7 +101,14 @@ def set_up(reporter: Reporter, request: BackendRequest) -> BuildVenv:
 def _installed(runner: Runner, venv: BuildVenv) -> list[str]:
     if not _has_packages(venv):
         return []
-    return uv(runner, "pip", "freeze", "--python", venv.python).stdout.splitlines()
+    lines = []
+    for line in uv(runner, "pip", "freeze", "--python", venv.python).stdout.splitlines():
+        wheel = venv.request.requirements.of_set.get(Requirement(line).name)
+        if wheel:  # by its version, and not by its path on this machine
+            lines.append(f"{wheel.name}=={wheel.version}")
+        else:
+            lines.append(line)
+    return lines
 
 
 @functools.cache
@@ -136,8 +152,8 @@ def build_wheel(reporter: Reporter, venv: BuildVenv, out: Path) -> RawWheel:
         builder = _builder(runner, venv)
         try:
             with _warnings_into_the_log(runner):
-                _install(runner, venv, builder.get_requires_for_build("wheel"))
-                wheel = Path(builder.build("wheel", request.folders.scratch / "dist"))
+                _install(runner, venv, builder.get_requires_for_build("wheel", request.config_settings or None))
+                wheel = Path(builder.build("wheel", request.folders.scratch / "dist", request.config_settings or None))
         except build.BuildBackendException as error:
             raise _failure(request.name, error) from None
         finally:

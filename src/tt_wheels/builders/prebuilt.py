@@ -63,6 +63,7 @@ class PrebuiltRequest:
 class PrebuiltBuilder(Builder[PrebuiltRequest]):
     label = "prebuilt"
     links_to_its_tree = False
+    installs_build_requirements = True
 
     def takes(self, job: Job, asked: str | None) -> bool:
         return asked == self.label and bool(job.recipe.compile)

@@ -34,6 +34,16 @@ class BuildOptions:
 
 
 @dataclass(frozen=True)
+class NeededWheel:
+    """A wheel of the set that another wheel's build environment gets."""
+
+    name: str
+    version: str
+    sha256: str
+    path: Path = unkeyed("`sha256` tells its content")
+
+
+@dataclass(frozen=True)
 class Environment:
     """All variables of a build's command."""
 
@@ -123,6 +133,7 @@ class Workspace(Folders):
     options: BuildOptions
     version: str | None = None
     """Known once the source is laid out."""
+    needed_wheels: Sequence[NeededWheel] = ()
 
     @property
     def folders(self) -> Folders:

@@ -125,7 +125,8 @@ def build(
 
     result = BuildResult(folder, plan.target.python, delivered=False, levels={}, warnings=())
     if dry_run:
-        result = replace(result, plan=describe_plan(plan, request.options))
+        steps = describe_plan(plan, request.options, reporter, allow_mismatch=allow_mismatch, strict=strict)
+        result = replace(result, plan=steps)
     else:
         delivery = run.build(plan, request, reporter)
         levels = arguments.by_name(delivery.levels)

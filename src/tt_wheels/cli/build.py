@@ -131,12 +131,15 @@ def api_arguments(
 @click.option(
     "--strict/--no-strict", default=None, help="Exit 3 rather than skip a recipe. The default when CI is set."
 )
-@click.option("--dry-run", is_flag=True, help="Print the plan, and change nothing.")
+@click.option(
+    "--dry-run", is_flag=True, help="Print the plan, and change nothing. With --strict, fail as the build would."
+)
 @json_option
 def build(wheel_dir: Path, no_smoke: bool, strict: bool | None, as_json: bool, **options: Any) -> None:
     """Fetch, patch, build, repair, audit, lock and smoke-test the wheels."""
     if strict is None:
-        strict = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        is_in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        strict = is_in_ci and not options["dry_run"]
     reporter = ConsoleReporter()
     arguments = api_arguments(reporter, **options)
     result = building.build(wheel_dir, smoke=not no_smoke, strict=strict, **arguments, _reporter=reporter)

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from tt_wheels.recipe.later import added_later
 
@@ -32,6 +32,19 @@ def _checked_by(parse: Callable[[str], object]) -> AfterValidator:
 def _inside(path: str) -> None:
     if path.startswith("/") or ".." in path.split("/"):
         raise ValueError("must be a path inside the source")
+
+
+def _with_dotted_keys(table: Any) -> Any:
+    """TOML reads an unquoted `cmake.define.FAST` as nested tables, and a backend wants it as one key."""
+    if not isinstance(table, dict):
+        return table
+    flat = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            flat.update({f"{key}.{rest}": inner for rest, inner in _with_dotted_keys(value).items()})
+        else:
+            flat[key] = value
+    return flat
 
 
 Name = Annotated[str, AfterValidator(lambda name: canonicalize_name(name, validate=True))]
@@ -334,6 +347,10 @@ class Recipe(Table):
     """Variables for the build. `{version}`, `{tree}` and `{cache}` are filled in, here and under `compile`."""
     pass_env: list[str] = added_later([])
     """Variables of your environment that the build may see, such as a token. Their values are never recorded."""
+    build_requires: list[RequirementText] = added_later([])
+    """Build requirements to add, or bounds for those that the project has."""
+    config_settings: Annotated[dict[str, str | list[str]], BeforeValidator(_with_dotted_keys)] = added_later({})
+    """PEP 517 settings for the build backend."""
     local_version: Annotated[str, StringConstraints(pattern=r"^[a-z0-9]*$")] = ""
     """The first part of the wheel's local version."""
     requirements_file: SourcePath | None = None

@@ -118,6 +118,25 @@ class Overlay:
                 written.pop(key, None)
             written.update(dict.fromkeys(_keys_of(table), file))
 
+    def settle_own_sources(self, shipped_sources: dict[str, str]) -> dict[str, str]:
+        """Treat a source that the user gave to a shipped recipe as a fork. Return each, with the source it replaces.
+
+        A source that has a recipe's own name is given to that recipe, as with `--source RECIPE=...`.
+        """
+        sources = self.tables["source"]
+        replaced: dict[str, str] = {}
+        for name, shipped_source in shipped_sources.items():
+            recipe = self.tables["recipe"][name]
+            if name in sources and recipe.get("source") == shipped_source:
+                recipe["source"] = name
+            own_source = canonicalize_name(str(recipe.get("source", name)))
+            if own_source == shipped_source or own_source not in sources:
+                continue
+            replaced[own_source] = shipped_source
+            if "upstream" in sources[shipped_source]:
+                sources[own_source].setdefault("upstream", sources[shipped_source]["upstream"])
+        return replaced
+
     def parse(self) -> RecipeFile:
         return self._validated({**self.settings, **self.tables}, shipped.RECIPES)
 

@@ -110,6 +110,12 @@ def _check_sources(recipes: Recipes) -> None:
         raise BadInput(f"{recipes.files['recipe', name]}: recipe.{name} has no [source.{source}]", next_step)
 
 
+def _with_shipped_patches(own: list[Path], of_replaced_source: list[Path]) -> list[Path]:
+    by_name = {path.name: path for path in of_replaced_source if path.is_relative_to(shipped.PATCHES)}
+    by_name.update((path.name, path) for path in own)
+    return [by_name[name] for name in sorted(by_name)]
+
+
 def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Recipes:
     overlay = Overlay()
     overlay.add(shipped.RECIPES / "target.toml")
@@ -126,12 +132,19 @@ def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Reci
     shipped_versions = {
         name: table["version"] for name, table in overlay.tables["source"].items() if "version" in table
     }
+    shipped_sources = {name: table.get("source", name) for name, table in overlay.tables["recipe"].items()}
     for folder in own_folders:
         folders.refuse_if_misplaced(folder)
         for file in folders.recipe_files(folder):
             overlay.add(file)
         patch_roots.append(folder / folders.PATCHES)
+    replaced = overlay.settle_own_sources(shipped_sources)
     parsed = overlay.parse()
+    patch_files = folders.patch_files(patch_roots, parsed.source)
+    for own_source, shipped_source in replaced.items():
+        patch_files[own_source] = _with_shipped_patches(
+            patch_files.get(own_source, []), patch_files.get(shipped_source, [])
+        )
 
     local_sources = [Path(source.path) for source in parsed.source.values() if source.path]
     warnings = []
@@ -150,7 +163,7 @@ def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Reci
         python=parsed.python or default_python,
         hashes_are_for=default_python,
         hardware=parsed.hardware,
-        patch_files=folders.patch_files(patch_roots, parsed.source),
+        patch_files=patch_files,
         check_folders=check_folders,
         files=overlay.files,
         own_keys=overlay.own_keys,

@@ -47,15 +47,25 @@ def _held(hold: Hold, project: Path) -> str | None:
     return None
 
 
+def _listed_in_pyproject(job: Job, lines: list[str]) -> list[str]:
+    try:
+        return [str(Requirement(line)) for line in lines]
+    except (InvalidRequirement, TypeError) as error:
+        raise BadInput(f"pyproject.toml of {job.origin}: {error}", "Fix that file.") from None
+
+
 def _requirements(job: Job, project: Path) -> list[str]:
     if job.recipe.tree:
         return job.recipe.tree.requires
     if job.recipe.requirements_file:
         return list(map(str, _requirements_in(project / job.recipe.requirements_file)))
-    try:
-        return [str(Requirement(line)) for line in project_table(project).get("dependencies", [])]
-    except InvalidRequirement as error:
-        raise BadInput(f"pyproject.toml of {job.origin}: {error}", "Fix that file.") from None
+    return _listed_in_pyproject(job, project_table(project).get("dependencies", []))
+
+
+def build_requirements(job: Job, project: Path) -> list[str]:
+    if job.recipe.tree:
+        return []
+    return _listed_in_pyproject(job, project_table(project, "build-system").get("requires", []))
 
 
 def _check_project(job: Job, project: Path) -> None:
@@ -116,5 +126,11 @@ def read_facts(job: Job, source: SourceRecord, patches: list[PatchResult], tree:
     expects = expected_versions(job, project, source.version, warnings)
     requirements = _requirements(job, project)
     return SourceFacts(
-        source=source, patches=patches, requirements=requirements, holds=holds, expects=expects, warnings=warnings
+        source=source,
+        patches=patches,
+        requirements=requirements,
+        build_requirements=build_requirements(job, project),
+        holds=holds,
+        expects=expects,
+        warnings=warnings,
     )

@@ -39,7 +39,7 @@ def with_version(job: Job, record: SourceRecord, folder: Path) -> SourceRecord:
 def with_upstream_version(runner: Runner, job: Job, record: SourceRecord, repository: Path) -> tuple[SourceRecord, str]:
     """A fork often has none of upstream's tags, but it has the tagged commits. Also says why asking failed."""
     upstream = job.source.upstream or job.source.git
-    if record.version or not record.commit or not job.source.version:
+    if record.version or not record.commit or not (job.source.version or job.source.upstream):
         return record, ""
     if not upstream or upstream == job.origin.location:
         return record, ""
@@ -51,12 +51,12 @@ def with_upstream_version(runner: Runner, job: Job, record: SourceRecord, reposi
     return record.model_copy(update={"version": version, "exact": exact}), ""
 
 
-def project_table(folder: Path) -> dict[str, Any]:
+def project_table(folder: Path, table: str = "project") -> dict[str, Any]:
     file = folder / "pyproject.toml"
     if not file.is_file():
         return {}
     try:
         content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        return dict(content.get("project", {}))
+        return dict(content.get(table, {}))
     except ValueError as error:
         raise BadInput(f"{file}: {error}", "Fix that file in the source.") from None

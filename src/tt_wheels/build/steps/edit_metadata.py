@@ -87,6 +87,21 @@ def edit_wheel(wheel: Wheel, recipe: Recipe) -> list[EditResult]:
     return results
 
 
+def require_exactly(wheel: Wheel, name: str, version: str) -> EditResult:
+    """Make the wheel require the very wheel whose libraries it loads."""
+    pin = f"{name}=={version}"
+    replaced = None
+    lines = []
+    for line in metadata.requirements(wheel.read(f"{wheel.dist_info}/METADATA")):
+        requirement = Requirement(line)
+        if _package(line) == name and not requirement.extras and not requirement.marker:
+            replaced = line
+        else:
+            lines.append(line)
+    metadata.set_requirements(wheel, [*lines, pin])
+    return EditResult(before=replaced, after=pin, why=f"It loads libraries of {name}.", status="applied")
+
+
 def stamp(wheel: Wheel, label: str, source: SourceRecord | None) -> None:
     """Other contents get another version, or pip keeps the old code as "already installed"."""
     parts = [label]

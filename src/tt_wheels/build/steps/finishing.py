@@ -8,10 +8,11 @@ from pathlib import Path
 from tt_wheels.audit import audit, lfs
 from tt_wheels.audit.findings import excused
 from tt_wheels.build.steps import edit_metadata
+from tt_wheels.builders.workspace import NeededWheel
 from tt_wheels.errors import Failed
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.secrets import without_secrets
-from tt_wheels.records import AuditReport, RepairedWheel, SourceFacts, WheelRecord
+from tt_wheels.records import AuditReport, BuiltAgainst, RepairedWheel, SourceFacts, WheelRecord
 from tt_wheels.system.cache.keys import unkeyed
 from tt_wheels.system.cache.store import Entry
 from tt_wheels.system.files import sha256_of
@@ -28,6 +29,7 @@ class FinishRequest:
     """The fingerprint of the repaired wheel."""
     recipe: Recipe
     facts: SourceFacts
+    needed_wheels: list[NeededWheel]
     route: str
     how: str
     is_official: bool
@@ -75,6 +77,10 @@ def _described(request: FinishRequest, repaired: RepairedWheel) -> str:
     return ", ".join(parts)
 
 
+def _built_against(request: FinishRequest) -> dict[str, BuiltAgainst]:
+    return {wheel.name: BuiltAgainst(version=wheel.version, sha256=wheel.sha256) for wheel in request.needed_wheels}
+
+
 def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[RepairedWheel], out: Path) -> WheelRecord:
     recipe = request.recipe
     facts = request.facts
@@ -83,6 +89,9 @@ def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[Repair
         if not request.is_official:
             lfs.refuse_pointers(wheel, recipe.audit.known)
         edits = edit_metadata.edit_wheel(wheel, recipe)
+        for needed in request.needed_wheels:
+            if needed.name in repaired.linked_wheels:
+                edits.append(edit_metadata.require_exactly(wheel, needed.name, needed.version))
         if repaired.changed or any(edit.status == "applied" for edit in edits):
             edit_metadata.stamp(wheel, recipe.local_version, facts.source)
             file = wheel.save(out)
@@ -91,7 +100,8 @@ def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[Repair
         if request.is_official:
             report = _audit_official(file, wheel, recipe, repaired)
         else:
-            report = audit(file, wheel, recipe, checkout=request.source_files())
+            needed_files = [needed.path for needed in request.needed_wheels]
+            report = audit(file, wheel, recipe, checkout=request.source_files(), needed_wheels=needed_files)
         _refuse_faults(report)
         return WheelRecord(
             name=request.name,
@@ -116,6 +126,7 @@ def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[Repair
             recipe=without_secrets(recipe.model_dump(exclude_defaults=True)),
             tools=request.tools,
             build_requirements=repaired.raw.build_requirements,
+            built_against=_built_against(request),
             ccache=repaired.raw.ccache,
             audit=report,
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tt_wheels.build.steps import finishing, official, repairing
 from tt_wheels.build.steps.prepare import PreparedWheel
+from tt_wheels.builders.workspace import NeededWheel
 from tt_wheels.recipe.model import Edit
 from tt_wheels.records import RawWheel, RepairedWheel, WheelRecord
 from tt_wheels.system.cache.keys import code_digest, key_of
@@ -67,12 +68,18 @@ def _report_warnings(prepared: PreparedWheel, repaired: RepairedWheel) -> None:
         prepared.cache.reporter.remark(f"{prepared.cache.name}: {warning}")
 
 
-def make_wheel(prepared: PreparedWheel, set_edits: Sequence[Edit] = ()) -> FinalWheel:
+def make_wheel(
+    prepared: PreparedWheel, needed: Sequence[FinalWheel] = (), set_edits: Sequence[Edit] = ()
+) -> FinalWheel:
     """`set_edits` follow from the rest of the set. They are recorded with the recipe's own, for a rebuild."""
     cache = prepared.cache
     planned = prepared.planned
     builder = prepared.builder
     job = planned.job
+    needed_wheels = [
+        NeededWheel(each.record.name, each.record.version, each.record.sha256, each.path) for each in needed
+    ]
+    prepared.build_against(needed_wheels)
     was_repaired = cache.has("repair", prepared.repair_request)
     repaired = _repaired_wheel(prepared)
     builder.tidy(prepared.workspace)
@@ -83,6 +90,7 @@ def make_wheel(prepared: PreparedWheel, set_edits: Sequence[Edit] = ()) -> Final
         repaired=repaired.fingerprint(),
         recipe=job.recipe.model_copy(update={"edit": [*job.recipe.edit, *set_edits]}),
         facts=prepared.facts,
+        needed_wheels=needed_wheels,
         route=builder.label,
         how=builder.described(prepared.facts.source),
         is_official=builder.is_official,

@@ -1,14 +1,16 @@
 """All that comes before a wheel is built: find its source, run the preflight, and read what the set must know."""
 
 import contextlib
-import functools
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tt_wheels.build.graph import requirements_on
 from tt_wheels.build.plan import PlannedWheel
 from tt_wheels.build.steps import official, repairing
 from tt_wheels.builders.base import Problem, build_version
-from tt_wheels.builders.workspace import BuildOptions, Workspace
+from tt_wheels.builders.pep517 import listed_requirements
+from tt_wheels.builders.workspace import BuildOptions, NeededWheel, Workspace
 from tt_wheels.errors import Failed, MissingOnHost, PatchMisfit
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import SourceFacts
@@ -29,7 +31,7 @@ class _PrepareRequest:
     code: str
 
 
-def _stop_if_fatal(name: str, problems: list[Problem], reporter: Reporter) -> None:
+def stop_if_fatal(name: str, problems: list[Problem], reporter: Reporter) -> None:
     fatal = []
     for problem in problems:
         if problem.fatal:
@@ -57,6 +59,7 @@ class PreparedWheel:
         self._is_laid_out = False
         self._has_had_preflight = False
         self._is_ready_to_build = False
+        self._build_request: object = None
         if not cache.has("prepare", self._request) and not cache.has_any("build"):
             self._preflight()  # a build is certain, and a copy or a clone takes minutes
         self._entry = self._read_source(needs_tree=False)
@@ -72,9 +75,23 @@ class PreparedWheel:
     def source_files(self) -> list[str]:
         return (self._entry.folder / _SOURCE_FILES).read_text(errors="surrogateescape").splitlines()
 
-    @functools.cached_property
+    @property
+    def build_requirements(self) -> list[str]:
+        """The build requirements that are known before the build."""
+        if not self.builder.installs_build_requirements:
+            return []
+        return listed_requirements(self.planned.job, self.facts)
+
+    def build_against(self, wheels: Sequence[NeededWheel]) -> None:
+        if wheels:
+            self._workspace = replace(self._workspace, needed_wheels=tuple(wheels))
+            self._build_request = None
+
+    @property
     def build_request(self) -> object:
-        return self.builder.request(self.workspace, self.located, self.facts)
+        if not self._build_request:
+            self._build_request = self.builder.request(self.workspace, self.located, self.facts)
+        return self._build_request
 
     @property
     def repair_request(self) -> official.OfficialRequest | repairing.RepairRequest:
@@ -90,7 +107,7 @@ class PreparedWheel:
         if self.builder.compiles and job.recipe.compile:
             cost = job.recipe.compile.cost
             self.cache.reporter.note(f"{job.name} will be compiled from {job.origin}, which takes {cost}")
-        _stop_if_fatal(job.name, self.builder.preflight(self._workspace), self.cache.reporter)
+        stop_if_fatal(job.name, self.builder.preflight(self._workspace), self.cache.reporter)
 
     def _lay_out(self, out: Path) -> SourceFacts:
         try:
@@ -99,7 +116,7 @@ class PreparedWheel:
             problems = self.builder.check_tree(self._workspace, None)
             if any(problem.fatal for problem in problems):
                 problems.append(Problem(str(misfit), misfit.next_step, of_host=False))
-                _stop_if_fatal(self.planned.job.name, problems, self.cache.reporter)
+                stop_if_fatal(self.planned.job.name, problems, self.cache.reporter)
             raise
         self._is_laid_out = True
         (out / _SOURCE_FILES).write_text("\n".join(source_files(self._workspace.tree)), errors="surrogateescape")
@@ -128,7 +145,7 @@ class PreparedWheel:
         name = self.planned.job.name
         self._preflight()
         self.lay_out_tree()
-        _stop_if_fatal(name, self.builder.check_tree(self._workspace, self.facts), self.cache.reporter)
+        stop_if_fatal(name, self.builder.check_tree(self._workspace, self.facts), self.cache.reporter)
         for warning in self.builder.warnings_before_build(self.build_request):
             self.cache.reporter.warn(f"{name}: {warning}")
 
@@ -141,21 +158,26 @@ class PreparedWheel:
         return self.builder.links_to_its_tree and not self.workspace.holds_build(key_of(build))
 
 
-def _prepare_once(planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> PreparedWheel:
+def _prepare_once(
+    planned: PlannedWheel, cache: StepCache, options: BuildOptions, in_set: Collection[str]
+) -> PreparedWheel:
     prepared = PreparedWheel(planned, cache, options)
-    if prepared.will_build():
+    waits_for_needs = requirements_on(in_set, prepared.build_requirements, planned.job.target)
+    if not waits_for_needs and prepared.will_build():
         prepared.get_ready_to_build()
     for warning in prepared.located.warnings:
         cache.reporter.remark(f"{planned.job.name}: {warning}")
     return prepared
 
 
-def prepare(planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> PreparedWheel:
-    """If a file is saved between the hashing and the copying, both are done again."""
+def prepare(
+    planned: PlannedWheel, cache: StepCache, options: BuildOptions, in_set: Collection[str] = ()
+) -> PreparedWheel:
+    """`in_set` names the wheels of the set. If a file is saved between hashing and copying, both are done again."""
     for _ in range(_RETRIES):
         with contextlib.suppress(SourceChanged):
-            return _prepare_once(planned, cache, options)
-    return _prepare_once(planned, cache, options)
+            return _prepare_once(planned, cache, options, in_set)
+    return _prepare_once(planned, cache, options, in_set)
 
 
 def report_facts(planned: PlannedWheel, facts: SourceFacts, reporter: Reporter) -> None:

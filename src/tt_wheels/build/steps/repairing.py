@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from tt_wheels import patching, repair, source
-from tt_wheels.builders.workspace import Folders, Workspace
+from tt_wheels.builders.workspace import Folders, NeededWheel, Workspace
 from tt_wheels.elf import policy
 from tt_wheels.errors import Failed
 from tt_wheels.recipe import model
@@ -31,6 +31,7 @@ class RepairRequest:
     build: object
     """The request of the raw wheel."""
     folders: Folders
+    needed_wheels: Sequence[NeededWheel]
     rules: model.Repair
     slim: bool
     named_sources: model.NamedSources | None
@@ -52,6 +53,7 @@ def request_for(workspace: Workspace, facts: SourceFacts, build: object) -> Repa
         name=job.name,
         build=build,
         folders=workspace.folders,
+        needed_wheels=workspace.needed_wheels,
         rules=job.recipe.repair,
         slim=job.slim,
         named_sources=job.recipe.audit.named_sources,
@@ -115,6 +117,7 @@ def repair_wheel(reporter: Reporter, request: RepairRequest, raw: Entry[RawWheel
         lib_dirs=[request.folders.compiled / folder for folder in rules.lib_dirs],
         add_libs=rules.add_libs,
         disable_isa_ext_check=rules.disable_isa_ext_check,
+        needed_wheels=[wheel.path for wheel in request.needed_wheels],
     )
     with reporter.step(f"{request.name}: repair") as runner, open_wheel(raw.folder / raw.record.file) as wheel:
         if canonicalize_name(wheel.name) != request.name:
@@ -134,6 +137,7 @@ def repair_wheel(reporter: Reporter, request: RepairRequest, raw: Entry[RawWheel
         dropped=dropped,
         restored=restored,
         vendored=vendored,
+        linked_wheels=result.linked_wheels,
         searched=_on_the_host(request.folders, sorted(result.searched)),
         loader_folders=_loader_folders() if result.searched else [],
         warnings=[*unshipped, *result.warnings],

@@ -107,6 +107,7 @@ def _patches_steer_the_build(workspace: Workspace) -> bool:
 
 class CmakeBuilder(Builder[CompileRequest]):
     compiles = True
+    installs_build_requirements = True
 
     def takes(self, job: Job, asked: str | None) -> bool:
         return bool(job.recipe.compile)
