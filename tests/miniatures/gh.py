@@ -11,6 +11,7 @@ FLAGS = {
     "create": {
         "--draft": {"action": "store_true"},
         "--verify-tag": {"action": "store_true"},
+        "--prerelease": {"action": "store_true"},
         "--title": {},
         "--notes-file": {},
     },
@@ -18,6 +19,9 @@ FLAGS = {
     "download": {"--pattern": {}, "--output": {}, "--dir": {}},
     "edit": {"--draft": {"choices": ["false"]}},
 }
+if sys.argv[1:] == ["--version"]:
+    print("gh version", os.environ.get("GH_VERSION", "2.102.0"))
+    sys.exit()
 _, group, verb, *rest = sys.argv
 assert group == "release"
 parser = argparse.ArgumentParser(allow_abbrev=False)
@@ -32,6 +36,8 @@ if verb == "create":
     shutil.copy(given.notes_file, release / "notes.md")
     if given.draft:
         draft.touch()
+    if given.prerelease:
+        (release / "prerelease").touch()
 elif not release.exists():
     sys.exit("release not found")
 elif verb == "view":
@@ -43,7 +49,8 @@ elif verb == "download":
 elif verb == "edit":
     draft.unlink(missing_ok=True)
 else:
-    for file in map(Path, given.files):
+    for argument in given.files:
+        file = Path(argument.partition("#")[0])  # the rest is a label
         if file.name == os.environ.get("GH_FAILS_AT") or ((assets / file.name).exists() and not given.clobber):
             sys.exit(f"could not upload {file.name}")
         shutil.copy(file, assets)

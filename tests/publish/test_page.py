@@ -12,17 +12,20 @@ import requests
 from markdown_it import MarkdownIt
 
 from support.sandbox import PROJECT, write_files
+from support.schemas import sbom_error
 from support.servers import serving_hub
 from support.toys import VLLM
 from support.wheels import SCRIPTS, python_312
 from tt_wheels.errors import BadInput
-from tt_wheels.publish.notes import read_notes
-from tt_wheels.publish.page import without_local_folders
-from tt_wheels.publish.place import folder_url
-from tt_wheels.records import Evidence, LevelResult
+from tt_wheels.hardware import NextSteps
+from tt_wheels.publish.notes import Notes, read_notes
+from tt_wheels.publish.page import Release, without_local_folders
+from tt_wheels.publish.place import Place, folder_url
+from tt_wheels.records import BuiltAgainst, Check, Evidence, LevelResult
 from tt_wheels.tenstorrent.hardware import HARDWARE
 from tt_wheels.wheelhouse.manifest import Manifest, read_record
 from tt_wheels.wheelhouse.next_steps import next_steps
+from tt_wheels.wheelhouse.set_sbom import set_sbom
 
 PUBLISH = ["publish", "--require=import", "--allow-private-index", "--notes=notes.md"]
 NOTES = "\ufeff# Our *own* set\r\n\r\nAsk **Ops**. <script>alert(1)</script> [x](javascript:alert(1))\r\n"
@@ -110,6 +113,45 @@ def test_the_commands_of_every_place_run_as_written(toys):
     wheel.write_bytes(wheel.read_bytes().replace(b"RECORD", b"RECORE"))
     with pytest.raises(AssertionError, match="Hash mismatch"):
         run_as_written(toys, toys.root / "changed", blocks(page)[0])
+
+
+def test_a_venv_that_cannot_be_made_stops_the_install(tmp_path):
+    """The lines are pasted into a shell without -e, in which another venv is active."""
+    log = tmp_path / "calls"
+    for name in ("uv", "pip", "python3.12"):
+        write_files(tmp_path, {f"bin/{name}": f'#!/bin/sh\necho "$@" >> {log}\nexit 1\n'})
+        (tmp_path / "bin" / name).chmod(0o755)
+    write_files(tmp_path, {".venv/bin/activate": ""})
+    manifest = Manifest(complete=True, python="3.12", hardware=None, wheels=[])
+    for instruction in Place("https://example.invalid").instructions(manifest, is_hashed=True):
+        subprocess.run(["/bin/sh", "-c", instruction.script], cwd=tmp_path, env={"PATH": str(tmp_path / "bin")})
+    assert log.read_text().splitlines() == ["venv --python 3.12 .venv", "-m venv .venv"]
+
+
+@pytest.mark.parametrize("template", ["release.html", "release.md"])
+def test_the_install_comes_first_and_only_the_checks_are_folded(tmp_path, template):
+    manifest = read_record(Manifest, PROJECT / "tests/formats/1/manifest.json")
+    against = {"built_against": {"ttnn": BuiltAgainst(version="0.4.2", sha256="ab" * 32)}}
+    manifest = manifest.model_copy(update={"wheels": [manifest.wheels[0].model_copy(update=against)]})
+    check = Check(name="A named check", status="passed")
+    levels = [
+        LevelResult(level="rehearsal", status="failed", reason="A cause"),
+        LevelResult(level="simulator", status="passed", checks=[check], notes=["A note"], warnings=["A warning"]),
+    ]
+    runs = {Path("run.json"): Evidence(created="", wheels={}, host={}, levels=levels)}
+    ending = NextSteps(["A need"], "A remark", "a command")
+    release = Release(
+        write_files(tmp_path, {"pylock.toml": "packages = []"}), manifest, runs, "A caveat", ending, Notes()
+    )
+
+    unfolded = re.sub(r"(?s)<details>.*?</details>", "", release.render(template, Place(), evidence_folder=""))
+    expected = ["A caveat", "failed the level rehearsal", "uv pip install", "A need", "A remark", "a command"]
+    expected += ["A cause", "is not a card", "A warning", "A note", "ttnn 0.4.2"]
+    assert sorted(expected, key=unfolded.index) == expected
+    assert check.name not in unfolded
+
+    sbom = set_sbom(manifest.wheels, {"packages": []})
+    assert sbom_error(sbom) is None and f"ttnn 0.4.2 sha256:{'ab' * 32}" in sbom
 
 
 def test_a_set_that_cannot_serve_gets_no_command():

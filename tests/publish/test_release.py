@@ -1,10 +1,12 @@
 """The lock, verify, the index and publishing."""
 
 import json
+import shlex
 import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from packaging.pylock import Pylock
@@ -13,8 +15,14 @@ from tomlkit import parse
 from support.sandbox import PROJECT, snapshot, write_files
 from support.schemas import sbom_error
 from support.servers import serving_hub
-from support.toys import GREETING_PATCH, toy_project
-from support.wheels import PURE, run_python, uv, venv_with, write_wheel
+from support.toys import GREETING_PATCH, one_line_diff, toy_project
+from support.wheels import PURE, members, run_python, uv, venv_with, write_wheel
+from tt_wheels.errors import MissingOnHost
+from tt_wheels.publish import run
+from tt_wheels.publish.github import is_prerelease
+from tt_wheels.publish.notes import Notes
+from tt_wheels.publish.run import PublishRequest
+from tt_wheels.system.reporter import Reporter
 
 PUBLISH = ["publish", "--require=import", "--allow-private-index"]
 
@@ -62,6 +70,14 @@ def test_a_set_with_its_dependencies_installs_with_no_index(toys):
     assert installs(toys, "uv", "--no-index", "-r", moved / "pylock.toml") == version
     assert installs(toys, "pip", "--no-index", "-r", moved / "requirements.txt") == version
     toys.run("smoke", moved, "--up-to=import", "--require=import")
+
+    toys.run("index", moved, "-o", "site", f"--base-url={toys.server.url}/site")
+    page = (toys.root / "site/index.html").read_text()
+    assert "holds a wheel of every dependency" in page
+    options = shlex.split(page.partition(".venv/bin/pip install")[2].partition("</pre>")[0].replace("\\\n", ""))
+    toys.server.requests.clear()
+    assert installs(toys, "pip", *options) == version
+    assert all(path.startswith("/site/") for path in toys.server.requests)
 
 
 def test_a_local_folder_of_pips_stays_in_the_lock_only_for_what_the_index_lacks(toys):
@@ -138,6 +154,7 @@ def test_a_rebuild_gives_the_same_bytes_or_names_the_member(toys):
     toys.build("--pin=vllm-tt-plugin=main", "--source=tt-metal-models=tt-metal", env={"TZ": "Asia/Tokyo"}, umask=0o077)
     toys.commit(toys.plugin, {"src/later.py": ""})
     assert "a rebuild gave the same bytes" in toys.run("verify", "--rebuild")
+    assert list(members(toys.house / "patches.zip")) == ["patches/vllm/0002-greet.patch"]
     toys.commit(toys.plugin, {"before.py": "import os; open('src/noise', 'wb').write(os.urandom(9))"})
     toys.build("vllm-tt-plugin", "--pin=vllm-tt-plugin=main")
     assert ": noise differs in the rebuild" in toys.run("verify", "--rebuild", code=1)
@@ -148,6 +165,7 @@ def test_publish_refuses_what_is_not_fit(full_set):
         "publish", "--folder=site", "--allow-private-index", code=1
     )
     assert "private index (127.0.0.1)" in full_set.run("publish", "--folder=site", "--require=import", code=1)
+    full_set.stand_in_for_gh()
     assert "would be published" in full_set.run(
         *PUBLISH, "--folder=site", "--hf=team/model", "--github=a/b", "--tag=v1", "--dry-run"
     )
@@ -176,6 +194,7 @@ def test_a_published_folder_has_an_honest_page_in_which_text_stays_text(toys):
     parser.feed((toys.root / "site/index.html").read_text())
     assert "No card has run these wheels." in "".join(text) and "<script>alert(1)</script>" in "".join(text)
     assert not [name for name, attributes in tags if name in ("script", "link") or "src" in dict(attributes)]
+    assert "(its LICENSE file)" in "".join(text)  # the models wheel states its licence only so
     prefixes = ("ttnn-", "vllm-", "vllm_tt_plugin-")  # by which `tt-model package --wheels-dir` sorts
     assert [len(list(toys.root.glob(f"site/{prefix}*.whl"))) for prefix in prefixes] == [1, 1, 1]
 
@@ -236,6 +255,55 @@ def test_a_github_release_stays_a_draft_until_it_is_whole(full_set):
     assert "already had these files" in full_set.run(*publish)
     write_files(release, {"assets/SHA256SUMS": "other"})
     assert "already released other files" in full_set.run(*publish, code=1)
+
+
+def test_a_prerelease_is_marked_and_any_folder_name_will_do(full_set):
+    releases = full_set.stand_in_for_gh() / "team/wheels"
+    moved = full_set.house.rename(full_set.root / "build #7")
+    full_set.run(*PUBLISH, moved, "--github=team/wheels", "--tag=v1.0rc1", env={"TT_WHEELS_CACHE": "cache #7"})
+    assert (releases / "v1.0rc1/prerelease").exists()
+    assert snapshot(releases / "v1.0rc1/assets").keys() >= {Path(wheel.name) for wheel in moved.glob("*.whl")}
+
+
+@pytest.mark.parametrize("tag", ["v1.0rc1", "1.0a2", "v2.0.0-beta.1", "v0.79.0-dev20260101", "p150-wheels-1.2-rc.3"])
+def test_the_version_at_the_end_of_a_tag_tells_a_prerelease(tag):
+    assert is_prerelease(tag)
+    assert not any(map(is_prerelease, ["v1.0", "v1.0.post1", "latest", "p150a-1.0", "2026-12-29", "v1.0+b2"]))
+
+
+def test_no_place_gets_the_set_unless_every_place_can(full_set, monkeypatch):
+    full_set.stand_in_for_gh()
+    publish = [*PUBLISH, "--folder=site", "--github=team/wheels", "--tag=v1"]
+    full_set.run(*publish, env={"GH_VERSION": "2.4.0"}, code=3)
+    full_set.run(*publish, "--dry-run", env={"PATH": str(full_set.root / "files")}, code=3)
+    assert not (full_set.root / "site").exists()
+
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    request = PublishRequest(None, "team/model", None, "", ["import"], True, True, None, Notes())
+    with pytest.raises(MissingOnHost):
+        run.publish(full_set.house, request, Reporter(full_set.root / "logs"))
+
+
+def test_private_wheels_never_reach_a_public_repository(full_set):
+    with serving_hub({"README.md": b"A public model"}) as hub:
+        use_hub(full_set, hub)
+        full_set.run(*PUBLISH, "--hf=team/model", "--private", code=2)
+        assert not hub.commits and not hub.blobs
+        hub.files.clear()
+        full_set.run(*PUBLISH, "--hf=team/model", "--private")
+        assert hub.is_private and hub.commits
+
+
+def test_whoever_receives_a_patched_set_can_rebuild_it(box):
+    toy_project(box.root / "demo", "demo", {"src/demo.py": "VALUE = 1\n"})
+    recipe = f'[source.demo]\ngit = "{(box.root / "demo").as_uri()}"\ncommit = "{box.commit(box.root / "demo")}"\n'
+    patch = one_line_diff("src/demo.py", "VALUE = 1", "VALUE = 2")
+    write_files(box.root / "mine", {"demo.toml": f"{recipe}[recipe.demo]\n", "patches/demo/0001-two.patch": patch})
+    box.run("build", "--no-shipped-recipes", "--recipes=mine", "--up-to=install")
+    assets = box.stand_in_for_gh() / "team/wheels/v1/assets"
+    box.run("publish", "--require=install", "--github=team/wheels", "--tag=v1")
+    shutil.rmtree(box.root / "mine")
+    assert "a rebuild gave the same bytes" in box.run("verify", "--rebuild", assets)
 
 
 def test_a_public_release_made_by_hand_keeps_its_files(full_set):

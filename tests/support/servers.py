@@ -151,6 +151,8 @@ class Hub(Quiet):
         if "/tree/" in path:
             files = self.server.files.items()
             return self.answer([{"type": "file", "path": name, "size": len(data), "oid": "0"} for name, data in files])
+        if path.startswith("/api/models/"):
+            return self.answer({"id": "team/model", "private": self.server.is_private})
         data = self.server.files.get(path.partition("/resolve/main/")[2])
         if data is None:
             return self.answer({}, 404)
@@ -176,6 +178,9 @@ class Hub(Quiet):
             return self.answer(
                 {"objects": [{**o, "actions": {"upload": {"href": f"{server.url}/lfs/{o['oid']}"}}} for o in objects]}
             )
+        if self.path.endswith("/repos/create") and not server.files:
+            request = json.loads(body)
+            server.is_private = bool(request.get("private")) or request.get("visibility") == "private"
         if "/commit/" not in self.path:
             return self.answer({"url": f"{server.url}/team/model", "errors": [], "warnings": []})
         if server.is_broken:
@@ -193,4 +198,4 @@ class Hub(Quiet):
 
 
 def serving_hub(files):
-    return serving(Hub, files=files, blobs={}, commits=[], is_broken=False)
+    return serving(Hub, files=files, blobs={}, commits=[], is_broken=False, is_private=False)

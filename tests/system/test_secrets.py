@@ -1,6 +1,7 @@
 """A secret reaches what needs it, and no file, file name or output."""
 
 import base64
+import json
 import shutil
 import subprocess
 
@@ -9,7 +10,9 @@ import pytest
 from support.sandbox import CLOSED_PORT, snapshot, write_files
 from support.servers import Quiet, serving, serving_model
 from support.toys import toy_project
+from tt_wheels.cli.console import say_json
 from tt_wheels.system.redact import quote_password, redact
+from tt_wheels.wheelhouse.manifest import Manifest
 
 MARK = "mArKeDsEcReT"
 LOGIN = f"me:{MARK}/={MARK}"
@@ -113,6 +116,15 @@ def test_a_pasted_api_key_is_stripped_or_named_and_never_shown(box, pasted, code
         output = box.run("smoke", "--url", url, "--json", env={"TT_WHEELS_API_KEY": pasted}, code=code)
     assert bool(server.requests) == (code == 1)
     assert not leaks(box, output)
+
+
+def test_only_values_are_redacted_so_text_on_two_lines_is_kept(capsys):
+    text = "Agreed at https://example.invalid\n@maintainers asked for it"
+    notes = [text, f"https://me:{MARK}@example.invalid/a"]
+    manifest = Manifest(complete=True, python="3.12", hardware=None, wheels=[], host_needs=notes)
+    say_json(manifest=manifest)
+    for written in (json.loads(manifest.text()), json.loads(capsys.readouterr().out)["manifest"]):
+        assert written["host_needs"] == [text, "https://example.invalid/a"]
 
 
 @pytest.mark.parametrize("password", ["a/b", "12/ab", "a@b", "a@b/c", "/a/", "a#b?c", "a=b", "a%2Fb"])

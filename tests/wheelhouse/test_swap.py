@@ -61,13 +61,13 @@ def sets(tmp_path):
     return old, new
 
 
-def disturbed_swap(folder, first, count, disturb):
+def disturbed_swap(folder, first, count, disturb, changes=CHANGES):
     """In a child, call `disturb` before `count` file operations, from the `first`. Returns how the child ended."""
     seen = []
 
     def hook(event, arguments):
         is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if event in CHANGES or is_write:
+        if event in changes or is_write:
             seen.append(event)
             if first < len(seen) <= first + count:
                 disturb()
@@ -124,6 +124,22 @@ def test_a_disk_that_goes_on_failing_leaves_what_the_next_command_can_finish(set
     for folder, _ in each_disturbed_swap(old, count, fail):
         next_command(folder)
         assert snapshot(folder) in (snapshot(old), snapshot(new)), folder
+
+
+def test_a_disk_that_fills_and_stays_full_leaves_one_whole_set(sets):
+    """Links, renames and deletions still work there, and no file can be written."""
+
+    def fill():
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    old, new = sets
+    for first in itertools.count():
+        folder = shutil.copytree(old, old.with_name(f"at-{first}"))
+        code = disturbed_swap(folder, first, 1000, fill, changes=())
+        assert visible(folder) == visible(old if code == FAILED else new), first
+        if code == NOT_REACHED:
+            break
+    assert first > 1
 
 
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import shutil
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,7 +94,7 @@ def describe(
     paths = [staging / wheel.file for wheel in wheels]
     for text in exposed_logins(paths):
         cache.reporter.remark(f"{text}. Until then the set cannot be published")
-    locked = tomllib.loads((staging / lock.PYLOCK).read_text())
+    locked = lock.read_lock(staging)
     (staging / SBOM).write_text(set_sbom(wheels, locked))
     write_patches(plan.recipes, wheels, staging)
     containerfile = machine.containerfile(paths, plan.target)

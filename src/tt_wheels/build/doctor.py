@@ -9,6 +9,7 @@ from tt_wheels.builders.base import Problem
 from tt_wheels.builders.container import engine as containers
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import Error, MissingOnHost
+from tt_wheels.publish.github import diagnose_gh
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import Diagnosis
 from tt_wheels.system.cache.store import RECIPES, cache_root
@@ -77,4 +78,5 @@ def doctor(recipes: Recipes, folder: Path, root: Path) -> list[Diagnosis]:
         if recipe.compile:
             rows += _compile(recipes, name, target)
     rows.append(_container_engine())
+    rows.append(diagnose_gh())
     return rows + hardware.load(wanted.hardware).diagnose(house.wheels(), root)

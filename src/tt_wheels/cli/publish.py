@@ -37,6 +37,7 @@ def index(folder: Path, output: Path, base_url: str | None, notes: Path | None) 
 @wheelhouse_argument
 @click.option("--folder", "target", type=FOLDER, help="Publish to a folder, with an index and a page.")
 @click.option("--hf", metavar="OWNER/NAME", help="Publish to wheels/ in a Hugging Face repository.")
+@click.option("--private", is_flag=True, help="Create that repository as a private one, and refuse a public one.")
 @click.option("--github", metavar="OWNER/NAME", help="Publish as a GitHub release, with gh.")
 @click.option("--tag", help="The existing tag of that release.")
 @click.option(
@@ -60,6 +61,7 @@ def publish(
     folder: Path,
     target: Path | None,
     hf: str | None,
+    private: bool,
     github: str | None,
     tag: str | None,
     required: tuple[Level, ...],
@@ -74,10 +76,12 @@ def publish(
         raise click.UsageError("say where to: --folder, --hf or --github")
     if bool(github) != bool(tag):
         raise click.UsageError("--github and --tag go together")
+    if private and not hf:
+        raise click.UsageError("--private goes with --hf; a GitHub release is as private as its repository")
     if base_url and not target:
         raise click.UsageError("--base-url goes with --folder; the addresses of --hf and --github are known")
     request = pipeline.PublishRequest(
-        target, hf, github, tag or "", required, allow_private_index, dry_run, base_url, read_notes(notes)
+        target, hf, github, tag or "", required, allow_private_index, dry_run, base_url, read_notes(notes), private
     )
     reporter = ConsoleReporter()
     release, places = pipeline.publish(folder, request, reporter)

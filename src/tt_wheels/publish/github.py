@@ -1,18 +1,55 @@
 """Publish as a GitHub release, through `gh`. A file of a public release is never replaced."""
 
+import contextlib
 import filecmp
 import os
+import re
 import shlex
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from tt_wheels.errors import BadInput, Failed
+from packaging.version import InvalidVersion, Version
+
+from tt_wheels.errors import BadInput, Failed, MissingOnHost
 from tt_wheels.publish.page import Release
 from tt_wheels.publish.place import Place
+from tt_wheels.records import Diagnosis
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.process import Process, Runner
+from tt_wheels.system.tools import version_line
 from tt_wheels.wheelhouse.manifest import MANIFEST, SUMS
+
+_OLDEST_GH = Version("2.23")  # the oldest release that is known to have every flag that we pass
+_GET_GH = "install a current one from https://cli.github.com"
+
+
+def diagnose_gh() -> Diagnosis:
+    if not shutil.which("gh"):
+        return Diagnosis(purpose="publish", name="gh", found="gh is not installed", mend=_GET_GH)
+    printed = version_line("gh")
+    version = re.search(r"version (\d+\.\d+)", printed)
+    if version and Version(version[1]) < _OLDEST_GH:
+        found = f"gh {version[1]} is older than {_OLDEST_GH}"
+        return Diagnosis(purpose="publish", name="gh", found=found, mend=_GET_GH)
+    return Diagnosis(purpose="publish", name="gh", found=printed)
+
+
+def check_ready(release: Release) -> None:
+    """Raise if this set cannot go to GitHub from this host. Nothing is sent."""
+    github_assets(release)
+    gh = diagnose_gh()
+    if gh.mend:
+        raise MissingOnHost(gh.found, f"--github needs gh {_OLDEST_GH} or later: {gh.mend}.")
+
+
+def is_prerelease(tag: str) -> bool:
+    """Tell whether the tag ends in the version of a prerelease, as `v1.0rc1` and `wheels-2.0.0-beta.1` do."""
+    for start in re.finditer(r"(?<![\d.])\d", tag):
+        with contextlib.suppress(InvalidVersion):
+            return Version(tag[start.start() :]).is_prerelease
+    return False
 
 
 @dataclass(frozen=True)
@@ -34,7 +71,13 @@ class _Remote:
 
     def _try(self, verb: str, options: list[str], files: list[Path]) -> Process:
         command = ["gh", "release", verb, f"--repo={self.repository}", *options, "--", self.tag]
-        return self.runner.run([*command, *files], check=False)
+        if not files:
+            return self.runner.run(command, check=False)
+        # gh reads # in a path as the start of a label, and [ as a glob. So it is shown no folder's name.
+        with scratch_folder() as links:
+            for file in files:
+                (links / file.name).symlink_to(file)
+            return self.runner.run([*command, *(f"./{file.name}" for file in files)], cwd=links, check=False)
 
     def run(self, verb: str, *options: str, files: list[Path] | None = None) -> None:
         process = self._try(verb, list(options), files or [])
@@ -126,7 +169,10 @@ def to_github(runner: Runner, release: Release, repository: str, tag: str) -> st
         else:
             notes = scratch / "notes.md"
             notes.write_text(release.render("release.md", place), encoding="utf-8")
-            remote.run("create", "--draft", "--verify-tag", f"--title={tag}", f"--notes-file={notes}")
+            options = ["--draft", "--verify-tag", f"--title={tag}", f"--notes-file={notes}"]
+            if is_prerelease(tag):
+                options.append("--prerelease")
+            remote.run("create", *options)
         remote.run("upload", "--clobber", files=assets)
     remote.run("upload", "--clobber", files=[sums])
     remote.run("edit", "--draft=false")

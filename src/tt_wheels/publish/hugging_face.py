@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import posixpath
 from collections.abc import Callable
 from pathlib import Path
@@ -94,12 +95,27 @@ def _operations(api: HfApi, page: bytes, site: Path, repository: str, reporter: 
     return operations
 
 
-def to_hub(release: Release, site: Path, repository: str, reporter: Reporter) -> str:
-    """Returns the commit's URL. `site` is a folder to work in. After a failure it can be run again."""
-    try:
-        import huggingface_hub
-    except ImportError:
-        raise MissingOnHost("huggingface_hub is not installed", "Run `pip install huggingface-hub`.") from None
+def check_ready() -> None:
+    if not importlib.util.find_spec("huggingface_hub"):
+        raise MissingOnHost("huggingface_hub is not installed", "--hf needs it: run `pip install huggingface-hub`.")
+
+
+def _create_repository(api: HfApi, repository: str, *, private: bool) -> None:
+    if not private:
+        api.create_repo(repository, exist_ok=True)
+        return
+    api.create_repo(repository, exist_ok=True, private=True)
+    if not api.repo_info(repository).private:  # the hub ignores `private` for a repository that exists
+        raise BadInput(
+            f"{repository} exists and is public, so nothing was sent",
+            "Make it private in its settings on the hub, or leave out --private.",
+        )
+
+
+def to_hub(release: Release, site: Path, repository: str, reporter: Reporter, *, private: bool) -> str:
+    """Publish, and return the commit's URL. `site` is a folder to work in. After a failure it can be run again."""
+    import huggingface_hub
+
     api = huggingface_hub.HfApi()
     url = f"{api.endpoint}/{repository}/resolve/main/{HUB_FOLDER}"
     place = Place(url, has_index=False, login="For a private repository, set HF_TOKEN first.")
@@ -108,7 +124,7 @@ def to_hub(release: Release, site: Path, repository: str, reporter: Reporter) ->
     stack = release.manifest.wheels[-1]
     message = f"Publish {stack.name} {stack.version}"
     try:
-        api.create_repo(repository, exist_ok=True)
+        _create_repository(api, repository, private=private)
         operations = _operations(api, page, site, repository, reporter)
         return str(api.create_commit(repository, operations, commit_message=message).commit_url)
     except BadInput:

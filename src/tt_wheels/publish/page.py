@@ -8,20 +8,34 @@ import jinja2
 
 from tt_wheels import hardware
 from tt_wheels.hardware import NextSteps
+from tt_wheels.levels import Level
+from tt_wheels.network import pylock
 from tt_wheels.publish.notes import Notes
-from tt_wheels.publish.place import Place
+from tt_wheels.publish.place import Instruction, Place
 from tt_wheels.records import Evidence, LevelResult, SourceRecord, levels_to_show
 from tt_wheels.system.files import readable_size
 from tt_wheels.wheelhouse import evidence, verdict
 from tt_wheels.wheelhouse.folder import Wheelhouse
-from tt_wheels.wheelhouse.lock.files import PYLOCK, REQUIREMENTS
+from tt_wheels.wheelhouse.lock.files import PYLOCK, REQUIREMENTS, read_lock
 from tt_wheels.wheelhouse.manifest import MANIFEST, SUMS, Manifest
 from tt_wheels.wheelhouse.next_steps import next_steps
+from tt_wheels.wheelhouse.own_patches import PATCHES
 from tt_wheels.wheelhouse.set_sbom import SBOM
 
 # Not a part of a URL or of a relative path, nor a device or an API's route.
 _LOCAL_FOLDERS = re.compile(r"(?:file://|(?<![\w/.+}…-]))/(?!/|dev/|sys/|v1/)(?:[^\s/:,;'\"]+(?: [^\s/:,;'\"]+)?/)+")
 _URL_OR_SCP_ADDRESS = re.compile(r"(?!file:)[^/]+:")
+
+_WHAT_A_PASS_SHOWS: dict[Level, str] = {
+    "install": "These very wheels install together, and their requirements are met.",
+    "import": "The modules import, and every compiled extension loads.",
+    "mock": "On mock clusters, ttnn finds its devices and its kernels' sources. No kernel runs.",
+    "rehearsal": "The wheels serve a request together on a mock. That shows nothing of answers or speed.",
+    "simulator": "Real kernels compute on Tenstorrent's simulator, which is not a card and shows nothing of speed.",
+    "device": "Each tested chip of a real card computes add and matmul as the CPU does.",
+    "serve": "vllm serve runs a real model on a card, and answers a simple question correctly.",
+}
+_ON_ANY_HOST = ("install", "import")
 
 
 def _as_markdown_text(text: str) -> str:
@@ -94,8 +108,25 @@ class Release:
         return levels_to_show(verdict.of_runs(self.runs))
 
     @property
+    def failed_levels(self) -> list[LevelResult]:
+        return [result for result in self.levels if result.status == "failed"]
+
+    def summary(self, result: LevelResult) -> str:
+        """Return one sentence on a level: what its pass shows, or why it did not pass."""
+        if result.status != "passed":
+            return result.reason
+        if not self.manifest.hardware and result.level not in _ON_ANY_HOST:
+            return "The publisher's own checks passed."
+        return _WHAT_A_PASS_SHOWS[result.level]
+
+    def instructions(self, place: Place) -> list[Instruction]:
+        return place.instructions(self.manifest, is_hashed=pylock.is_hashed(read_lock(self.folder)))
+
+    @property
     def linked_files(self) -> list[str]:
-        written = [name for name in (PYLOCK, REQUIREMENTS, "Containerfile", SBOM) if name in self.manifest.files]
+        written = [
+            name for name in (PYLOCK, REQUIREMENTS, "Containerfile", SBOM, PATCHES) if name in self.manifest.files
+        ]
         return [*written, MANIFEST, SUMS]
 
     @property

@@ -1,7 +1,6 @@
 """Where a set is published, and the commands that install it from there."""
 
 import shlex
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -10,11 +9,10 @@ import tomli_w
 
 from tt_wheels.errors import BadInput
 from tt_wheels.network import pylock
-from tt_wheels.wheelhouse.lock.files import PYLOCK, REQUIREMENTS
+from tt_wheels.wheelhouse.lock.files import PYLOCK, REQUIREMENTS, read_lock
 from tt_wheels.wheelhouse.manifest import Manifest
 
 REMOTE_LOCK = "pylock.remote.toml"
-_LOCKED = "with every dependency locked by hash"
 _ACTIVATE = ". .venv/bin/activate"
 
 
@@ -33,18 +31,26 @@ def folder_url(typed: str) -> str:
 
 
 def _with_uv(python: str, lock: str) -> list[str]:
-    return [f"uv venv --python {python} .venv", _ACTIVATE, f"uv pip install -r {shlex.quote(lock)}"]
+    return [f"uv venv --python {python} .venv", _ACTIVATE, f"uv pip install --python .venv -r {shlex.quote(lock)}"]
 
 
-def _with_pip(python: str, quoted_url: str) -> list[str]:
-    install = f"pip install --require-hashes --extra-index-url {quoted_url}/simple/"
-    return [f"python{python} -m venv .venv", _ACTIVATE, f"{install} \\\n    -r {quoted_url}/{REQUIREMENTS}"]
+def _with_pip(manifest: Manifest, quoted_url: str) -> list[str]:
+    index = "--extra-index-url"
+    if manifest.has_dependencies:  # the folder's index then has every package
+        index = "--index-url"
+    install = f".venv/bin/pip install --require-hashes {index} {quoted_url}/simple/"
+    return [f"python{manifest.python} -m venv .venv", _ACTIVATE, f"{install} \\\n    -r {quoted_url}/{REQUIREMENTS}"]
 
 
 @dataclass(frozen=True)
 class Instruction:
     text: str
     commands: list[str]
+
+    @property
+    def script(self) -> str:
+        """Return the commands so that, pasted into a shell, the first failure stops the rest."""
+        return " &&\n".join(self.commands)
 
 
 @dataclass(frozen=True)
@@ -63,26 +69,30 @@ class Place:
             return quote(name)
         return f"{self.url}/{quote(name)}"
 
-    def instructions(self, manifest: Manifest) -> list[Instruction]:
-        """Each is whole by itself, is locked by hash, and ends in an activated venv."""
+    def instructions(self, manifest: Manifest, *, is_hashed: bool) -> list[Instruction]:
+        """Return the ways to install the set. Each stands alone, and ends in an activated venv."""
         python = manifest.python
+        locked = "with every dependency locked by hash"
+        if not is_hashed:
+            locked = "with the locked dependencies, some of which are built from git or a folder"
         if self.download:
             commands = [*self.download, *_with_uv(python, PYLOCK)]
-            return [Instruction(f"Download the files and install them, {_LOCKED}:", commands)]
-        if not self.url:
-            return [
-                Instruction(f"In a copy of this folder, {_LOCKED}:", _with_uv(python, PYLOCK)),
-                Instruction("Or with pip, with URL set to this folder's address:", _with_pip(python, '"$URL"')),
-            ]
-        commands = _with_uv(python, self.link(REMOTE_LOCK))
-        found = [Instruction(f"{self.login} In any folder, {_LOCKED}:".strip(), commands)]
-        if self.has_index:
-            found.append(Instruction("Or with pip:", _with_pip(python, shlex.quote(self.url))))
-        return found
+            return [Instruction(f"Download the files and install them, {locked}:", commands)]
+
+        if self.url:
+            text = f"{self.login} In any folder, {locked}:".strip()
+            with_uv = Instruction(text, _with_uv(python, self.link(REMOTE_LOCK)))
+            with_pip = Instruction("Or with pip:", _with_pip(manifest, shlex.quote(self.url)))
+        else:
+            with_uv = Instruction(f"In a copy of this folder, {locked}:", _with_uv(python, PYLOCK))
+            with_pip = Instruction("Or with pip, with URL set to this folder's address:", _with_pip(manifest, '"$URL"'))
+        if self.has_index and is_hashed:  # without hashes, pip might take a stranger's package of the same name
+            return [with_uv, with_pip]
+        return [with_uv]
 
     def remote_lock(self, folder: Path) -> str:
-        """The folder's lock with URLs. An installer takes a relative path from its own disk, not from the server."""
-        lock = tomllib.loads((folder / PYLOCK).read_text())
+        """Return the folder's lock with URLs, since an installer looks for a relative path on its own disk."""
+        lock = read_lock(folder)
         for file in pylock.files_of(*lock["packages"]):
             if "path" in file and not Path(file["path"]).is_absolute():
                 file["url"] = self.link(file.pop("path"))

@@ -11,11 +11,12 @@ from tt_wheels.publish import github, hugging_face
 from tt_wheels.publish.notes import Notes
 from tt_wheels.publish.page import Release
 from tt_wheels.publish.place import Place
-from tt_wheels.publish.site import write_site
+from tt_wheels.publish.site import check_folder, write_site
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.wheelhouse import failures
 from tt_wheels.wheelhouse.folder import Wheelhouse
+from tt_wheels.wheelhouse.lock.urls import exposed_logins
 from tt_wheels.wheelhouse.verify import file_problems, unverified, verify
 
 
@@ -32,6 +33,12 @@ class PublishRequest:
     base_url: str | None
     """Where `folder` will be served."""
     notes: Notes
+    private: bool = False
+    """The Hugging Face repository must be private."""
+
+
+def _refusal(house: Wheelhouse, reasons: list[str]) -> Failed:
+    return Failed("\n  - ".join([f"{house.folder} is not published:", *reasons]))
 
 
 def index(folder: Path, output: Path, base_url: str | None, notes: Notes, reporter: Reporter) -> None:
@@ -39,41 +46,57 @@ def index(folder: Path, output: Path, base_url: str | None, notes: Notes, report
         problems = file_problems(house, house.required_manifest())
         if problems:
             raise unverified(folder, problems)
+        logins = exposed_logins(house.wheels())
+        if logins:
+            raise _refusal(house, logins)
         write_site(Release.of(house, notes), output, Place(base_url), reporter)
 
 
-def _to_hub(release: Release, repository: str, reporter: Reporter, *, dry_run: bool) -> str:
-    if dry_run:
-        return f"{repository} on Hugging Face"
-    with reporter.step(f"upload to {repository}"), scratch_folder() as scratch:
-        return hugging_face.to_hub(release, scratch / "site", repository, reporter)
+def _check_ready(release: Release, request: PublishRequest) -> None:
+    """Raise for any place that cannot take the set, before the first place gets it."""
+    if request.folder:
+        check_folder(release, request.folder)
+    if request.hub_repository:
+        hugging_face.check_ready()
+    if request.github_repository:
+        github.check_ready(release)
 
 
-def _to_github(release: Release, repository: str, tag: str, reporter: Reporter, *, dry_run: bool) -> str:
-    if dry_run:
-        github.github_assets(release)  # it raises for a set that GitHub cannot hold
-        return f"{repository} {tag}"
-    with reporter.step(f"upload to {repository}") as runner:
-        return github.to_github(runner, release, repository, tag)
+def _planned_places(request: PublishRequest) -> list[str]:
+    places = []
+    if request.folder:
+        places.append(str(request.folder))
+    if request.hub_repository:
+        places.append(f"{request.hub_repository} on Hugging Face")
+    if request.github_repository:
+        places.append(f"{request.github_repository} {request.tag}")
+    return places
+
+
+def _send(release: Release, request: PublishRequest, reporter: Reporter) -> list[str]:
+    places = []
+    if request.folder:
+        write_site(release, request.folder, Place(request.base_url), reporter)
+        places.append(str(request.folder))
+    if request.hub_repository:
+        with reporter.step(f"upload to {request.hub_repository}"), scratch_folder() as scratch:
+            site = scratch / "site"
+            places.append(hugging_face.to_hub(release, site, request.hub_repository, reporter, private=request.private))
+    if request.github_repository:
+        with reporter.step(f"upload to {request.github_repository}") as runner:
+            places.append(github.to_github(runner, release, request.github_repository, request.tag))
+    return places
 
 
 def publish(folder: Path, request: PublishRequest, reporter: Reporter) -> tuple[Release, list[str]]:
-    """The release, and the places where it went."""
-    places = []
+    """Publish the set, and return it with the places where it went."""
     with Wheelhouse.opened(folder, reporter) as house:
         required = request.required or [hardware.load(house.required_manifest().hardware).level_to_publish]
         release = admit(house, required, request.notes, allow_private_index=request.allow_private_index)
-        if request.folder:
-            if not request.dry_run:
-                write_site(release, request.folder, Place(request.base_url), reporter)
-            places.append(str(request.folder))
-        if request.hub_repository:
-            places.append(_to_hub(release, request.hub_repository, reporter, dry_run=request.dry_run))
-        if request.github_repository:
-            places.append(
-                _to_github(release, request.github_repository, request.tag, reporter, dry_run=request.dry_run)
-            )
-    return release, places
+        _check_ready(release, request)
+        if request.dry_run:
+            return release, _planned_places(request)
+        return release, _send(release, request, reporter)
 
 
 def admit(house: Wheelhouse, required: Collection[Level], notes: Notes, *, allow_private_index: bool) -> Release:
@@ -81,6 +104,8 @@ def admit(house: Wheelhouse, required: Collection[Level], notes: Notes, *, allow
     verdict = verify(house)
     release = Release.of(house, notes)
     reasons = list(verdict.problems)
+    if not reasons:  # a damaged wheel may not be readable
+        reasons += exposed_logins(house.wheels())
     for name in verdict.missing:
         reasons.append(f"the set is incomplete: it is missing {name}")
     if not verdict.complete and not verdict.missing:
@@ -101,5 +126,5 @@ def admit(house: Wheelhouse, required: Collection[Level], notes: Notes, *, allow
                 f"{result.level} is required, and failed: {result.reason}\n    {failures.how_to_clear([result])}"
             )
     if reasons:
-        raise Failed("\n  - ".join([f"{house.folder} is not published:", *reasons]))
+        raise _refusal(house, reasons)
     return release

@@ -38,10 +38,14 @@ def _index_files(release: Release, place: Place) -> Iterator[tuple[str, bytes]]:
         yield REMOTE_LOCK, place.remote_lock(release.folder).encode()
 
 
-def write_site(release: Release, folder: Path, place: Place, reporter: Reporter) -> None:
-    """The site is itself a wheelhouse, so it is replaced whole, and `verify` checks it."""
+def check_folder(release: Release, folder: Path) -> None:
     if folder.resolve() == release.folder:
         raise BadInput(f"{folder} is the wheelhouse itself", "Name another folder.")
+
+
+def write_site(release: Release, folder: Path, place: Place, reporter: Reporter) -> None:
+    """The site is itself a wheelhouse, so it is replaced whole, and `verify` checks it."""
+    check_folder(release, folder)
     manifest = release.manifest
     files = dict(manifest.files)
     files.pop(REMOTE_LOCK, None)  # a site that is published again may move

@@ -14,6 +14,7 @@ from tt_wheels.errors import BadInput
 from tt_wheels.recipe.model import HardwareName, Recipe
 from tt_wheels.records import Record, WheelRecord
 from tt_wheels.system.redact import redact_values
+from tt_wheels.wheelhouse.lock.files import DEPENDENCIES
 from tt_wheels.wheelhouse.upgrade import upgrade_manifest
 
 MANIFEST = "manifest.json"
@@ -81,6 +82,10 @@ class Manifest(Record):
     @property
     def hashes(self) -> dict[str, str]:
         return {**self.wheel_hashes, **self.files}
+
+    @property
+    def has_dependencies(self) -> bool:
+        return any(name.startswith(f"{DEPENDENCIES}/") for name in self.files)
 
     @property
     def stack_names(self) -> list[str]:

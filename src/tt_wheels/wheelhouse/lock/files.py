@@ -32,6 +32,10 @@ class LockedWheel:
     sha256: str
 
 
+def read_lock(folder: Path) -> pylock.Lock:
+    return tomllib.loads((folder / PYLOCK).read_text(encoding="utf-8"))
+
+
 def _requirements(lock: pylock.Lock, urls: Mapping[str, str], with_dependencies: bool) -> str:
     is_hashed = pylock.is_hashed(lock)
     lines = ["--find-links ."]
