@@ -4,11 +4,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import cache, corpus, loader, repair, source, vllm
+from benchmarks import cache, corpus, loader, pip, repair, source, vllm
 
 BENCHMARKS = {
     "repair": repair.run,
     "loader": loader.run,
+    "pip": pip.run,
     "corpus": corpus.run,
     "vllm": vllm.run,
     "cache": cache.run,

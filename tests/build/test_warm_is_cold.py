@@ -9,7 +9,7 @@ import time
 from support.own_project import OwnProject
 from support.sandbox import write_files
 from support.toys import one_line_diff, toy_project
-from tt_wheels.source import stamps
+from tt_wheels.source import file_stat
 
 STEPS = int(os.environ.get("WARM_COLD_STEPS", "20"))
 # The wheel shows its variables, and whatever an earlier build left in the tree.
@@ -101,7 +101,7 @@ def test_a_warm_build_gives_the_bytes_of_a_cold_one(box, monkeypatch):
     toy_project(project.folder, "demo", {"before.py": BEFORE, "src/demo/patched.py": "p = 0\n"})
     write_files(box.root, {"outside.py": "y = 0\n"})
     box.commit(project.folder)
-    monkeypatch.setattr(stamps, "_TICK_SECONDS", 0.02)  # or no file would be old enough for its stamp to count
+    monkeypatch.setattr(file_stat, "_TICK_SECONDS", 0.02)  # or no file would be old enough for its stamp to count
     changes = Changes(project, monkeypatch, seed=1)
     made = []
     seen = set()

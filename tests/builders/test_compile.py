@@ -60,6 +60,10 @@ def test_one_changed_file_recompiles_one_object(box, metal):
     before = snapshot(metal)
     build(box)
     assert compiles(box) == ONE_OBJECT and ".dirty." in box.record("ttnn")["version"] and snapshot(metal) == before
+    os.utime(metal / "tt_metal/metal.cpp")
+    write_files(metal, {"build_Debug/CMakeCache.txt": "", "build_Debug/old.o": ""})
+    output = build(box)
+    assert "ttnn: compile" not in output and "left out of the source: build_Debug/" in output
     works_without_its_tree(box, expected=5)
 
 

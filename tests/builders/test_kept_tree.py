@@ -65,7 +65,7 @@ def test_what_ninja_cannot_see_reaches_the_binary_of_a_kept_tree(box, metal):
         file.write('set(CMAKE_CXX_FLAGS_INIT "-UZONES -DZONES=30")\n')  # CMake reads this only once
     build(box, env={"CCACHE_DISABLE": "1"})
     assert answer(box) == 33
-    assert sorted(path.name for path in box.cache.glob("shelves/ttnn/work/*/")) == ["compile", "ledger"]
+    assert sorted(path.name for path in box.cache.glob("shelves/ttnn/work/*/")) == ["compile", "hashes"]
 
 
 def test_a_second_archive_replaces_the_first_in_a_kept_tree(box, metal):

@@ -1,6 +1,7 @@
 """What stops a compile is told before it starts."""
 
 import re
+import shutil
 
 from support.metal import LLAMA, TRACY_PATCH, build, hide_from_cmake
 from support.sandbox import write_files
@@ -32,6 +33,16 @@ def test_the_preflight_reports_everything_before_any_copy_and_so_does_a_dry_run(
         assert [text for text in expected if text not in output] == []
         assert LLAMA not in output
     assert not (box.cache / "shelves/ttnn/work/compile").exists()
+
+
+def test_an_empty_submodule_stops_a_tree_that_has_no_gitlinks(box, metal):
+    box.git(metal, "submodule", "deinit", "--all", "--force")
+    shutil.rmtree(metal / ".git")
+    archive = shutil.make_archive(box.root / "metal", "gztar", box.root, "tt-metal")
+    box.commit(metal)
+    for source in (archive, metal):
+        output = box.run("build", "ttnn", "--no-smoke", f"--source=tt-metal={source}", code=3)
+        assert "the submodule tt_metal/third_party/umd is empty" in output and LLAMA not in output
 
 
 def test_a_patch_may_fix_what_the_preflight_would_refuse_and_a_misfit_is_listed_with_the_rest(box, metal):

@@ -16,8 +16,8 @@ from support.wheels import members
 from tt_wheels import source
 from tt_wheels.build.steps.make import make_wheel
 from tt_wheels.errors import BadInput, Failed
-from tt_wheels.source import file_hashes, stamps
-from tt_wheels.source.listing import list_folder
+from tt_wheels.source import file_hashes, file_stat
+from tt_wheels.source.listing import Selection, list_folder
 
 INIT = "src/demo/__init__.py"
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 17\n"
@@ -66,7 +66,7 @@ def test_a_file_saved_between_hashing_and_copying_gets_its_own_key(box, project,
 
 def test_the_ledger_trusts_a_stamp_only_once_its_tick_is_over(tmp_path):
     folder = write_files(tmp_path / "source", {"a": "1"})
-    listing = list_folder(folder, [], [])  # used throughout, as if the disk's clock stood still
+    listing = list_folder(folder, Selection())  # used throughout, as if the disk's clock stood still
     written_at = (folder / "a").stat().st_ctime
     book = file_hashes.FileHashes(tmp_path / "ledger")
     first = book.update(listing, written_at)
@@ -78,7 +78,7 @@ def test_the_ledger_trusts_a_stamp_only_once_its_tick_is_over(tmp_path):
 
 
 def test_dirty_follows_what_is_done_in_git_while_no_file_changes(box, project, monkeypatch):
-    monkeypatch.setattr(stamps, "_TICK_SECONDS", 0)  # so that the files' hashes are kept
+    monkeypatch.setattr(file_stat, "_TICK_SECONDS", 0)  # so that the files' hashes are kept
     box.commit(box.root / "part", {"a": "a"})
     box.commit(project.folder)
     box.git(project.folder, "submodule", "add", box.root / "part")
@@ -211,7 +211,7 @@ subprocess.run("gcc -shared -fPIC two.c -o src/demo/libtwo.so -Llib -lone".split
     box.run("verify", "--rebuild")
 
     # The tree is gone, so another repair must build again to find the library.
-    assert [path.name for path in box.cache.glob("shelves/demo/work/*/")] == ["ledger"]
+    assert [path.name for path in box.cache.glob("shelves/demo/work/*/")] == ["hashes"]
     assert any("libone-" in name for name in project.shipped(slim=True))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from tt_wheels import patching
 from tt_wheels import source as fetch
 from tt_wheels.builders.base import Builder
+from tt_wheels.builders.folders import put_file
 from tt_wheels.builders.workspace import Workspace
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.network import download
@@ -16,6 +17,7 @@ from tt_wheels.recipe import model, shipped
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts, SourceRecord, TreeState
 from tt_wheels.source.listing import licence_files
+from tt_wheels.source.omissions import printable
 from tt_wheels.system.cache.keys import code_digest, unkeyed
 from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.process import Runner
@@ -125,10 +127,9 @@ def _add_files(wheel: Wheel, top: Path, into: str) -> list[str]:
         name = entry.relative_to(top)
         target = Path(os.path.realpath(entry))
         if target.is_file() and target.is_relative_to(top):
-            is_executable = bool(target.stat().st_mode & 0o100)
-            wheel.put(str(into / name), target, executable=is_executable)
+            put_file(wheel, str(into / name), target)
         else:
-            warnings.append(f"{name} is left out: it is a link that leads to no file of the archive")
+            warnings.append(f"{printable(str(name))} is left out: it is a link that leads to no file of the archive")
     return warnings
 
 

@@ -11,6 +11,7 @@ from tt_wheels import source as fetch
 from tt_wheels.builders.workspace import BuildOptions, Workspace
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
+from tt_wheels.source import git_state
 from tt_wheels.source.requirements import read_facts
 from tt_wheels.system.cache.store import StepCache, remove_in_background
 from tt_wheels.system.files import emptied
@@ -50,6 +51,8 @@ class Builder(abc.ABC, Generic[Request]):
     """Repair may have to take libraries from the working tree."""
     installs_build_requirements = False
     """It makes the build environment itself, and so can put wheels of the set there."""
+    work_folder = "work/tree"
+    """Where the source is copied to, in the recipe's part of the cache."""
 
     @abc.abstractmethod
     def takes(self, job: Job, asked: str | None) -> bool:
@@ -82,8 +85,9 @@ class Builder(abc.ABC, Generic[Request]):
         return job
 
     def workspace(self, job: Job, folder: Path, options: BuildOptions) -> Workspace:
-        tree = folder / "work/tree"
-        return Workspace(folder, tree, tree, job.origin.subdirectory, job, options)
+        place = fetch.place_in_checkout(job)
+        tree = folder / self.work_folder / place
+        return Workspace(folder, tree, tree, job.origin.subdirectory, place, job, options)
 
     def locate(self, cache: StepCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
         return fetch.locate(cache, job, outputs)
@@ -91,13 +95,13 @@ class Builder(abc.ABC, Generic[Request]):
     def clear_tree(self, workspace: Workspace) -> None:
         """Remove what must not outlast an earlier build."""
         workspace.forget_build()
-        emptied(workspace.tree)
+        emptied(workspace.top)
 
     def tidy(self, workspace: Workspace) -> None:
         """Remove what a repaired wheel no longer needs."""
         workspace.remove_environment()
         workspace.forget_build()
-        remove_in_background(workspace.tree)
+        remove_in_background(workspace.top, git_state.spare_folder(workspace.top))
 
     def confirm_source(self, cache: StepCache, workspace: Workspace, located: fetch.LocatedSource) -> None:
         """After the build. A route that reads more than its own copy raises `SourceChanged` if that has changed."""
@@ -109,7 +113,7 @@ class Builder(abc.ABC, Generic[Request]):
         with cache.reporter.step(f"{job.name}: fetch and patch {job.origin}") as runner:
             self.clear_tree(workspace)
             with patching.keeping_times(workspace.tree, job.patches):
-                copied = fetch.lay_out(runner, cache, job, located, workspace.tree)
+                copied = fetch.lay_out(runner, cache, job, located, workspace.top)
                 source = copied.record
                 results = patching.apply_all(runner, job.patches, workspace.tree, source.version)
             facts = read_facts(job, source, results, workspace.tree)

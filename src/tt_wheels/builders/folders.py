@@ -1,18 +1,20 @@
 """Pack folders of a source as a pure wheel, with no build backend."""
 
 import os
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.builders.base import Builder
 from tt_wheels.builders.workspace import Workspace
-from tt_wheels.errors import Failed
+from tt_wheels.errors import BadInput, Failed
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts, TreeState
 from tt_wheels.source import LocatedSource
 from tt_wheels.source.listing import licence_files
+from tt_wheels.source.omissions import printable
 from tt_wheels.system.cache.keys import code_digest, unkeyed
 from tt_wheels.system.globs import matches_any
 from tt_wheels.system.reporter import Reporter
@@ -30,6 +32,16 @@ class FoldersRequest:
     tree: Path
     code: str
     origin: str = unkeyed("only errors name it")
+
+
+def put_file(wheel: Wheel, name: str, file: Path) -> None:
+    """Add a file of the source to the wheel, with its executable bit."""
+    if printable(name) != name:
+        raise BadInput(
+            f"the name of {printable(name)} is not UTF-8, so a wheel cannot hold it",
+            "Rename the file. A `tree` recipe can also leave it out with `exclude`.",
+        )
+    wheel.put(name, file, executable=bool(file.stat().st_mode & stat.S_IXUSR))
 
 
 def _leads_to(tree: Path, name: str) -> Path:
@@ -62,11 +74,11 @@ def _add_folder(wheel: Wheel, request: FoldersRequest, folder: str) -> list[str]
         if matches_any(name, rules.exclude):
             continue
         if not target.is_file():
-            warnings.append(f"{name} is left out: it is a link to something that is not in the recipe's `folders`")
+            warnings.append(f"{printable(name)} is left out: its target is not in the recipe's `folders`")
         elif matches_any(name, rules.include):
             if not target.is_relative_to(tree):
                 raise Failed(f"{name} links to a file outside {origin}", "Add it to the recipe's `exclude`.")
-            wheel.put(name, target)
+            put_file(wheel, name, target)
             count += 1
     if not count:
         raise Failed(f"{origin} has nothing to ship in {folder}/", "Check that it is the right source.")

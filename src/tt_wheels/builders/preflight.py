@@ -21,6 +21,7 @@ from tt_wheels.system.process import Runner
 from tt_wheels.system.python import find_python
 from tt_wheels.system.tools import command_in, install_command, version_line
 
+_SUBMODULE_MODE = "160000"
 _HAS_HEADERS = "import os, sysconfig; print(os.path.exists(sysconfig.get_path('include') + '/Python.h'))"
 
 
@@ -168,17 +169,24 @@ def room(workspace: Workspace) -> list[Problem]:
 
 
 def submodules(workspace: Workspace) -> list[Problem]:
-    """Those under the recipe's `ignores` have no part in the wheel."""
-    listing = git.ask(workspace.tree, "config", "--file=.gitmodules", "--get-regexp", r"\.path$") or ""
+    """Find the empty submodules, but for those under the recipe's `ignores`."""
+    tree = workspace.tree
+    declared = git.ask(tree, "config", "--file=.gitmodules", "-z", "--get-regexp", r"\.path$") or ""
+    paths = [entry.partition("\n")[2] for entry in declared.split("\0")[:-1]]
+    staged = git.ask(tree, "ls-files", "--stage", "-z", "--", *paths) if paths else None
+    linked = [row.partition("\t")[2] for row in (staged or "").split("\0") if row.startswith(_SUBMODULE_MODE)]
     update = ["git", "-C", workspace.job.origin.location, "submodule", "update", "--init", "--recursive"]
+    clone = "this tree does not record its commit, so build from a `git clone --recurse-submodules`"
     problems = []
-    for line in listing.splitlines():
-        path = line.partition(" ")[2]
-        if matches_any(f"{path}/", workspace.job.recipe.ignores):
+    for path in paths:
+        if matches_any(f"{path}/", workspace.job.recipe.ignores) or any((tree / path).glob("*")):
             continue
-        is_listed = git.ask(workspace.tree, "ls-files", "--", path)
-        if is_listed and not any((workspace.tree / path).glob("*")):
+        if path in linked:
             problems.append(Problem(f"the submodule {path} is empty", shlex.join([*update, path])))
+        elif (tree / path).is_dir():  # as in an archive that a git host made
+            problems.append(Problem(f"the submodule {path} is empty", clone))
+        elif not linked:  # the entry may be stale, so this only warns
+            problems.append(Problem(f"the submodule {path} is missing", clone, fatal=False))
     return problems
 
 

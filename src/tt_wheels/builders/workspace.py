@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tt_wheels import source
 from tt_wheels.recipe.job import Job
 from tt_wheels.system.cache.keys import unkeyed
 from tt_wheels.system.cache.store import remove_in_background
@@ -76,6 +77,17 @@ class Folders:
     compiled: Path
     """The tree in which the compiled libraries lie."""
     subdirectory: str
+    place: str
+    """The path to `tree` in the copy of a larger checkout, with a closing slash. Usually empty."""
+
+    @property
+    def top(self) -> Path:
+        """The top folder of the copy."""
+        return source.folder_above(self.tree, self.place)
+
+    def source_files(self) -> list[str]:
+        """Return the files of `tree` that the source or a patch put there."""
+        return source.source_files(self.top, self.place)
 
     @property
     def project(self) -> Path:
@@ -110,7 +122,7 @@ class Folders:
 
     @property
     def _last_build(self) -> Path:
-        return self.tree.with_suffix(".built")
+        return self.top.with_suffix(".built")
 
     def remember_build(self, key: str) -> None:
         """Note which build the tree's libraries belong to."""
@@ -137,7 +149,7 @@ class Workspace(Folders):
 
     @property
     def folders(self) -> Folders:
-        return Folders(self.folder, self.tree, self.compiled, self.subdirectory)
+        return Folders(self.folder, self.tree, self.compiled, self.subdirectory, self.place)
 
     def filled(self, variables: Mapping[str, str]) -> dict[str, str]:
         filled = {}
@@ -177,7 +189,7 @@ class Workspace(Folders):
                 "VIRTUAL_ENV": str(self.venv),
                 "LC_ALL": "C.UTF-8",
                 "PYTHONDONTWRITEBYTECODE": "1",
-                "GIT_CEILING_DIRECTORIES": str(self.tree.parent),
+                "GIT_CEILING_DIRECTORIES": str(self.top.parent),
                 **of_recipe,
             }
         )

@@ -1,15 +1,24 @@
 """Find out what a source is now, and lay its files out in a tree of our own."""
 
+from tt_wheels.source.copying import SourceChanged, source_files
 from tt_wheels.source.layout import lay_out, tree_state
-from tt_wheels.source.located import LocatedSource, download_release, locate, quick_record
-from tt_wheels.source.mirror import SourceChanged, source_files
+from tt_wheels.source.located import (
+    LocatedSource,
+    download_release,
+    folder_above,
+    locate,
+    place_in_checkout,
+    quick_record,
+)
 
 __all__ = [
     "LocatedSource",
     "SourceChanged",
     "download_release",
+    "folder_above",
     "lay_out",
     "locate",
+    "place_in_checkout",
     "quick_record",
     "source_files",
     "tree_state",

@@ -47,7 +47,9 @@ def _login_settings(url: str) -> list[str]:
 
 
 def _run(runner: Runner, clone: Path, url: str, *arguments: str) -> None:
-    process = git.git(runner, clone, *_login_settings(url), *arguments, check=False)
+    """Run a command that writes files, and may have to fetch them."""
+    settings = [*_login_settings(url), *git.as_options(git.filters_off(clone))]
+    process = git.git(runner, clone, *settings, *arguments, check=False)
     if not process.ok:
         raise git_remote.failure(process, url)
 
@@ -66,7 +68,7 @@ def _is_plain_folder_server(runner: Runner, clone: Path, url: str) -> bool:
     if not real_url.startswith(("http://", "https://")):
         return False
     with tempfile.TemporaryDirectory() as scratch:
-        git.git(runner, Path(scratch), "init", "--quiet", "--bare")
+        git.git(runner, Path(scratch), "init", "--quiet")
         trial = ["fetch", "--depth=1", "--filter=tree:0", "--", redact(url), "HEAD"]
         process = git.git(runner, Path(scratch), *_login_settings(url), *trial, check=False)
     return bool(_DUMB_TRANSPORT.search(process.output))

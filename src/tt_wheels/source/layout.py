@@ -1,22 +1,37 @@
-"""Put a source's files, unpatched, into a working tree. That copy is checked against what was hashed."""
+"""Put a source's files, unpatched, into a working tree. The copy is checked against the files that were hashed."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import SourceRecord, TreeState
-from tt_wheels.source import clone, mirror
+from tt_wheels.source import clone, copying, git_state
+from tt_wheels.source.copying import SourceChanged
 from tt_wheels.source.file_hashes import states_of
 from tt_wheels.source.listing import list_clone, list_everything
-from tt_wheels.source.located import LocatedSource, file_hashes_of, omissions, used_paths
+from tt_wheels.source.located import (
+    LocatedSource,
+    file_hashes_of,
+    folder_above,
+    keeps_times,
+    place_in_checkout,
+    runs_a_build,
+    used_paths,
+)
+from tt_wheels.source.omissions import omissions
 from tt_wheels.source.unpack import unpack
 from tt_wheels.source.version import with_upstream_version, with_version
 from tt_wheels.system import git
+from tt_wheels.system.cache.keys import field_digests
 from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.files import digest_of, emptied, sha256_of
 from tt_wheels.system.owned import remove_tree
 from tt_wheels.system.process import Runner
+
+# hatchling takes the first of these that it finds on the way up, and the cache may be inside some other checkout.
+_IGNORE_FILES = (".gitignore", ".hgignore")
 
 
 @dataclass(frozen=True)
@@ -24,7 +39,9 @@ class CopiedSource:
     record: SourceRecord
     files: str
     """A digest of the files."""
-    warnings: list[str]
+    git: dict[str, str] = field(default_factory=dict)
+    """Digests of all that git can tell the build, and under "tag" the nearest tag."""
+    warnings: list[str] = field(default_factory=list)
     is_provisional: bool = False
     """Upstream could not be asked for the version, so a later run asks again."""
 
@@ -36,42 +53,39 @@ def _patched_files(job: Job) -> list[str]:
     return names
 
 
-def _give_history(runner: Runner, repository: Path, commit: str, tree: Path) -> None:
-    """Builds run `git describe` and `git ls-files`, and some refuse a worktree, so the tree gets a real clone."""
-    spare = emptied(tree.with_suffix(".clone"))
-    git.git(runner, spare, "clone", "--quiet", "--no-checkout", "--", repository, ".")
-    (spare / ".git").rename(tree / ".git")
-    spare.rmdir()
-    git.git(runner, tree, "update-ref", "--no-deref", "HEAD", commit)
-    git.git(runner, tree, "read-tree", commit)
+def _copy_repositories(
+    runner: Runner, job: Job, states: Mapping[str, git_state.GitState], original: Path, top: Path
+) -> dict[str, str]:
+    if not runs_a_build(job) or not states:
+        return {}
+    git_state.write_copies(runner, original, states, top)
+    digests = {}
+    for name, state in states.items():
+        digests.update(field_digests(state, name))
+    return {**digests, "tag": git.nearest_tag(top) if "" in states else ""}
 
 
-def _with_history(
-    runner: Runner, job: Job, record: SourceRecord, files: str, repository: Path, tree: Path
-) -> CopiedSource:
-    runs_a_program = not job.recipe.tree and not job.recipe.archive
-    if record.commit and runs_a_program and (repository / ".git").exists():
-        _give_history(runner, repository, record.commit, tree)
-    record, problem = with_upstream_version(runner, job, record, repository)
+def _with_upstream_version(runner: Runner, job: Job, copied: CopiedSource, repository: Path) -> CopiedSource:
+    record, problem = with_upstream_version(runner, job, copied.record, repository)
     if problem:
-        return CopiedSource(record, files, [problem], is_provisional=True)
-    return CopiedSource(record, files, [])
+        return replace(copied, warnings=[problem, *copied.warnings], is_provisional=True)
+    return replace(copied, record=record)
 
 
 def _copy_archive(job: Job, record: SourceRecord, archive: Path, tree: Path) -> CopiedSource:
     spare = emptied(tree.with_suffix(".unpacked"))
     top, outward_links = unpack(archive, spare)
     if sha256_of(archive) != record.sha256:
-        raise mirror.SourceChanged(archive)
-    states = states_of(list_everything(top))
+        raise SourceChanged(archive)
+    listing = list_everything(top)
     if any(tree.iterdir()):  # the archive's own times would hide its changes from Ninja
-        mirror.mirror(top, states, tree, patched=_patched_files(job))
+        copying.copy_files(top, states_of(listing), tree, patched=_patched_files(job), keep_times=False)
     else:
-        mirror.own(tree, [*states, *_patched_files(job)])
+        copying.record_copied_names(tree, [*listing.files, *_patched_files(job)])
         top.replace(tree)
     remove_tree(spare)
     warnings = [f"{name} is left out: it is a link that leads out of {archive.name}" for name in outward_links]
-    return CopiedSource(with_version(job, record, tree), digest_of(states), warnings)
+    return CopiedSource(with_version(job, record, tree), record.sha256 or "", warnings=warnings)
 
 
 def _copy_commit(runner: Runner, cache: StepCache, job: Job, located: LocatedSource, tree: Path) -> CopiedSource:
@@ -84,41 +98,67 @@ def _copy_commit(runner: Runner, cache: StepCache, job: Job, located: LocatedSou
         record = record.model_copy(update={"commit": git.ask(folder, "rev-parse", "HEAD")})
         listing = list_clone(folder, used_paths(job, folder))
         states = states_of(listing)
-        mirror.mirror(folder, states, tree, patched=_patched_files(job))
-        copied = _with_history(runner, job, with_version(job, record, folder), digest_of(states), folder, tree)
-    copied.warnings.extend(omissions(job, listing))
-    return copied
+        # A commit has no file times, and those of the shared clone depend on earlier checkouts.
+        copying.copy_files(folder, states, tree, patched=_patched_files(job), keep_times=False)
+        repositories = {name: git_state.of_commit(folder / name) for name in listing.repositories if runs_a_build(job)}
+        copied = CopiedSource(
+            with_version(job, record, folder),
+            digest_of(states),
+            _copy_repositories(runner, job, repositories, folder, tree),
+            omissions(job, listing),
+        )
+        return _with_upstream_version(runner, job, copied, folder)
 
 
-def _copy_folder(runner: Runner, cache: StepCache, job: Job, record: SourceRecord, tree: Path) -> CopiedSource:
-    folder = Path(job.origin.location)
-    ledger = file_hashes_of(cache)
-    states = ledger.states()
+def _copy_folder(runner: Runner, cache: StepCache, job: Job, located: LocatedSource, top: Path) -> CopiedSource:
+    folder = Path(job.origin.location).resolve()
+    place = place_in_checkout(job)
+    original = folder_above(folder, place)
+    patched = [place + name for name in _patched_files(job)]
+    hashes = file_hashes_of(cache)
+    states = hashes.states()
     try:
-        if digest_of(states) != record.sha256:
-            raise mirror.SourceChanged(folder)
-        mirror.mirror(folder, states, tree, patched=_patched_files(job))
-    except mirror.SourceChanged:
-        ledger.forget()
+        if digest_of(states) != located.record.sha256:
+            raise SourceChanged(folder)
+        copying.copy_files(original, states, top, patched=patched, keep_times=keeps_times(job))
+    except SourceChanged:
+        hashes.forget()
         raise
-    return _with_history(runner, job, record, record.sha256 or "", folder, tree)
+    git_digests = _copy_repositories(runner, job, located.repositories, original, top)
+    for name, state in located.repositories.items():
+        if git_digests and git_state.of_checkout(original / name) != state:  # the index was copied only now
+            raise SourceChanged(original / name / ".git")
+    copied = CopiedSource(located.record, digest_of([located.record.sha256, located.order_of_times]), git_digests)
+    return _with_upstream_version(runner, job, copied, folder)
 
 
-def lay_out(runner: Runner, cache: StepCache, job: Job, located: LocatedSource, tree: Path) -> CopiedSource:
-    """Files in `tree` that no source put there stay."""
-    remove_tree(tree / ".git")
+def _remove_repositories(top: Path) -> None:
+    """Remove the `.git` folders of the last copy. Those of a build's own downloads stay."""
+    remove_tree(git_state.spare_folder(top))
+    if not any(top.iterdir()):
+        return
+    for folder in copying.folders_above(copying.copied_names(top)):
+        repository = top.resolve() / folder / ".git"
+        if repository.exists() and repository.resolve() == repository:
+            remove_tree(repository)
+
+
+def lay_out(runner: Runner, cache: StepCache, job: Job, located: LocatedSource, top: Path) -> CopiedSource:
+    """Copy the source into `top`. Files that an earlier build made there stay."""
+    _remove_repositories(top)
+    for name in _IGNORE_FILES:
+        top.with_name(name).write_text("")
     if located.archive:
-        copied = _copy_archive(job, located.record, located.archive, tree)
+        copied = _copy_archive(job, located.record, located.archive, top)
     elif located.record.kind == "git":
-        copied = _copy_commit(runner, cache, job, located, tree)
+        copied = _copy_commit(runner, cache, job, located, top)
     else:
-        copied = _copy_folder(runner, cache, job, located.record, tree)
-    os.utime(tree)
+        copied = _copy_folder(runner, cache, job, located, top)
+    os.utime(top)
     return copied
 
 
 def tree_state(job: Job, copied: CopiedSource, tree: Path) -> TreeState:
-    """Describe the tree once it is patched."""
-    patched = {name: digest_of(mirror.state_in_tree(tree / name)) for name in _patched_files(job)}
-    history = git.history_of(tree) if (tree / ".git").exists() else {}
-    return TreeState(files=copied.files, patched=patched, git=history)
+    """Describe the tree after it has been patched."""
+    patched = {name: digest_of(copying.state_at(tree / name)) for name in _patched_files(job)}
+    return TreeState(files=copied.files, patched=patched, git=copied.git)

@@ -6,7 +6,7 @@ This needs no network for a release, a tag or a commit that was seen before.
 import contextlib
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tt_wheels.errors import BadInput, Error
@@ -14,19 +14,23 @@ from tt_wheels.network import git_remote, index
 from tt_wheels.network.settings import resolver_inputs
 from tt_wheels.recipe.job import Job, Origin
 from tt_wheels.records import SourceRecord
+from tt_wheels.source import git_state
+from tt_wheels.source.copying import SourceChanged
 from tt_wheels.source.file_hashes import FileHashes
-from tt_wheels.source.listing import Listing, licence_files, list_folder, pathspecs
-from tt_wheels.source.mirror import SourceChanged
+from tt_wheels.source.file_stat import mtime_of
+from tt_wheels.source.listing import Listing, Selection, is_tracked, licence_files, list_folder, pathspecs
+from tt_wheels.source.omissions import omissions, unused_globs
 from tt_wheels.source.version import with_version
 from tt_wheels.system import git
 from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.files import digest_of, sha256_of
-from tt_wheels.system.globs import matches_any
 from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target
 from tt_wheels.system.redact import redact
 
 _WARNINGS = "warnings.txt"
+# make and Cython decide by the files' times whether to generate a file again.
+_COMPARE_TIMES = ("Makefile", "makefile", "Makefile.in", ".mk", ".pyx")
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,11 @@ class LocatedSource:
     archive: Path | None = None
     warnings: Sequence[str] = ()
     tags: str | None = None
-    """A digest of the repository's tags, if they were looked at."""
+    """A digest of a git host's tags, if they were asked for."""
+    repositories: dict[str, git_state.GitState] = field(default_factory=dict)
+    """The checkout and the submodules of a local folder, by their place in it."""
+    order_of_times: str = ""
+    """A digest of the order in which a local folder's files were written, if its build may compare their times."""
 
 
 @dataclass(frozen=True)
@@ -56,33 +64,42 @@ class _RefRequest:
 
 
 def used_paths(job: Job, folder: Path) -> list[str]:
-    """Empty if the whole source is used."""
+    """Return the parts of the source that the recipe uses, or nothing if it uses all."""
     if not job.recipe.tree:
         return []
     return [*job.recipe.tree.folders, *licence_files(folder)]
 
 
 def file_hashes_of(cache: StepCache) -> FileHashes:
-    return FileHashes(cache.folder / "work/ledger/files.json")
+    return FileHashes(cache.folder / "work/hashes/files.json")
 
 
-def omissions(job: Job, listing: Listing) -> list[str]:
-    """A warning for each part of the source that the copy does not have, unless the recipe has no use for it."""
-    unused = list(job.recipe.ignores)
-    if job.recipe.tree:
-        unused += job.recipe.tree.exclude
-    warnings = []
-    for name in listing.empty_submodules:
-        if not matches_any(f"{name}/", unused):
-            warnings.append(
-                f"the submodule {name} is empty, so none of its files is in the wheel; "
-                "build a checkout in which `git submodule update --init --recursive` was run"
-            )
-    for name in listing.unfollowed_links:
-        warnings.append(
-            f"what the link {name} leads to is not copied: it may be left out, and its changes are not seen"
-        )
-    return warnings
+def runs_a_build(job: Job) -> bool:
+    """Tell whether the source's own code makes the wheel. Otherwise we only pack its files."""
+    return not job.recipe.tree and not job.recipe.archive
+
+
+def keeps_times(job: Job) -> bool:
+    """Tell whether the copy of a folder has the user's file times. An old time would hide a change from Ninja."""
+    return runs_a_build(job) and not job.recipe.compile
+
+
+def place_in_checkout(job: Job) -> str:
+    """Return the path to a source's folder from the top of a larger checkout, with a closing slash, or "".
+
+    Such a checkout is copied whole, since the build may ask git or read `../README.md`.
+    """
+    folder = Path(job.origin.location)
+    if job.origin.kind != "path" or not runs_a_build(job) or not folder.is_dir():
+        return ""
+    if (folder / ".git").exists() or not is_tracked(folder):
+        return ""
+    return git.ask(folder, "rev-parse", "--show-prefix") or ""
+
+
+def folder_above(folder: Path, place: str) -> Path:
+    """Return the folder from which `place` leads to `folder`."""
+    return [folder, *folder.parents][place.count("/")]
 
 
 def _record_of(origin: Origin) -> SourceRecord:
@@ -156,10 +173,24 @@ def _locate_commit(cache: StepCache, job: Job, record: SourceRecord) -> LocatedS
     return LocatedSource(record.model_copy(update={"commit": commit}), tags=tags)
 
 
-def _is_dirty(listing: Listing, paths: Sequence[str]) -> bool:
+def _is_dirty(listing: Listing, selection: Selection) -> bool:
     if listing.has_untracked:
         return True
-    return bool(git.git(Runner(), listing.folder, "status", "--porcelain", "--untracked-files=no", "--", *paths).stdout)
+    paths = pathspecs(selection.only or [selection.project or "."], selection.outputs)
+    status = ["status", "--porcelain", "--untracked-files=no", "--", *paths]
+    return bool(git.git(Runner(), listing.folder, *status, as_user=True).stdout)
+
+
+def _order_of_times(job: Job, listing: Listing) -> str:
+    """Digest the order of the files' times. Most builds never compare times, and there a `touch` must cost nothing."""
+    if not keeps_times(job):
+        return ""
+    if not any(name.endswith(_COMPARE_TIMES) and not name.startswith(("doc/", "docs/")) for name in listing.files):
+        return ""
+    by_time: dict[float, list[str]] = {}
+    for name, packed in listing.files.items():
+        by_time.setdefault(mtime_of(packed), []).append(name)
+    return digest_of([sorted(by_time[mtime]) for mtime in sorted(by_time)])
 
 
 def _names_inside(folder: Path, paths: Sequence[Path]) -> list[str]:
@@ -171,23 +202,33 @@ def _names_inside(folder: Path, paths: Sequence[Path]) -> list[str]:
 
 
 def _locate_folder(cache: StepCache, job: Job, folder: Path, outputs: Sequence[Path]) -> LocatedSource:
-    used = used_paths(job, folder)
-    left_out = _names_inside(folder, [cache.root, *outputs])
+    place = place_in_checkout(job)
+    top = folder_above(folder, place)
+    selection = Selection(
+        only=used_paths(job, folder),
+        project=place,
+        outputs=_names_inside(top, [cache.root, *outputs]),
+        # A compile makes its own output, and a `tree` recipe would ship whatever a run of the models left.
+        with_ignored=not job.recipe.compile and not job.recipe.tree,
+        unused=unused_globs(job),
+    )
     listed_at = time.time()
     try:
-        listing = list_folder(folder, used, left_out)
+        listing = list_folder(top, selection)
         digest = file_hashes_of(cache).update(listing, listed_at)
     except FileNotFoundError as error:
         raise SourceChanged(Path(error.filename)) from None
     state: dict[str, object] = {"sha256": digest}
-    tags = None
     # Only now, so that a file which is saved in between can never pass for part of a clean commit.
-    if listing.repositories:
+    if "" in listing.repositories:
         state["commit"] = git.ask(folder, "rev-parse", "--verify", "--quiet", "HEAD")
-        state["dirty"] = _is_dirty(listing, pathspecs(used or ["."], left_out))
-        tags = git.tags_state(folder)
-    record = _record_of(job.origin).model_copy(update=state)
-    return LocatedSource(with_version(job, record, folder), warnings=omissions(job, listing), tags=tags)
+        state["dirty"] = _is_dirty(listing, selection)
+    return LocatedSource(
+        with_version(job, _record_of(job.origin).model_copy(update=state), folder),
+        warnings=omissions(job, listing, place),
+        repositories={name: git_state.of_checkout(top / name) for name in listing.repositories},
+        order_of_times=_order_of_times(job, listing),
+    )
 
 
 def locate(cache: StepCache, job: Job, outputs: Sequence[Path]) -> LocatedSource:

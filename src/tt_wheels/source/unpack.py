@@ -1,6 +1,8 @@
 """Unpack a source archive: a tar file, compressed or not, or a zip file."""
 
+import calendar
 import lzma
+import os
 import stat
 import sys
 import zipfile
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tt_wheels.errors import BadInput
+from tt_wheels.source.omissions import printable
 
 if TYPE_CHECKING or sys.version_info >= (3, 11, 4):
     import tarfile
@@ -26,7 +29,7 @@ def _unpack_tar(archive: Path, folder: Path) -> list[str]:
         try:
             return tarfile.data_filter(member, destination)
         except (tarfile.AbsoluteLinkError, tarfile.LinkOutsideDestinationError):
-            outward_links.append(member.name)
+            outward_links.append(printable(member.name))
             return None
 
     with tarfile.open(archive) as opened:
@@ -40,6 +43,8 @@ def _unpack_zip(archive: Path, folder: Path) -> None:
             path = Path(opened.extract(member, folder))
             is_executable = member.is_dir() or member.external_attr >> 16 & stat.S_IXUSR
             path.chmod(0o755 if is_executable else 0o644)
+            written_at = calendar.timegm((member.date_time[0], max(member.date_time[1], 1), *member.date_time[2:]))
+            os.utime(path, (written_at, written_at))
 
 
 def unpack(archive: Path, folder: Path) -> tuple[Path, list[str]]:

@@ -3,12 +3,11 @@
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from tt_wheels.system.files import digest_of
 from tt_wheels.system.process import Process, Runner
 
 COMMIT = re.compile(r"[0-9a-f]{7,40}")
@@ -20,15 +19,43 @@ _VARIABLES = {
     "GIT_LFS_SKIP_SMUDGE": "1",
     "LC_ALL": "C",
 }
-_SETTINGS = ("-c", "core.autocrlf=false", "-c", "gc.auto=0", "-c", "advice.detachedHead=false")
+_SETTINGS = {"gc.auto": "0", "advice.detachedHead": "false", "core.hooksPath": os.devnull}
+# Without these, the user's own git setup would change the files of a pinned commit, or break its clone.
+_NEUTRAL_VARIABLES = {"GIT_TEMPLATE_DIR": "", "GIT_DEFAULT_HASH": "sha1", "GIT_ATTR_NOSYSTEM": "1"}
+_NEUTRAL_SETTINGS = {
+    "core.autocrlf": "false",
+    "core.eol": "lf",
+    "core.symlinks": "true",
+    "core.abbrev": "auto",
+    "core.attributesFile": os.devnull,
+    "core.excludesFile": os.devnull,
+    "core.fsmonitor": "",
+    "clone.defaultRemoteName": "origin",
+    "submodule.recurse": "false",
+}
+
+
+def as_options(settings: Iterable[tuple[str, str]]) -> list[str]:
+    return [word for key, value in settings for word in ("-c", f"{key}={value}")]
 
 
 def git(
-    runner: Runner, folder: Path, *arguments: str | Path, check: bool = True, timeout: float | None = None
+    runner: Runner,
+    folder: Path,
+    *arguments: str | Path,
+    check: bool = True,
+    timeout: float | None = None,
+    as_user: bool = False,
 ) -> Process:
+    """Run git. The user's logins and URL rules always apply; their rules for files apply only with `as_user`."""
     env = {name: value for name, value in os.environ.items() if name not in _DROPPED}
     env.update(_VARIABLES)
-    return runner.run(["git", *_SETTINGS, *arguments], cwd=folder, env=env, check=check, timeout=timeout)
+    settings = dict(_SETTINGS)
+    if not as_user:
+        env.update(_NEUTRAL_VARIABLES)
+        settings.update(_NEUTRAL_SETTINGS)
+    command = ["git", *as_options(settings.items()), *arguments]
+    return runner.run(command, cwd=folder, env=env, check=check, timeout=timeout)
 
 
 def apply(runner: Runner, folder: Path, diff: bytes, *options: str) -> Process:
@@ -48,19 +75,19 @@ def ask(folder: Path, *arguments: str) -> str | None:
     return process.stdout.rstrip("\n")
 
 
-def tags_state(folder: Path) -> str:
-    """Return a digest of all tags and of HEAD's place among them. Quick, since no history is listed."""
-    return digest_of([ask(folder, "for-each-ref", "refs/tags"), ask(folder, "describe", "--tags", "--always")])
+def filters_off(folder: Path) -> list[tuple[str, str]]:
+    """Return the settings that turn off each content filter that the user has set up."""
+    keys = ask(folder, "config", "--name-only", "--get-regexp", r"^filter\..*\.") or ""
+    settings = []
+    for name in sorted({key.rpartition(".")[0] for key in keys.splitlines()}):
+        settings += [(f"{name}.{command}", "") for command in ("smudge", "clean", "process")]
+        settings.append((f"{name}.required", "false"))
+    return settings
 
 
-def history_of(folder: Path) -> dict[str, str]:
-    """Return what git tells a build about HEAD. Tags of other branches have no part in it."""
-    questions = {
-        "commit": ["rev-parse", "HEAD"],
-        "tags": ["for-each-ref", "--merged=HEAD", "refs/tags"],
-        "depth": ["rev-list", "--count", "HEAD"],
-    }
-    return {name: digest_of(ask(folder, *question)) for name, question in questions.items()}
+def nearest_tag(folder: Path) -> str:
+    """Return the nearest tag with a digit in its name, or an empty string."""
+    return ask(folder, "describe", "--tags", "--abbrev=0", "--match=*[0-9]*") or ""
 
 
 def is_full_commit(ref: str) -> bool:

@@ -1,5 +1,6 @@
 """Apply a recipe's edits to a wheel's requirements, and give a changed wheel its own version."""
 
+import re
 from collections.abc import Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -8,10 +9,12 @@ from packaging.version import Version
 
 from tt_wheels.errors import Failed
 from tt_wheels.recipe.model import Edit, Recipe, in_range, nearest
-from tt_wheels.records import EditResult, SourceRecord
+from tt_wheels.records import EditResult, SourceFacts
 from tt_wheels.system.files import digest_of
 from tt_wheels.wheel import metadata
 from tt_wheels.wheel.archive import Wheel
+
+_YOUNG_TAG = re.compile(r"(?<![\d.])0\.[01](?!\d)")
 
 
 def _package(line: str) -> str:
@@ -102,11 +105,12 @@ def require_exactly(wheel: Wheel, name: str, version: str) -> EditResult:
     return EditResult(before=replaced, after=pin, why=f"It loads libraries of {name}.", status="applied")
 
 
-def stamp(wheel: Wheel, label: str, source: SourceRecord | None) -> None:
+def stamp(wheel: Wheel, label: str, facts: SourceFacts | None) -> None:
     """Other contents get another version, or pip keeps the old code as "already installed"."""
     parts = [label]
-    if source:
-        _check_version(wheel, source)
+    if facts:
+        _check_version(wheel, facts)
+        source = facts.source
         if source.guessed:
             parts.append("guessed")
         if source.commit:
@@ -120,9 +124,20 @@ def stamp(wheel: Wheel, label: str, source: SourceRecord | None) -> None:
     metadata.set_version(wheel, Version(f"{wheel.version.public}+{local}"))
 
 
-def _check_version(wheel: Wheel, source: SourceRecord) -> None:
-    guessed = wheel.version.is_devrelease and wheel.version.release[:2] in ((0, 0), (0, 1))
-    if guessed and source.version != wheel.version.public:
+def _is_made_up(version: Version, facts: SourceFacts) -> bool:
+    """Tell whether this is the version that setuptools-scm and its kin give a clone with no tag, such as 0.1.dev5."""
+    if not version.is_devrelease or version.release[:2] not in ((0, 0), (0, 1)):
+        return False
+    if not facts.source.commit or facts.source.version == version.public:
+        return False
+    if _YOUNG_TAG.search(facts.tree.git.get("tag", "")):
+        return False
+    is_written_by_hand = len(version.release) > 2 and version.post is None and not version.local
+    return not is_written_by_hand
+
+
+def _check_version(wheel: Wheel, facts: SourceFacts) -> None:
+    if _is_made_up(wheel.version, facts):
         raise Failed(
             f"{wheel.filename} has the version that a clone without tags makes up",
             "Fetch the tags, or give the source a `version` in its recipe.",

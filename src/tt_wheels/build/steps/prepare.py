@@ -14,7 +14,7 @@ from tt_wheels.builders.workspace import BuildOptions, NeededWheel, Workspace
 from tt_wheels.errors import Failed, MissingOnHost, PatchMisfit
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import SourceFacts
-from tt_wheels.source import LocatedSource, SourceChanged, source_files
+from tt_wheels.source import LocatedSource, SourceChanged
 from tt_wheels.system.cache.keys import code_digest, key_of
 from tt_wheels.system.cache.store import Entry, StepCache
 from tt_wheels.system.reporter import Reporter
@@ -119,7 +119,7 @@ class PreparedWheel:
                 stop_if_fatal(self.planned.job.name, problems, self.cache.reporter)
             raise
         self._is_laid_out = True
-        (out / _SOURCE_FILES).write_text("\n".join(source_files(self._workspace.tree)), errors="surrogateescape")
+        (out / _SOURCE_FILES).write_text("\n".join(self._workspace.source_files()), errors="surrogateescape")
         return facts
 
     def _read_source(self, *, needs_tree: bool) -> Entry[SourceFacts]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from tt_wheels import patching, repair, source
+from tt_wheels import patching, repair
 from tt_wheels.builders.workspace import Folders, NeededWheel, Workspace
 from tt_wheels.elf import policy
 from tt_wheels.errors import Failed
@@ -96,7 +96,7 @@ def _restore_sources(request: RepairRequest, wheel: Wheel) -> list[RestoredFile]
         return []
     tree = request.folders.tree
     named = restore.named_sources(wheel, rules)
-    return restore.restore_sources(wheel, rules, named, source.source_files(tree), restore.folder_reader(tree))
+    return restore.restore_sources(wheel, rules, named, request.folders.source_files(), restore.folder_reader(tree))
 
 
 def _loader_folders() -> list[str]:

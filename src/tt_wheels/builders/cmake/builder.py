@@ -9,7 +9,7 @@ from tt_wheels.builders import preflight
 from tt_wheels.builders.base import Builder, Problem
 from tt_wheels.builders.cmake import compiling, kept_tree, toolchain
 from tt_wheels.builders.pep517 import BackendRequest, backend_request, first_lines, needless_headers
-from tt_wheels.builders.workspace import BuildOptions, Environment, Workspace
+from tt_wheels.builders.workspace import Environment, Workspace
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts
@@ -84,7 +84,7 @@ def _compile(reporter: Reporter, request: CompileRequest) -> None:
     command = request.compile.command
     env = request.compile.environment.whole(request.speed_variables)
     folders.forget_build()
-    kept_tree.make_fit(folders.tree, Path(command[0]), request.conditions, request.version)
+    kept_tree.make_fit(folders.top, Path(command[0]), request.conditions, request.version)
     folders.save_for_shell(env, request.packaging.passed_on)
     with reporter.step(f"{name}: compile") as runner:
         on_line = compiling.ninja_progress(runner)
@@ -108,18 +108,15 @@ def _patches_steer_the_build(workspace: Workspace) -> bool:
 class CmakeBuilder(Builder[CompileRequest]):
     compiles = True
     installs_build_requirements = True
+    work_folder = "work/compile"  # it is worth hours, so no other builder may use it
 
     def takes(self, job: Job, asked: str | None) -> bool:
         return bool(job.recipe.compile)
 
-    def workspace(self, job: Job, folder: Path, options: BuildOptions) -> Workspace:
-        tree = folder / "work/compile"  # it is worth hours, so no other route may use it
-        return Workspace(folder, tree, tree, job.origin.subdirectory, job, options)
-
     def clear_tree(self, workspace: Workspace) -> None:
         """The objects stay, so that Ninja resumes."""
-        workspace.tree.mkdir(parents=True, exist_ok=True)
-        owned.make_writable(workspace.tree)
+        workspace.top.mkdir(parents=True, exist_ok=True)
+        owned.make_writable(workspace.top)
 
     def tidy(self, workspace: Workspace) -> None:
         workspace.remove_environment()
@@ -164,7 +161,7 @@ class CmakeBuilder(Builder[CompileRequest]):
         return first_lines(request.compile.tools)
 
     def warnings_before_build(self, request: CompileRequest) -> list[str]:
-        tree = request.packaging.folders.tree
+        tree = request.packaging.folders.top
         changed = kept_tree.changed_conditions(tree, request.conditions)
         if not changed:
             return []

@@ -1,14 +1,14 @@
 """Remove from a kept compile tree whatever Ninja would wrongly take for up to date."""
 
 import json
-import os
+import posixpath
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from tt_wheels import source
+from tt_wheels.source import copying
 from tt_wheels.system.cache.keys import differences
 from tt_wheels.system.files import digest_of, sha256_of, write_whole
 from tt_wheels.system.globs import matches_any
@@ -18,17 +18,24 @@ STEER_THE_BUILD = ("*CMakeLists.txt", "*.cmake", "*CMakePresets.json", "*.sh")
 _OBJECTS = ("*.o", "*.gch", "*.pch", "*.ninja_log", "*.ninja_deps")
 
 
-def _sweep(tree: Path, sources: set[str], spared: Sequence[str]) -> None:
-    for parent, folders, files in os.walk(tree, topdown=False):
-        for entry in [*files, *folders]:
-            path = Path(parent, entry)
-            name = path.relative_to(tree).as_posix()
-            if name in sources or name.partition("/")[0] == ".git" or matches_any(name, spared):
-                continue
-            if path.is_symlink() or not path.is_dir():
-                path.unlink()
-            elif not any(path.iterdir()):
-                path.rmdir()
+def _sweep(tree: Path, folder: str, kept: set[str], spared: Sequence[str]) -> None:
+    """Remove all under `folder` but the names in `kept` and the files that match `spared`."""
+    for path in list((tree / folder).iterdir()):
+        name = folder + path.name
+        is_folder = path.is_dir() and not path.is_symlink()
+        if is_folder and not (path.name == ".git" and name in kept):
+            _sweep(tree, f"{name}/", kept, spared)
+        if name in kept or matches_any(name, spared):
+            continue
+        if not is_folder:
+            path.unlink()
+        elif not any(path.iterdir()):
+            path.rmdir()
+
+
+def _of_the_source(tree: Path) -> set[str]:
+    names = copying.copied_names(tree)
+    return {*names, *(posixpath.join(folder, ".git") for folder in copying.folders_above(names))}
 
 
 def _configuration(tree: Path, sources: Sequence[str], script: Path) -> str:
@@ -74,14 +81,14 @@ def changed_conditions(tree: Path, conditions: dict[str, str]) -> list[str]:
 
 def make_fit(tree: Path, script: Path, conditions: dict[str, str], version: str | None) -> None:
     """`conditions` is all that can change an object, beside the source's files."""
-    sources = source.source_files(tree)
+    sources = copying.source_files(tree)
     now = _Note(conditions, digest_of([_configuration(tree, sources, script), version]))
     before = _read_note(tree)
     if before == now:
         return
     _note_file(tree).unlink(missing_ok=True)
     if before and before.conditions == conditions:
-        _sweep(tree, set(sources), spared=_OBJECTS)
+        _sweep(tree, "", _of_the_source(tree), spared=_OBJECTS)
     else:
-        _sweep(tree, set(sources), spared=())
+        _sweep(tree, "", _of_the_source(tree), spared=())
     write_whole(_note_file(tree), json.dumps(asdict(now)))
