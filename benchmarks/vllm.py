@@ -1,5 +1,6 @@
-"""Build vLLM's empty target beside the stock build, each with an empty uv cache."""
+"""Build vLLM's empty target beside the stock build, each with an empty uv cache, and from the unpacked sdist."""
 
+import shutil
 import subprocess
 
 from benchmarks.measure import measure, target
@@ -41,12 +42,16 @@ def run(folder):
         "RUSTC": "/nonexistent",
     }
     tree = folder / f"vllm-{load().sources['vllm'].version}"
+    unpacked = shutil.copytree(tree, folder / "unpacked" / tree.name, symlinks=True)  # stock writes into `tree`
     stock = measure("uv", "build", "--wheel", "--python", python_312(), "-o", folder / "stock", tree, env=env)
     ours = measure("python", "-c", _OURS, sdist, folder / "ours", env={"UV_CACHE_DIR": str(folder / "uv-ours")})
+    measure("python", "-c", _OURS, unpacked, folder / "from-folder", env={"UV_CACHE_DIR": str(folder / "uv-ours")})
+    from_archive, from_folder = (members(next(folder.glob(f"{name}/*.whl"))) for name in ("ours", "from-folder"))
     theirs, mine = _package_files(folder / "stock"), _package_files(folder / "ours")
     differing = sorted(name for name in {*theirs, *mine} if theirs.get(name) != mine.get(name))
     print(f"stock:     {stock}\ntt-wheels: {ours}\n{len(mine)} files; differing: {differing or 'none'}")
     return [
         target("the stock build's time over ours", stock.wall / ours.wall, least=3),
         target("differing files", len(differing), most=0),
+        target("members that differ once it is unpacked", len(from_archive.items() ^ from_folder.items()), most=0),
     ]

@@ -192,6 +192,17 @@ def test_an_archive_writes_nothing_outside_its_tree(box, project):
         project.build(sources=[f"demo={box.root / 'bad.tar'}"])
     assert not list(box.root.rglob("escaped"))
 
+    (box.root / "outside").mkdir()
+    (project.folder / "src/out").symlink_to(box.root / "outside")
+    (project.folder / "src/demo/soft.py").symlink_to("__init__.py")
+    (project.folder / "src/demo/twin.py").hardlink_to(project.folder / INIT)
+    with tarfile.open(box.root / "links.tar", "w") as archive:
+        archive.add(project.folder, "demo")
+        archive.addfile(tarfile.TarInfo("demo/src/out/through-the-link"), io.BytesIO())
+    shipped = project.shipped(sources=[f"demo={box.root / 'links.tar'}"])
+    assert shipped["demo/soft.py"] == shipped["demo/twin.py"] == b"VALUE = 1\n"
+    assert not list((box.root / "outside").iterdir())
+
 
 def test_a_library_of_the_build_tree_gives_the_same_bytes_from_any_cache(box, project):
     need("gcc")

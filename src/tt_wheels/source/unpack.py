@@ -23,9 +23,23 @@ _FROM_MACOS = ("._", "__MACOSX", ".DS_Store")
 
 
 def _unpack_tar(archive: Path, folder: Path) -> list[str]:
+    """Unpack the links last. Until then a member's name alone shows where it lands, with no slow look at the disk."""
+    links = []
     outward_links = []
 
-    def safe(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
+    def file_or_folder(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
+        if member.issym() or member.islnk():
+            links.append(member)
+            return None
+        if not member.isreg() and not member.isdir():
+            raise tarfile.SpecialFileError(member)
+        if ".." in member.name.split("/"):
+            raise tarfile.OutsideDestinationError(member, f"{destination}/{member.name}")
+        mode = 0o755 if member.isdir() or member.mode & stat.S_IXUSR else 0o644
+        name = member.name.lstrip("/")
+        return member.replace(name=name, mode=mode, uid=-1, gid=-1, deep=False)  # no new owner
+
+    def link(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
         try:
             return tarfile.data_filter(member, destination)
         except (tarfile.AbsoluteLinkError, tarfile.LinkOutsideDestinationError):
@@ -33,7 +47,8 @@ def _unpack_tar(archive: Path, folder: Path) -> list[str]:
             return None
 
     with tarfile.open(archive) as opened:
-        opened.extractall(folder, members=opened, filter=safe)
+        opened.extractall(folder, members=opened, numeric_owner=True, filter=file_or_folder)
+        opened.extractall(folder, members=links, filter=link)
     return outward_links
 
 

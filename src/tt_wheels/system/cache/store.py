@@ -22,6 +22,7 @@ from pydantic import TypeAdapter
 from tt_wheels.errors import BadInput, MissingOnHost
 from tt_wheels.system import owned, stopping
 from tt_wheels.system.cache import keys
+from tt_wheels.system.deleting import deleting_most_of
 from tt_wheels.system.files import emptied, files_under, hashes_under, sha256_of, user_path, write_whole
 from tt_wheels.system.reporter import Reporter
 
@@ -99,6 +100,7 @@ def remove_in_background(*folders: Path) -> None:
             folder.rename(trash / str(number))
         except OSError:  # on another disk, or read-only
             owned.remove_tree(folder)
+    removal.enter_context(deleting_most_of(trash))
     threading.Thread(target=removal.close).start()  # Python waits for it before it exits
 
 
