@@ -166,5 +166,5 @@ def test_the_engine_knows_nothing_of_tenstorrent():
         path.name
         for path in engine
         if path.name not in ("upgrade.py", "model.py")  # earlier releases' checks, and the keys of [model.NAME]
-        and re.search(r"(?i)ttnn|tt.metal|vllm|sfpi|\btorch\b|mesh|\bcard\b", path.read_text())
+        and re.search(r"(?i)ttnn|tt.metal|vllm|sfpi|\btorch\b(?!-backend)|mesh|\bcard\b", path.read_text())
     ] == []

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tt_wheels.builders.base import Builder
+from tt_wheels.builders.requirements import needless_requirements
 from tt_wheels.builders.workspace import Environment, Folders, NeededWheel, Workspace
 from tt_wheels.network.settings import build_constraint_files, resolver_inputs
 from tt_wheels.recipe import shipped
@@ -62,21 +62,6 @@ def compiler_versions(env: Mapping[str, str]) -> dict[str, str]:
     return {name: printed_version(command, env) for name, command in commands.items()}
 
 
-def _needless_requirements(job: Job, facts: SourceFacts) -> set[str]:
-    names: set[str] = set()
-    for patch, result in zip(job.patches, facts.patches, strict=True):
-        if result.status == "applied":
-            names.update(map(canonicalize_name, patch.build_without))
-    return names
-
-
-def listed_requirements(job: Job, facts: SourceFacts) -> list[str]:
-    """Return the build requirements of pyproject.toml and of the recipe."""
-    needless = _needless_requirements(job, facts)
-    lines = [line for line in facts.build_requirements if canonicalize_name(Requirement(line).name) not in needless]
-    return lines + job.recipe.build_requires
-
-
 def backend_request(workspace: Workspace, facts: SourceFacts, more_variables: Mapping[str, str]) -> BackendRequest:
     job = workspace.job
     more = {"DIST_EXTRA_CONFIG": str(workspace.scratch / "setup.cfg"), **more_variables}
@@ -99,7 +84,7 @@ def backend_request(workspace: Workspace, facts: SourceFacts, more_variables: Ma
         environment=environment,
         setuptools_config=f"[build]\nbuild_base={staging}\n",
         requirements=BuildRequirements(
-            without=_needless_requirements(job, facts),
+            without=needless_requirements(job, facts),
             of_recipe=job.recipe.build_requires,
             of_set={wheel.name: wheel for wheel in workspace.needed_wheels},
             exact=list(workspace.options.build_requirements),
@@ -123,7 +108,7 @@ def recorded_tools(request: BackendRequest) -> dict[str, str]:
 
 def needless_headers(job: Job, facts: SourceFacts, raw: RawWheel) -> list[str]:
     """Warn of each `Build-Without` that names no build requirement. Our own patches serve many versions."""
-    unused = _needless_requirements(job, facts) - set(raw.asked_for)
+    unused = needless_requirements(job, facts) - set(raw.asked_for)
     warnings = []
     for patch in job.patches:
         if patch.path.is_relative_to(shipped.PATCHES):

@@ -9,7 +9,7 @@ from tt_wheels.build.graph import requirements_on
 from tt_wheels.build.plan import PlannedWheel
 from tt_wheels.build.steps import official, repairing
 from tt_wheels.builders.base import Problem, build_version
-from tt_wheels.builders.pep517 import listed_requirements
+from tt_wheels.builders.requirements import listed_requirements
 from tt_wheels.builders.workspace import BuildOptions, NeededWheel, Workspace
 from tt_wheels.errors import Failed, MissingOnHost, PatchMisfit
 from tt_wheels.recipe.job import Job
