@@ -30,9 +30,7 @@ jobs:
       - name: See what is newer
         run: ./nox -s tt-wheels -- pin | tee report.txt
       - name: Build the newest set
-        run: >-
-          ./nox -s wheels -- --pin tt-metal=latest --pin vllm=latest --pin vllm-tt-plugin=latest --allow-mismatch
-          --require rehearsal 2>&1 | tee --append report.txt
+        run: ./nox -s wheels -- --set newest --require rehearsal 2>&1 | tee --append report.txt
       - name: Report what broke
         if: always()
         run: sed 's/^/    /' report.txt >> "$GITHUB_STEP_SUMMARY"

@@ -1,6 +1,7 @@
 """`tt-wheels pin`: see what is newer upstream, and move a pin in its recipe file."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -68,16 +69,22 @@ def look_upstream(recipes: Recipes, reporter: Reporter) -> list[Upstream]:
     return found
 
 
-def _fetch_and_patch(planned: PlannedWheel, reporter: Reporter) -> SourceFacts:
+@contextlib.contextmanager
+def fetched_and_patched(planned: PlannedWheel, reporter: Reporter) -> Iterator[tuple[SourceFacts, Path]]:
+    """Give the facts and the patched project, which no other run changes during the block."""
     job = planned.job
     cache = StepCache(cache_root(), job.name, reporter)
     with cache.locked():
         workspace = planned.builder.workspace(job, cache.folder, BuildOptions())
-        facts = planned.builder.lay_out(cache, workspace, planned.builder.locate(cache, job))
-    report_facts(planned, facts, reporter)
+        yield planned.builder.lay_out(cache, workspace, planned.builder.locate(cache, job)), workspace.project
+
+
+def _fetch_and_patch(planned: PlannedWheel, reporter: Reporter) -> SourceFacts:
+    with fetched_and_patched(planned, reporter) as (facts, _):
+        report_facts(planned, facts, reporter)
     for result in facts.patches:
         if result.status == "applied":
-            reporter.note(f"{job.name}: {result.name} applies")
+            reporter.note(f"{planned.job.name}: {result.name} applies")
     return facts
 
 

@@ -33,6 +33,8 @@ class BuildResult:
     warnings: Sequence[str]
     plan: Sequence[PlannedSteps] = ()
     """Only for a dry run."""
+    newest_set: str | None = None
+    """The pins that `named_set="newest"` chose, as the text of a recipe file."""
     _delivery: run.Delivery | None = None
 
     @property
@@ -117,13 +119,18 @@ def build(
         slim=slim,
     )
 
+    newest_set = None
+    if named_set == "newest" and named_set not in loaded.sets:
+        from tt_wheels.tenstorrent.newest import with_newest_set  # other builds need not import it
+
+        loaded, newest_set = with_newest_set(loaded, choices, reporter)
     plan = plan_that_fits(loaded, choices, folder, reporter, None if dry_run else request.options)
     for note in plan.notes:
         reporter.note(note)
     for warning in plan.warnings:
         reporter.warn(warning)
 
-    result = BuildResult(folder, plan.target.python, delivered=False, levels={}, warnings=())
+    result = BuildResult(folder, plan.target.python, delivered=False, levels={}, warnings=(), newest_set=newest_set)
     if dry_run:
         steps = describe_plan(plan, request.options, reporter, allow_mismatch=allow_mismatch, strict=strict)
         result = replace(result, plan=steps)

@@ -50,7 +50,7 @@ class BuildCommand(click.Command):
                 ", ".join(recipes.movable_names()) + ". A source moves all its recipes, and a recipe only itself.",
             ),
             ("RECIPE", ", ".join(sorted(recipes.by_name))),
-            ("SET", ", ".join(recipes.sets)),
+            ("SET", ", ".join([*recipes.sets, "newest"])),
         ]
         with formatter.section("Names, beside those of --recipes"):
             formatter.write_dl(names)
@@ -144,9 +144,10 @@ def build(wheel_dir: Path, no_smoke: bool, strict: bool | None, as_json: bool, *
     arguments = api_arguments(reporter, **options)
     result = building.build(wheel_dir, smoke=not no_smoke, strict=strict, **arguments, _reporter=reporter)
     delivery = result._delivery
+    shared_fields = {"warnings": result.warnings, "newest_set": result.newest_set}
     if not delivery:
         if as_json:
-            say_json(plan=result.plan, warnings=result.warnings)
+            say_json(plan=result.plan, **shared_fields)
         else:
             _show_plan(result, has_smoke_test=not no_smoke)
         return
@@ -158,7 +159,7 @@ def build(wheel_dir: Path, no_smoke: bool, strict: bool | None, as_json: bool, *
     if reporter.logs.exists():
         reporter.note(f"logs: {reporter.logs}")
     if as_json:
-        say_json(wheelhouse=wheel_dir, manifest=result.manifest, levels=delivery.levels, warnings=result.warnings)
+        say_json(wheelhouse=wheel_dir, manifest=result.manifest, levels=delivery.levels, **shared_fields)
     else:
         show_delivery(delivery, reporter.remarks)
     if no_smoke:

@@ -71,6 +71,8 @@ def _show_upstream(found: list[pinning.Upstream], recipes: Recipes, as_json: boo
             newest = str(upstream.newest)
         rows.append((upstream.source, upstream.pinned, newest))
     say_table(rows)
+    if recipes.hardware:
+        say("These need not belong together. `tt-wheels build --set newest --dry-run` shows the newest that do.")
     if sets:
         say()
         say_table([("set", "tested"), *sets.items()])

@@ -1,8 +1,11 @@
 """Find a release on the user's package index, and fetch the right one of its files."""
 
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from packaging.version import Version
 
 from tt_wheels.errors import Failed
 from tt_wheels.network import pylock
@@ -21,8 +24,13 @@ class Release:
     sdist: pylock.File | None
     warnings: list[str]
 
+    def sha256(self, *, binary: bool) -> str | None:
+        """Return the hash of the best wheel or of the sdist, if the index tells it."""
+        file = self.wheels[0] if binary else self.sdist
+        return pylock.hashes_of(file or {}).get("sha256")
 
-def _look_up(runner: Runner, target: Target, requirement: str, *options: str) -> Release | None:
+
+def look_up(runner: Runner, target: Target, requirement: str, *options: str) -> Release | None:
     settings = load_settings().with_any_format()  # the recipe chooses between the wheel and the sdist
     process = resolve(runner, find_python(target).executable, [requirement], "--no-deps", *options, settings=settings)
     if not process.ok:
@@ -38,10 +46,18 @@ def _look_up(runner: Runner, target: Target, requirement: str, *options: str) ->
 
 
 def newest_version(runner: Runner, target: Target, project: str) -> str:
-    release = _look_up(runner, target, project)
+    release = look_up(runner, target, project)
     if not release:
         raise Failed(f"the index has no project {project}", "Check the name, and uv's or pip's index settings.")
     return release.version
+
+
+def binary_releases(runner: Runner, target: Target, project: str) -> Iterator[Release]:
+    """Yield the releases that have a wheel for the target, the newest first."""
+    requirement = project
+    while release := look_up(runner, target, requirement, "--only-binary=:all:"):
+        yield release
+        requirement = f"{project}<{Version(release.version).public}"
 
 
 def find_release(runner: Runner, target: Target, project: str, version: str, *, binary: bool) -> Release:
@@ -49,13 +65,13 @@ def find_release(runner: Runner, target: Target, project: str, version: str, *, 
     if binary:
         options.append("--only-binary=:all:")
     for operator in ("===", "=="):  # the second also takes 1.0+local and 1.0.0 for 1.0
-        release = _look_up(runner, target, f"{project}{operator}{version}", *options)
+        release = look_up(runner, target, f"{project}{operator}{version}", *options)
         if release and not binary and not release.sdist:
             raise Failed(f"{project} {version} has no sdist on the index", "Name its repository with --source.")
         if release:
             return release
-    below = _look_up(runner, target, f"{project}<{version}", *options)
-    above = _look_up(runner, target, f"{project}>{version}", "--resolution=lowest", *options)
+    below = look_up(runner, target, f"{project}<{version}", *options)
+    above = look_up(runner, target, f"{project}>{version}", "--resolution=lowest", *options)
     nearest = ", ".join(found.version for found in (below, above) if found) or "none"
     wanted = f"{project} {version} for Python {target.python} on this platform"
     raise Failed(
