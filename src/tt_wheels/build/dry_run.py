@@ -24,6 +24,8 @@ class PlannedSteps(Record):
     """What the preflight finds missing on this host, or in a local checkout."""
     needs: list[str]
     """The wheels of the set that are made before it. A source that is not on this machine may need more."""
+    compile_time: str | None
+    """How long its compile takes, if it has one."""
 
 
 def _known_build_requirements(wheel: PlannedWheel) -> list[str]:
@@ -95,6 +97,7 @@ def describe_plan(
                 steps=steps,
                 lacks=lacks,
                 needs=graph.built_before(name),
+                compile_time=job.recipe.compile.cost if job.recipe.compile and wheel.builder.compiles else None,
             )
         )
     return described

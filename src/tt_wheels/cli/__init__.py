@@ -28,6 +28,8 @@ _MODULES = {
     "patch": "recipes",
     "pin": "recipes",
     "schema": "recipes",
+    "bisect": "bisect",
+    "model": "model",
     "verify": "verify",
     "diff": "diff",
     "index": "publish",

@@ -77,3 +77,11 @@ def look_up(runner: Runner, url: str, ref: str) -> tuple[str, bool]:
     if COMMIT.fullmatch(ref):
         return ref, False
     raise no_such_ref(url, ref)
+
+
+def clone_history(runner: Runner, url: str, folder: Path) -> None:
+    """Fetch the commits of all branches and tags, without their files."""
+    list_refs(runner, url, "HEAD")  # a clone can have no deadline, so see that the host answers
+    process = git(runner, Path.cwd(), "clone", "--bare", "--filter=tree:0", "--", url, folder, check=False)
+    if not process.ok:
+        raise failure(process, url)

@@ -57,6 +57,7 @@ Sha256 = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=
 
 
 HardwareName = Literal["tenstorrent"]
+SITE_PACKAGES = "{site-packages}"
 
 
 def in_range(version: str | None, versions: str) -> bool:
@@ -397,7 +398,7 @@ class ServedModel(Table):
     serve_args: list[str] = []
     """Arguments of the server."""
     env: dict[str, str] = {}
-    """Variables of the server."""
+    """Variables of the server. `{site-packages}` is filled in."""
     adapter: Annotated[str, StringConstraints(pattern=r"^[\w.]+:\w+$")] | None = None
     """Your own class that serves it, as `module:Class`."""
 
