@@ -1,4 +1,4 @@
-"""What one stage hands to the next, and what the manifest keeps of it."""
+"""The records that one step hands to the next. The manifest and the evidence store some of them."""
 
 from typing import Any, Literal
 
@@ -21,7 +21,7 @@ class Record(BaseModel):
 
 
 class SourceRecord(Record):
-    """What a source turned out to be."""
+    """The origin, version and commit of a source, once it has been found."""
 
     kind: Literal["index", "git", "path", "url"]
     location: str
@@ -67,7 +67,7 @@ class TreeState(Record):
 
 
 class SourceFacts(Record):
-    """What is known of a wheel before it is built."""
+    """The facts about a wheel that are known before it is built."""
 
     source: SourceRecord
     tree: TreeState = Field(default_factory=TreeState)
@@ -87,7 +87,7 @@ class SourceFacts(Record):
 
 
 class RawWheel(Record):
-    """What a route made."""
+    """A builder's result, before repair."""
 
     file: str
     build_requirements: list[str] = []
@@ -123,7 +123,7 @@ class RepairedWheel(Record):
     why_not_restored: str = ""
     """Why the checkout of an official wheel's release could not be read. The next build tries again."""
     searched: dict[str, str] = {}
-    """Each path of the host at which a library was looked for, with what was there."""
+    """Each path of the host at which a library was looked for, with the state of the file there."""
     loader_folders: list[str] = []
     warnings: list[str] = []
 
@@ -148,7 +148,7 @@ class AuditReport(Record):
     licences: list[str]
     findings: list[Finding]
     not_judged: list[str] = []
-    """What the wheel's own files cannot tell."""
+    """The questions that the wheel's own files cannot answer."""
 
     @property
     def faults(self) -> list[Finding]:
@@ -186,9 +186,9 @@ class WheelRecord(Record):
     expects: dict[str, str] = {}
     recipe: dict[str, Any] = {}
     definition: str = ""
-    """A digest of the recipe files' part in this wheel."""
+    """A digest of the wheel's recipe, source and patches."""
     request: str = ""
-    """A digest of that and of the command line's part."""
+    """A digest of `definition` and of the options that chose the source and the route."""
     tools: dict[str, str] = {}
     build_requirements: list[str] = []
     built_against: dict[str, BuiltAgainst] = added_later({})
@@ -216,7 +216,7 @@ class LevelResult(Record):
     seconds: float = 0
     checks: list[Check] = []
     notes: list[str] = []
-    """What the checks found out, beside passing or failing."""
+    """Facts that the checks found, beside passing or failing."""
     warnings: list[str] = []
     since_last_pass: str = added_later("")
     """For a failure: a sentence on what has changed since the level last passed in the wheelhouse."""
@@ -229,7 +229,7 @@ def in_ladder_order(levels: list[LevelResult]) -> list[LevelResult]:
 
 
 def levels_to_show(levels: list[LevelResult]) -> list[LevelResult]:
-    """Without those that mean nothing for these wheels."""
+    """Return the levels in their order, without those that have no check for these wheels."""
     return [result for result in in_ladder_order(levels) if result.reason != NO_CHECK]
 
 
@@ -250,7 +250,7 @@ class Evidence(Record):
     conditions: str | None = None
     """A digest of the host, the checks and their options, by which a build knows that it can reuse this."""
     tested: dict[str, str] = {}
-    """What the hardware's checks ran with, by the names of their options."""
+    """The options that the hardware's checks ran with, by name."""
     host: dict[str, Any]
     levels: list[LevelResult]
     bench: list[BenchRow] = []
@@ -269,4 +269,4 @@ class Diagnosis(Record):
     name: str
     found: str
     mend: str | None = None
-    """None if nothing is missing."""
+    """The fix, or None if nothing is missing."""

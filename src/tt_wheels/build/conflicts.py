@@ -1,4 +1,4 @@
-"""Catch a set whose wheels do not fit each other, before any is built."""
+"""Check that the versions and requirements of a set's wheels fit together, before any wheel is built."""
 
 import tempfile
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tt_wheels.build.plan import PlannedWheel
-from tt_wheels.build.stack import settle
+from tt_wheels.build.stack import held_pins
 from tt_wheels.build.steps.edit_metadata import edit_requirements, unmatched_edits
 from tt_wheels.errors import Failed
 from tt_wheels.network.settings import resolver_inputs
@@ -59,7 +59,7 @@ class Member:
 
 
 def _expected(recipe: Recipe, version: str | None, stated: dict[str, str]) -> dict[str, str]:
-    """An equal version needs no source to be read, so it holds for an official wheel too."""
+    """Return the version that the recipe expects of each other wheel. An official wheel can expect an equal one too."""
     equal = {expect.recipe: version or "" for expect in recipe.expects if not expect.file}
     return equal | stated
 
@@ -108,7 +108,7 @@ class _Mismatch:
 
 
 def _way_to_match(member: Member, expected: str, other: Member) -> str:
-    """Never advise a pin for a tree that the user gave: the pin would only label that tree."""
+    """Return the advice for a mismatch. It never names a pin for a given tree, as that would only label the tree."""
     if member.source_name == other.source_name and not member.is_given_tree:
         return f"move both with --pin {member.source_name}={other.version}"
     other_member = f"pin a {member.name} that is made for {other.version}"
@@ -137,7 +137,7 @@ def _mismatch(member: Member, expected: str, other: Member) -> _Mismatch | None:
 
 
 def _refuse_kept_pin(member: Member, expected: str, other: Member) -> None:
-    """A wheel that is not built again keeps the version that it requires."""
+    """Raise if a wheel that is not built again requires another version than the set has."""
     if member.is_kept and f"{other.name}=={expected}" in member.requirements:
         raise Failed(
             f"the wheelhouse's {member.name} requires {other.name}=={expected}, and the set has {other.version}",
@@ -164,7 +164,7 @@ def check_versions(members: Sequence[Member], reporter: Reporter, *, allow_misma
 
 
 def same_release_pins(name: str, members: Sequence[Member]) -> list[Edit]:
-    """Make a release require its own release of a wheel that must equal it, unless the set has another."""
+    """Return the edits that make a released wheel require the same release of each wheel that it must equal."""
     by_name = {member.name: member for member in members}
     member = by_name.get(name)
     if not member or not member.exact or not member.version or Version(member.version).is_prerelease:
@@ -193,7 +193,7 @@ class _ResolveRequest:
 
 
 def _resolve(runner: Runner, request: _ResolveRequest) -> str:
-    """Resolve empty wheels that have the real names and requirements, so that uv names the real sides."""
+    """Resolve empty wheels that have the real names and requirements, so that uv's error names both sides."""
     unversioned = {name for name, version in request.versions.items() if not version}
 
     def can_be_checked(line: str) -> bool:
@@ -221,9 +221,9 @@ def _resolve(runner: Runner, request: _ResolveRequest) -> str:
 def check_requirements(
     cache: StepCache, target: Target, members: Sequence[Member], stacks: Sequence[Recipe], constraints: Sequence[str]
 ) -> str | None:
-    """Returns a lock of the set, unless these very requirements were checked before."""
+    """Raise if the requirements conflict. Return a lock of the set, unless they were checked in an earlier run."""
     resolved = None
-    wanted = settle([(member.recipe.hold, member.holds) for member in members])
+    wanted = held_pins([(member.recipe.hold, member.holds) for member in members])
     for stack in stacks:
         wanted, _ = edit_requirements(wanted, stack, None)
 

@@ -23,7 +23,7 @@ from tt_wheels.system.reporter import Reporter
 from tt_wheels.wheelhouse.folder import Wheelhouse
 
 Stated = set[tuple[str, str]]
-"""Versions of sources that the user's choices are, or expect."""
+"""Pairs of a source and a version, which the user's choices either have or expect."""
 
 
 def _chosen_wheels(plan: Plan, choices: Choices, named: NamedSet) -> list[PlannedWheel]:

@@ -1,4 +1,4 @@
-"""What a set holds beside this run's wheels: those that are kept, those that are missing, and those left out."""
+"""Work out which earlier wheels stay in the set, and which wheels are missing from it."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from tt_wheels.wheelhouse.manifest import Manifest, Skipped
 
 
 def members_of(plan: Plan, previous: Manifest | None) -> list[str]:
-    """A build of named recipes does not undo what the last build left out or took in."""
+    """Return the recipes of the set. A build of named recipes remembers the last build's --with and --without."""
     if not plan.is_partial or not previous:
         return plan.members
     held = {wheel.name for wheel in previous.wheels}
@@ -23,7 +23,7 @@ def members_of(plan: Plan, previous: Manifest | None) -> list[str]:
     return members
 
 
-def _why_it_leaves(wheel: WheelRecord, plan: Plan, house: Wheelhouse, previous: Manifest) -> str | None:
+def _why_it_leaves(wheel: WheelRecord, plan: Plan, wheelhouse: Wheelhouse, previous: Manifest) -> str | None:
     requests = {planned.job.name: planned.request for planned in plan.wheels}
     if previous.python != plan.target.python:
         return f"it was made for Python {previous.python}, not {plan.target.python}"
@@ -33,21 +33,21 @@ def _why_it_leaves(wheel: WheelRecord, plan: Plan, house: Wheelhouse, previous: 
         return "it has no recipe now (was --recipes left out?)"
     if not plan.is_partial and wheel.name not in plan.members:
         return "its recipe is not enabled (was --with left out?)"
-    if not house.holds(wheel):
+    if not wheelhouse.holds(wheel):
         return "it is missing or damaged"
     return None
 
 
-def kept_wheels(plan: Plan, house: Wheelhouse, built_now: Sequence[str], reporter: Reporter) -> list[WheelRecord]:
-    """The earlier wheels that stay: those not asked for, and those skipped whose inputs are the same."""
-    previous = house.manifest()
+def kept_wheels(plan: Plan, wheelhouse: Wheelhouse, built_now: Sequence[str], reporter: Reporter) -> list[WheelRecord]:
+    """Return the earlier wheels that stay: unnamed recipes, and skipped recipes whose inputs are unchanged."""
+    previous = wheelhouse.manifest()
     if not previous:
         return []
     kept = []
     for wheel in previous.wheels:
         if wheel.is_stack or wheel.name in built_now or wheel.name in plan.removed:
             continue
-        reason = _why_it_leaves(wheel, plan, house, previous)
+        reason = _why_it_leaves(wheel, plan, wheelhouse, previous)
         if reason:
             reporter.warn(f"{wheel.file} leaves the set: {reason}")
         else:
@@ -55,13 +55,13 @@ def kept_wheels(plan: Plan, house: Wheelhouse, built_now: Sequence[str], reporte
     return kept
 
 
-def same_as_before(planned: Sequence[PlannedWheel], house: Wheelhouse) -> list[WheelRecord]:
-    """The earlier wheels that were made from these very inputs."""
-    previous = house.manifest()
+def same_as_before(planned: Sequence[PlannedWheel], wheelhouse: Wheelhouse) -> list[WheelRecord]:
+    """Return the wheelhouse's wheels that were made from the same inputs as the planned ones."""
+    previous = wheelhouse.manifest()
     if not previous:
         return []
     requests = {wheel.request for wheel in planned}
-    return [wheel for wheel in previous.wheels if wheel.request in requests and house.holds(wheel)]
+    return [wheel for wheel in previous.wheels if wheel.request in requests and wheelhouse.holds(wheel)]
 
 
 def missing_wheels(

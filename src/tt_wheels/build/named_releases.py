@@ -15,7 +15,7 @@ from tt_wheels.wheelhouse.manifest import Skipped
 
 
 def _refuse_overlap(job: Job, naming_wheel: Path) -> None:
-    """An installer would let one wheel overwrite the other's files."""
+    """Raise if both wheels have files in one folder, since an installer would let one overwrite the other."""
     if not job.recipe.archive:
         return
     folder = job.recipe.archive.into.rstrip("/")
@@ -57,7 +57,7 @@ def with_release(planned: PlannedWheel, naming_wheel: Path | None) -> PlannedWhe
 
 
 def refuse_outdated(plan: Plan, wheels: Sequence[WheelRecord], folder: Path) -> None:
-    """A wheel that is kept from an earlier build may not be the release that is named now."""
+    """Raise if a wheel that is kept from an earlier build is not the release that is named now."""
     files = {wheel.name: wheel.file for wheel in wheels}
     for wheel in wheels:
         if not wheel.source or wheel.name not in plan.recipes.by_name:

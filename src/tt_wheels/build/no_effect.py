@@ -1,4 +1,4 @@
-"""Warnings for what the user wrote in a recipe or on the command line, and that has no effect."""
+"""Warn of recipe keys and options that have no effect."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -24,7 +24,7 @@ _OF_A_SOURCE = {"hold", "subdirectory"}
 
 
 def _no_effect(recipes: Recipes, section: str, name: str, keys: Collection[str], reason: str) -> Iterator[str]:
-    """The shipped recipes serve several routes, so only the user's own keys are named."""
+    """Yield a warning for each of `keys` that the user wrote. The shipped recipes serve several routes at once."""
     for key, file in recipes.own_keys.get((section, name), {}).items():
         if key in keys:
             yield f"{file}: `{key}` of {section}.{name} has no effect, as {reason}"
@@ -104,14 +104,14 @@ def in_recipes(recipes: Recipes, members: Sequence[str]) -> Iterator[str]:
 
 
 def _winning_name(values: Mapping[str, str], job: Job) -> str:
-    """A recipe's own name wins over its source's."""
+    """Return the name whose --pin or --source applies to the job. A recipe's own name wins over its source's."""
     if job.name in values:
         return job.name
     return job.recipe.source or job.name
 
 
 def in_assignments(recipes: Recipes, typed: Sequence[str], option: str, jobs: Sequence[Job]) -> Iterator[str]:
-    """For the values of --pin or of --source."""
+    """Yield a warning for each --pin or --source that is repeated, or that moves no wheel of the run."""
     values = origins.assignments(recipes, typed, option)
     winners = {_winning_name(values, job) for job in jobs}
     for text in typed:
@@ -123,7 +123,7 @@ def in_assignments(recipes: Recipes, typed: Sequence[str], option: str, jobs: Se
 
 
 def report_edits(wheels: Sequence[WheelRecord], folder: Path, reporter: Reporter) -> None:
-    """Only the finished wheel tells all its requirements."""
+    """Report the edits that changed nothing. Only a finished wheel lists all its requirements."""
     for wheel in wheels:
         for edit in Recipe.model_validate(wheel.recipe).edit:
             if not wheel.is_stack and not in_range(wheel.version, edit.versions):

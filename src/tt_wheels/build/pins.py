@@ -1,4 +1,4 @@
-"""`tt-wheels pin`: see what is newer upstream, and move a pin in its recipe file."""
+"""`tt-wheels pin`: show newer upstream versions, and move a pin in its recipe file."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -88,8 +88,8 @@ def _fetch_and_patch(planned: PlannedWheel, reporter: Reporter) -> SourceFacts:
     return facts
 
 
-def _try(recipes: Recipes, name: str, typed: str, reporter: Reporter) -> Pin:
-    """Fetch and patch each recipe of the source at the new pin, and return the pin with all that was learned."""
+def _tried_pin(recipes: Recipes, name: str, typed: str, reporter: Reporter) -> Pin:
+    """Fetch and patch each recipe of the source at the new pin, and return the pin with its hash and commit."""
     # Without the old hash, so that pinning the present version again corrects it.
     source = recipes.sources[name].model_copy(update={"sha256": None, "commit": None})
     recipes = replace(recipes, sources={**recipes.sources, name: source})
@@ -148,7 +148,7 @@ def move_pins(recipes: Recipes, typed: Sequence[str], own_folders: Sequence[Path
         if name not in recipes.sources:
             name = recipes.source_of(name)
         file = _file_for(recipes, name, own_folders)
-        moves.append(Move(name, _try(recipes, name, value, reporter), file))
+        moves.append(Move(name, _tried_pin(recipes, name, value, reporter), file))
     for move in moves:
         _rewrite(move)
     return moves

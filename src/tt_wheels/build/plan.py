@@ -23,12 +23,12 @@ from tt_wheels.system.python import Target
 from tt_wheels.system.reporter import Reporter
 
 NewestVersion = Callable[[str, Target], str]
-"""Tells a project's last release, for a pin of `latest`."""
+"""Returns a project's newest release, for a pin of `latest`."""
 
 
 @dataclass(frozen=True)
 class Choices:
-    """The command line's part in a plan."""
+    """The options that choose the wheels and their sources."""
 
     names: Sequence[str] = ()
     """The recipes to build; none means all that are in the set."""
@@ -52,7 +52,7 @@ class PlannedWheel:
 
     @property
     def request(self) -> str:
-        """A digest of the recipe files' and the command line's part. Manifests store it."""
+        """Return a digest of the recipe files and the options that make this wheel. Manifests store it."""
         return digest_of([self.definition, asdict(self.job.origin), self.builder.label, self.job.slim])
 
 
@@ -62,13 +62,13 @@ class Plan:
     choices: Choices
     target: Target
     wheels: list[PlannedWheel]
-    """Those that this run builds."""
+    """The wheels that this run builds."""
     is_partial: bool
     """Recipes were named, so the wheelhouse's other wheels stay."""
     members: list[str]
     """The recipes that make a complete set, stacks included."""
     chosen: frozenset[str]
-    """Those that the command line itself takes in."""
+    """The recipes that the command line names, or adds with --with."""
     removed: frozenset[str]
     definitions: dict[str, str]
     notes: list[str]
@@ -106,13 +106,13 @@ def _patches_by_recipe(recipes: Recipes) -> dict[str, tuple[Patch, ...]]:
     for source in recipes.sources:
         names = recipes.made_from(source)
         for patch in recipes.read_patches(source):
-            takers = [name for name in names if _is_for(patch, recipes.by_name[name])]
-            if names and not takers and not patch.optional:
+            reached = [name for name in names if _is_for(patch, recipes.by_name[name])]
+            if names and not reached and not patch.optional:
                 raise Failed(
                     f"{patch.path} would reach no wheel: none is made from {', '.join(patch.files)}",
                     "If it is only for `tt-wheels patch`, add `Optional: yes` to its header.",
                 )
-            for name in takers:
+            for name in reached:
                 found[name].append(patch)
     return {name: tuple(patches) for name, patches in found.items()}
 
@@ -176,7 +176,7 @@ class _JobMaker:
         official = None
         if typed_source:
             origin = origins.parse_source(typed_source)
-            if typed_pin:  # beside --source, a pin only says what version that tree is
+            if typed_pin:  # beside --source, a pin only states the version of that tree
                 origin = replace(origin, version=pin.version)
             if typed_pin and not pin.version:
                 self.warnings.append(
@@ -201,7 +201,7 @@ class _JobMaker:
 
 
 def _remarks(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> tuple[list[str], list[str]]:
-    """Notes and warnings."""
+    """Return the notes and the warnings about the chosen set and its official wheels."""
     notes = []
     warnings = []
     if choices.named_set:

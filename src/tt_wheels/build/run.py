@@ -49,11 +49,11 @@ class Delivery:
     this_run: list[LevelResult]
     """The results of this build's own smoke test, if it ran one."""
     previous: Manifest | None
-    """What the wheelhouse held before."""
+    """The wheelhouse's manifest before this build."""
 
 
 def _wants_prefetch(request: BuildRequest) -> bool:
-    """The early resolve knows nothing of the flags, and gathered dependencies are downloaded in another way."""
+    """Tell whether the early resolve gives the files that the smoke test will install."""
     return bool(request.smoke) and not request.resolver_flags and not request.with_dependencies
 
 
@@ -130,18 +130,18 @@ def _finish_set(
 
 def build(plan: Plan, request: BuildRequest, reporter: Reporter) -> Delivery:
     python = find_python(plan.target)
-    with Wheelhouse.opened(request.wheelhouse, reporter, create=True) as house, house.staging() as staging:
-        house.refuse_foreign(describe.WRITTEN)
-        previous = house.manifest()
+    with Wheelhouse.opened(request.wheelhouse, reporter, create=True) as wheelhouse, wheelhouse.staging() as staging:
+        wheelhouse.refuse_foreign(describe.WRITTEN)
+        previous = wheelhouse.manifest()
         with parallel.threads(1) as background:
-            maker = _make_wheels(plan, request, house, staging, reporter, background)
-            manifest = _finish_set(plan, request, house, staging, maker, reporter)
+            maker = _make_wheels(plan, request, wheelhouse, staging, reporter, background)
+            manifest = _finish_set(plan, request, wheelhouse, staging, maker, reporter)
             if request.smoke:
-                tested = smoke_staged_set(reporter, plan.recipes, house, staging, manifest, request.smoke)
+                tested = smoke_staged_set(reporter, plan.recipes, wheelhouse, staging, manifest, request.smoke)
             else:
-                tested = SmokeResult(evidence.verdict_of(house.folder, manifest), this_run=[])
+                tested = SmokeResult(evidence.verdict_of(wheelhouse.folder, manifest), this_run=[])
         if tested.may_deliver:
-            house.commit(staging, manifest)
+            wheelhouse.commit(staging, manifest)
     for text in known_bad_wheels(plan.recipes, manifest):
         reporter.remark(text)
     return Delivery(request, manifest, python, tested.may_deliver, tested.levels, tested.this_run, previous)

@@ -1,4 +1,4 @@
-"""A build's smoke test, which does not repeat what the stored evidence already shows."""
+"""Smoke-test a build's wheels, unless stored evidence already covers them."""
 
 import contextlib
 import tomllib
@@ -40,7 +40,7 @@ def _reusable_run(runs: verdict.Runs, conditions: str) -> Evidence | None:
 
 
 def _has_more_to_run(recipes: Recipes, subject: Subject) -> bool:
-    """Hardware can break while nothing else changes."""
+    """Tell whether the hardware's levels must run again. Hardware can break while nothing else changes."""
     for folder in recipes.check_folders:
         for file in check_files(folder.parent):
             if file.stem.removeprefix("test_") in NEED_HARDWARE:
@@ -48,14 +48,14 @@ def _has_more_to_run(recipes: Recipes, subject: Subject) -> bool:
     return hardware.load(subject.hardware).is_present()
 
 
-def _holds_back_delivery(house: Wheelhouse, run: Evidence) -> bool:
+def _holds_back_delivery(wheelhouse: Wheelhouse, run: Evidence) -> bool:
     decisive = [result for result in run.levels if result.level in _HOLD_BACK_DELIVERY]
     if not failures.failed_levels(decisive):
         failures.raise_host_fault(decisive)
         return False
-    delivered = house.manifest()
-    if delivered and evidence.counts_for(run, delivered):  # the very wheels that it holds have failed
-        evidence.save(run, house.folder / evidence.FOLDER)
+    delivered = wheelhouse.manifest()
+    if delivered and evidence.counts_for(run, delivered):  # the wheelhouse holds these same wheels
+        evidence.save(run, wheelhouse.folder / evidence.FOLDER)
     return True
 
 
@@ -74,10 +74,15 @@ class SmokeResult:
 
 
 def smoke_staged_set(
-    reporter: Reporter, recipes: Recipes, house: Wheelhouse, staging: Path, manifest: Manifest, options: SmokeOptions
+    reporter: Reporter,
+    recipes: Recipes,
+    wheelhouse: Wheelhouse,
+    staging: Path,
+    manifest: Manifest,
+    options: SmokeOptions,
 ) -> SmokeResult:
     subject = folder_subject(reporter, recipes, staging, manifest, None)
-    runs = evidence.current(house.folder, manifest)
+    runs = evidence.current(wheelhouse.folder, manifest)
     earlier = _reusable_run(runs, conditions_of(recipes, subject, options))
     if earlier:
         when = earlier.created[:16].replace("T", " ")
@@ -87,8 +92,8 @@ def smoke_staged_set(
     this_run = []
     if not earlier or _has_more_to_run(recipes, subject):
         run = run_smoke_test(reporter, recipes, subject, options, only=NEED_HARDWARE if earlier else None)
-        run = with_changes(reporter, house, run)
-        if _holds_back_delivery(house, run):
+        run = with_changes(reporter, wheelhouse, run)
+        if _holds_back_delivery(wheelhouse, run):
             return SmokeResult(run.levels, run.levels, may_deliver=False)
         file = evidence.save(run, staging / evidence.FOLDER)
         runs[file.relative_to(staging)] = run
@@ -101,7 +106,7 @@ def smoke_staged_set(
 
 
 def prefetch(reporter: Reporter, target: Target, resolved: str, ours: set[str]) -> None:
-    """`resolved` is the lock of the early resolve. A failure is left for the smoke test to report."""
+    """Download the dependencies in the lock `resolved`. A failure is left for the smoke test to report."""
     from tt_wheels.smoke.environment.install import install_locked  # slow to import, and a warm run has no need
 
     lock = tomllib.loads(resolved)

@@ -1,4 +1,4 @@
-"""The stack wheel: no code, only the requirements that tie a set together."""
+"""The stack wheel, which has no code and requires the exact wheels of the set."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,11 +27,11 @@ def _requirements(wheels: Sequence[WheelRecord]) -> list[str]:
         if recipe.extras:
             name += f"[{','.join(recipe.extras)}]"
         lines.add(f"{name}=={wheel.version}")
-    return sorted(lines.union(settle(held)))
+    return sorted(lines.union(held_pins(held)))
 
 
 def unmet_extras(wheels: Sequence[WheelRecord], folder: Path, *, has_stack: bool) -> list[str]:
-    """A warning for each `extras` that can have no effect."""
+    """Return a warning for each `extras` that can have no effect."""
     warnings = []
     for wheel in wheels:
         asked = Recipe.model_validate(wheel.recipe).extras
@@ -82,8 +82,8 @@ def _replaced_by(wheel: Held, other_lines: Sequence[str]) -> set[str]:
     return replaced
 
 
-def settle(wheels: Sequence[Held]) -> list[str]:
-    """All that the set holds."""
+def held_pins(wheels: Sequence[Held]) -> list[str]:
+    """Return the pins of all `hold` tables, less those that another wheel's pins replace."""
     settled = set()
     for _, lines in wheels:
         replaced: set[str] = set()

@@ -1,4 +1,4 @@
-"""`tt-wheels shell`: find where a build failed, and with what environment."""
+"""`tt-wheels shell`: read the folder and the environment of a failed build."""
 
 from pathlib import Path
 

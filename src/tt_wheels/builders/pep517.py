@@ -47,13 +47,13 @@ class BackendRequest:
     requirements: BuildRequirements
     config_settings: dict[str, str | list[str]]
     tools: dict[str, str]
-    """What each prints for --version."""
+    """The output of each compiler's --version."""
     origin: str = unkeyed("only errors name it")
     passed_on: list[str] = unkeyed("`environment` has their values; `shell` must not store them")
 
 
 def compiler_versions(env: Mapping[str, str]) -> dict[str, str]:
-    """Without $CC and $CXX, CMake calls cc and c++, and setuptools calls gcc and g++."""
+    """Return each compiler's version. Without $CC and $CXX, CMake calls cc and c++, and setuptools gcc and g++."""
     commands = {"cc": command_in(env, "CC", "cc"), "c++": command_in(env, "CXX", "c++")}
     if not env.get("CC"):
         commands["gcc"] = ["gcc"]

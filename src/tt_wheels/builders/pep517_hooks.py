@@ -76,7 +76,7 @@ def _install(runner: Runner, venv: BuildVenv, of_project: Iterable[str], of_reci
 
 
 def _keep_bytecode(runner: Runner, venv: BuildVenv) -> None:
-    """Each hook would compile setuptools anew, since none may write bytecode beside a source."""
+    """Give the hooks cached bytecode. They may not write any beside a source, so each would compile setuptools."""
     if not _has_packages(venv):
         return
     venv.bytecode.link_installed(next(venv.request.folders.venv.glob("lib/python*/site-packages")))
@@ -113,7 +113,7 @@ def _installed(runner: Runner, venv: BuildVenv) -> list[str]:
 
 @functools.cache
 def _reroute_warnings() -> None:
-    """Once and for good: builds run side by side, and `catch_warnings` is not safe in threads."""
+    """Send a build's warnings to its log. This is never undone, since `catch_warnings` is not safe in threads."""
     show_as_usual = warnings.showwarning
 
     def show(message: Warning | str, *details: Any, **more: Any) -> None:

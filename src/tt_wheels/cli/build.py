@@ -34,7 +34,7 @@ _FORMS = [
 
 
 class BuildCommand(click.Command):
-    """Its help lists the names that the recipes know."""
+    """A command whose help lists the sources, recipes and sets."""
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Forms of --pin and --source"):

@@ -84,7 +84,7 @@ def _show_upstream(found: list[pinning.Upstream], recipes: Recipes, as_json: boo
 @shipped_option
 @json_option
 def pin(pins: tuple[str, ...], recipes: tuple[Path, ...], no_shipped_recipes: bool, as_json: bool) -> None:
-    """Show what is newer upstream; or move a pin in its recipe file, and try the patches."""
+    """Show newer upstream versions. With NAME=VERSION, try the patches and move that pin in its recipe file."""
     reporter = ConsoleReporter()
     loaded = load_recipes(reporter, recipes, shipped_recipes=not no_shipped_recipes)
     if pins:

@@ -21,7 +21,7 @@ from tt_wheels.wheelhouse.next_steps import next_steps
 
 
 def _uv_to_type() -> str:
-    """Under nox our own uv is on PATH, but it will not be in the user's shell."""
+    """Return the command by which the user's shell finds uv. Ours is on PATH only under nox."""
     ours = Path(find_uv_bin())
     folders = [folder for folder in os.get_exec_path() if Path(folder) != ours.parent]
     if shutil.which("uv", path=os.pathsep.join(folders)):
@@ -45,7 +45,7 @@ def _show_remarks(wheel: WheelRecord) -> None:
 
 
 def _show_new_findings(wheel: WheelRecord, previous: Manifest | None) -> None:
-    """Warnings that come with every run are not read, and would hide a new one."""
+    """Show the findings that the last build did not have. Repeated warnings would hide a new one."""
     seen = []
     if previous:
         for earlier in previous.wheels:

@@ -1,1 +1,1 @@
-"""Recipes: their model, their files, and the plan that a command line makes of them."""
+"""Recipes: their model, their files, their patches, and the job that makes one wheel."""

@@ -1,4 +1,4 @@
-"""Which files of a recipes folder are read, and which look meant for us and are not."""
+"""Find the recipes, patches and checks of a recipes folder, and the files that look misplaced."""
 
 import os
 import re
@@ -40,7 +40,7 @@ def _files_in_patch_root(root: Path) -> list[Path]:
 
 
 def patch_files(roots: Iterable[Path], sources: Collection[str]) -> dict[str, list[Path]]:
-    """Each source's patches in the order of their names. Of two with one name, the later root's counts."""
+    """Return each source's patches, ordered by name. If two have the same name, the later root's patch counts."""
     found: dict[str, dict[str, Path]] = {}
     for root in roots:
         for path in _files_in_patch_root(root):
@@ -70,7 +70,7 @@ def refuse_if_misplaced(folder: Path) -> None:
 
 
 def _candidates(folder: Path, others: Collection[Path]) -> list[Path]:
-    """The folder may be a project's root, so this keeps out of sources, other projects and deep trees."""
+    """Yield the files that may be misplaced. The folder may be a project's root, so deep trees are not entered."""
     found = []
     for top, subfolders, names in os.walk(folder):
         here = Path(top)
@@ -104,7 +104,7 @@ def _where_it_belongs(file: Path, folder: Path) -> str | None:
 
 
 def unread_files(folder: Path, others: Collection[Path]) -> list[str]:
-    """A warning for each. `others` are folders that are read in their own way."""
+    """Return a warning for each misplaced file. `others` are sources and recipes folders, which are not searched."""
     read = {*recipe_files(folder), *check_files(folder), *_files_in_patch_root(folder / PATCHES)}
     warnings = []
     for file in _candidates(folder, others):

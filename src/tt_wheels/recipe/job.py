@@ -14,7 +14,7 @@ from tt_wheels.system.redact import quote_password, redact
 class Origin:
     kind: Literal["index", "git", "path", "url"]
     location: str
-    """A URL that another wheel names is only described, until that wheel is at hand."""
+    """For a `named-by` source, this is only a description until the naming wheel is made."""
     ref: str | None = None
     version: str | None = None
     """Set when the pin states it; otherwise the tree's tags tell."""
@@ -54,13 +54,13 @@ class Job:
     patches: tuple[Patch, ...]
     target: Target
     official: Pin | None = None
-    """The release whose official wheel would do, if there is one."""
+    """The release whose official wheel can be taken, if there is one."""
     slim: bool = False
     release_tag: ReleaseTag | None = None
 
 
 def release_tag(source: Source, version: str | None, commit: str | None) -> ReleaseTag | None:
-    """A fork's tag of the same name may be another commit, so upstream's is taken."""
+    """Return upstream's tag of a release. A fork's tag of the same name may be another commit."""
     url = source.upstream or source.git
     if not url or not version:
         return None
@@ -68,8 +68,8 @@ def release_tag(source: Source, version: str | None, commit: str | None) -> Rele
 
 
 def definition_of(recipe: Recipe, source: Source, patches: tuple[Patch, ...]) -> str:
-    """A digest of the recipe files' part in a wheel. Manifests store it, so its form must not change."""
-    # Shipped recipes gained these keys. The first asks for what its edit always did, and the others change no wheel.
+    """Return a digest of a wheel's recipe, source and patches. Manifests store it, so its form must not change."""
+    # The excluded keys came after format 1 was released. They must not make a stored wheel look outdated.
     fields = recipe.model_dump(
         exclude={"edit": {"__all__": {"only_lower"}}, "audit": {"warn_mb"}, "compile": {"libraries"}}
     )

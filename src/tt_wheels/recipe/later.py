@@ -1,4 +1,4 @@
-"""Keys that format 1 began without."""
+"""Keys that were added to format 1 after its release."""
 
 from typing import TypeVar
 
@@ -8,6 +8,6 @@ T = TypeVar("T")
 
 
 def added_later(default: T) -> T:
-    """At its default the key stays out of dumps, and so out of stored digests."""
+    """Declare a key that stays out of dumps while it has its default, so that stored digests remain valid."""
     field: T = Field(default=default, exclude_if=lambda value: value == default)
     return field

@@ -39,7 +39,7 @@ class Naming:
 
 
 def read_naming(wheel: Path, rules: "NamedBy", cpu: str) -> Naming:
-    """A file that is missing sets nothing."""
+    """Return the variables of the file that `rules` names in the wheel. A missing file has none."""
     variables = {}
     with zipfile.ZipFile(wheel) as archive:
         if rules.file in archive.namelist():

@@ -28,7 +28,7 @@ def assignments(recipes: Recipes, typed: Sequence[str], option: str) -> dict[str
 
 
 def parse_pin(text: str, source: Source) -> Pin:
-    """A version or, for a source in git, any ref."""
+    """Read a version or, for a source in git, any ref."""
     try:
         version = Version(text)
     except InvalidVersion:

@@ -1,4 +1,4 @@
-"""Lay recipe files on top of one another, and remember which file said what."""
+"""Merge recipe files, of which later ones win, and remember the file that each key came from."""
 
 import os
 import tomllib
@@ -54,7 +54,7 @@ def _with_absolute_paths(source: RawTable, file: Path) -> RawTable:
 
 
 def _inherited(base: RawTable, top: RawTable) -> RawTable:
-    """A new pin or place must not inherit parts of the old one."""
+    """Return the keys of `base` that stay. A new pin or location inherits no part of the old one."""
     kept = dict(base)
     for group in _GO_TOGETHER:
         if group & top.keys():
@@ -64,7 +64,7 @@ def _inherited(base: RawTable, top: RawTable) -> RawTable:
 
 
 def _keys_of(table: RawTable) -> list[str]:
-    """With those of its tables, as `table.key`. An empty value only takes back an inherited one."""
+    """Return the keys that have a value, nested ones as `table.key`. An empty value only clears an inherited one."""
     keys = []
     for key, value in table.items():
         if value:

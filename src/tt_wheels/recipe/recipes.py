@@ -40,13 +40,13 @@ class Recipes:
     patch_files: dict[str, list[Path]]
     check_folders: list[Path]
     files: dict[tuple[str, str], Path]
-    """The last file that spoke of each table."""
+    """The last file that had each table."""
     own_keys: dict[tuple[str, str], dict[str, Path]]
     """For each table, the keys that the user wrote, and in which file."""
     forks: frozenset[str]
     """The sources whose `git` a later folder has replaced."""
     optional: frozenset[str]
-    """The recipes that are shipped off, and still are. A set without them leaves nothing out."""
+    """The recipes that are shipped with `enabled = false`, and still have it. A set is complete without them."""
     warnings: list[str]
 
     def source_of(self, recipe: str) -> str:
@@ -60,14 +60,14 @@ class Recipes:
         return names
 
     def movable_names(self) -> list[str]:
-        """What --pin and --source can name."""
+        """Return the names that --pin and --source accept."""
         names = set(self.sources)
         for source in self.sources:
             names.update(self.made_from(source))
         return sorted(names)
 
     def index_project(self, source: str) -> str | None:
-        """The project on the index whose releases are this source's versions."""
+        """Return the project on the index whose releases are this source's versions."""
         for name in self.made_from(source):
             if self.by_name[name].release:
                 return name

@@ -23,7 +23,7 @@ def _row(key: str, field: Schema, shape: Schema, is_required: bool) -> str:
 
 
 def _sections(schema: Schema, table: Schema, path: list[str], heading: str) -> list[str]:
-    """The table's own section, and then those of the tables inside it."""
+    """Return the table's own section, and then the sections of the tables inside it."""
     lines = [f"## {heading}", "", table["description"], "", "| Key | Type | Default | Meaning |", "|---|---|---|---|"]
     nested = []
     for key, field in table["properties"].items():

@@ -1,4 +1,4 @@
-"""Where the recipes and patches are that come with tt-wheels."""
+"""The folders of the recipes and patches that come with tt-wheels."""
 
 from pathlib import Path
 

@@ -1,1 +1,1 @@
-"""The wheel format and the ELF files inside it."""
+"""The wheel format: archive, metadata, tags, and the libraries inside a wheel."""

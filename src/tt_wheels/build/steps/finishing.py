@@ -40,7 +40,7 @@ class FinishRequest:
 
 
 def _audit_official(file: Path, wheel: Wheel, recipe: Recipe, repaired: RepairedWheel) -> AuditReport:
-    """Only what the untouched wheel has too is excused."""
+    """Audit an official wheel. A fault is excused only if the untouched wheel has it too."""
     if not repaired.changed:
         return audit(file, wheel, recipe, official=True)
     report = audit(file, wheel, recipe)
@@ -85,7 +85,10 @@ def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[Repair
     recipe = request.recipe
     facts = request.facts
     repaired = entry.record
-    with reporter.step(f"{request.name}: amend and audit"), open_wheel(entry.folder / repaired.file) as wheel:
+    with (
+        reporter.step(f"{request.name}: edit the metadata, and audit"),
+        open_wheel(entry.folder / repaired.file) as wheel,
+    ):
         if not request.is_official:
             lfs.refuse_pointers(wheel, recipe.audit.known)
         edits = edit_metadata.edit_wheel(wheel, recipe)

@@ -71,7 +71,7 @@ def _report_warnings(prepared: PreparedWheel, repaired: RepairedWheel) -> None:
 def make_wheel(
     prepared: PreparedWheel, needed: Sequence[FinalWheel] = (), set_edits: Sequence[Edit] = ()
 ) -> FinalWheel:
-    """`set_edits` follow from the rest of the set. They are recorded with the recipe's own, for a rebuild."""
+    """Return the finished wheel. `needed` goes into its build environment, and `set_edits` join the recipe's."""
     cache = prepared.cache
     planned = prepared.planned
     builder = prepared.builder

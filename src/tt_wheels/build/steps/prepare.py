@@ -1,4 +1,4 @@
-"""All that comes before a wheel is built: find its source, run the preflight, and read what the set must know."""
+"""Before a wheel is built: find its source, run the preflight, and read its version and requirements."""
 
 import contextlib
 from collections.abc import Collection, Sequence
@@ -173,7 +173,7 @@ def _prepare_once(
 def prepare(
     planned: PlannedWheel, cache: StepCache, options: BuildOptions, in_set: Collection[str] = ()
 ) -> PreparedWheel:
-    """`in_set` names the wheels of the set. If a file is saved between hashing and copying, both are done again."""
+    """Prepare a wheel of the set `in_set`. If a file is saved between hashing and copying, both are done again."""
     for _ in range(_RETRIES):
         with contextlib.suppress(SourceChanged):
             return _prepare_once(planned, cache, options, in_set)

@@ -105,7 +105,7 @@ def _loader_folders() -> list[str]:
 
 
 def _on_the_host(folders: Folders, searched: Sequence[Path]) -> dict[str, str]:
-    """The files in the recipe's own folders belong to the build, whose request is part of the key."""
+    """Return the state of each searched path outside the build's folders, which the build's own key covers."""
     outside = [path for path in searched if not path.is_relative_to(folders.folder)]
     return {str(path): search.state_at(path) for path in outside}
 
