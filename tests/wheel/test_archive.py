@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import re
 import stat
+import struct
 import subprocess
 import sys
 import tempfile
@@ -78,6 +80,28 @@ def test_a_changed_byte_is_refused_or_harmless(position, flip):
             assert members(resaved(path, Path(scratch, "out"))) == clean
         except (BadInput, Failed) as error:
             assert path.name in str(error)
+
+
+@pytest.mark.parametrize("member", range(len(FILES) + 3))
+def test_a_member_that_overlaps_the_next_is_refused(tmp_path, member):
+    path = write_wheel(tmp_path, FILES)
+    data = bytearray(path.read_bytes())
+    for signature, place in ((b"PK\3\4", 18), (b"PK\1\2", 20)):  # both headers claim one byte more
+        start = [found.start() for found in re.finditer(signature, data)][member] + place
+        struct.pack_into("<I", data, start, struct.unpack_from("<I", data, start)[0] + 1)
+    path.write_bytes(data)
+    with pytest.raises(BadInput, match="overlaps"):
+        resaved(path, tmp_path / "out")
+
+
+@pytest.mark.parametrize("place", [8, 14, 18, 22, 26, 30])
+def test_a_header_that_differs_from_the_directory_is_refused(tmp_path, place):
+    path = write_wheel(tmp_path, FILES)
+    data = bytearray(path.read_bytes())
+    data[place] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(BadInput, match="differs from the directory"):
+        resaved(path, tmp_path / "out")
 
 
 def _other_hash(text, encode):

@@ -23,11 +23,12 @@ from tt_wheels.errors import BadInput, Failed
 from tt_wheels.wheel import record
 from tt_wheels.wheel.archive import Member, Wheel, measure, read_chunks
 from tt_wheels.wheel.names import original_name
-from tt_wheels.wheel.zipio import CHUNK, UTF8_FLAG, Deflated, count_members
+from tt_wheels.wheel.zipio import CHUNK, UTF8_FLAG, Deflated, count_members, data_offsets
 
 MAX_UNPACKED_BYTES = 32 * 10**9
 MAX_MEMBERS = 500_000
-_ENCRYPTED_FLAG = 1
+_UNREADABLE_FLAGS = 0x61
+"""Encrypted or patched data, which `zipfile` refuses with its own message."""
 _AGAIN = "Build or download the wheel again."
 _TOO_LARGE = "Check where the wheel came from, or split it."
 _DAMAGE = (
@@ -91,10 +92,11 @@ def _project(path: Path) -> str:
 def _load_members(path: Path, wheel: Wheel, file: IO[bytes], archive: zipfile.ZipFile) -> None:
     infos = _entries(path, archive)
     wheel.dist_info = _dist_info(path, infos)
+    offsets = data_offsets(file, archive)
     links = set()
     for name, info in infos.items():
         try:
-            wheel.members[name] = _load(wheel, file, archive, info)
+            wheel.members[name] = _load(wheel, file, archive, info, offsets[info])
         except (*_DAMAGE, ValueError) as error:
             raise zipfile.BadZipFile(f"{name} is damaged ({error})") from None
         if stat.S_ISLNK(info.external_attr >> 16):
@@ -146,15 +148,15 @@ def _dist_info(path: Path, infos: dict[str, zipfile.ZipInfo]) -> str:
     return found[0]
 
 
-def _load(wheel: Wheel, file: IO[bytes], archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Member:
+def _load(wheel: Wheel, file: IO[bytes], archive: zipfile.ZipFile, info: zipfile.ZipInfo, offset: int) -> Member:
     executable = bool(info.external_attr >> 16 & 0o111)
     is_deflated = info.compress_type == zipfile.ZIP_DEFLATED and info.compress_size > 0
-    if not is_deflated or info.flag_bits & _ENCRYPTED_FLAG:
+    if not is_deflated or info.flag_bits & _UNREADABLE_FLAGS:
         unpacked = wheel.scratch_file()
         with archive.open(info) as source, unpacked.open("wb") as copy:
             sha256, size, head = measure(read_chunks(source, CHUNK), copy)
         return Member(unpacked, sha256, size, executable, head)
-    deflated = Deflated.locate(file, info)
+    deflated = Deflated(file, offset, info.compress_size, info.file_size, info.CRC)
     rest = deflated.inflated()
     first = next(rest, b"")
     chunks = itertools.chain([first], rest)

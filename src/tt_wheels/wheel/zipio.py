@@ -20,7 +20,8 @@ LATEST = 4354819198
 """A zip's dates run from 1980 to 2107."""
 UTF8_FLAG = 0x800
 _LEVEL = 6
-_LOCAL_HEADER_SIZE = 30
+_SIZES_FOLLOW_FLAG = 0x8
+_LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
 _ZIP64_END_SIZE = 76
 """The zip64 end record with its locator."""
 _LONGEST_END = _ZIP64_END_SIZE + 22 + 0xFFFF
@@ -40,15 +41,6 @@ class Deflated:
     length: int
     size: int
     crc: int
-
-    @classmethod
-    def locate(cls, file: IO[bytes], info: zipfile.ZipInfo) -> "Deflated":
-        header = os.pread(file.fileno(), _LOCAL_HEADER_SIZE, info.header_offset)
-        magic, name_length, extra_length = struct.unpack("<4s22xHH", header)
-        if magic != b"PK\3\4":
-            raise zipfile.BadZipFile(f"no header for {info.filename}")
-        offset = info.header_offset + _LOCAL_HEADER_SIZE + name_length + extra_length
-        return cls(file, offset, info.compress_size, info.file_size, info.CRC)
 
     @classmethod
     def append(cls, spool: IO[bytes], chunks: Iterable[bytes], size: int) -> "Deflated":
@@ -93,6 +85,32 @@ class Deflated:
                 yield stream.decompress(data, CHUNK)
                 data = stream.unconsumed_tail
         yield stream.flush()
+
+
+def _data_offset(file: IO[bytes], info: zipfile.ZipInfo) -> int:
+    """Return where a member's bytes start. Its own header must agree with the directory: uv reads one, pip both."""
+    name = info.orig_filename.encode("utf-8" if info.flag_bits & UTF8_FLAG else "cp437")
+    header = os.pread(file.fileno(), _LOCAL_HEADER.size + len(name), info.header_offset)
+    magic, flags, method, crc, length, size, name_length, extra_length = _LOCAL_HEADER.unpack_from(header)
+    agrees = (magic, method, name_length) == (b"PK\3\4", info.compress_type, len(name)) and header.endswith(name)
+    if not flags & _SIZES_FOLLOW_FLAG:
+        has_sizes = length in (info.compress_size, _SEE_ZIP64) and size in (info.file_size, _SEE_ZIP64)
+        agrees = agrees and has_sizes and crc == info.CRC
+    if not agrees:
+        raise zipfile.BadZipFile(f"the header of {info.filename} differs from the directory")
+    return info.header_offset + _LOCAL_HEADER.size + len(name) + int(extra_length)
+
+
+def data_offsets(file: IO[bytes], archive: zipfile.ZipFile) -> dict[zipfile.ZipInfo, int]:
+    """Return where each member's bytes start. Refuse members that overlap, as pip does on a current Python."""
+    offsets = {}
+    next_start = archive.start_dir
+    for info in sorted(archive.infolist(), key=lambda info: info.header_offset, reverse=True):
+        offsets[info] = _data_offset(file, info)
+        if offsets[info] + info.compress_size > next_start:
+            raise zipfile.BadZipFile(f"{info.filename} overlaps the next part of the archive")
+        next_start = info.header_offset
+    return offsets
 
 
 def count_members(file: IO[bytes]) -> int:
