@@ -1,5 +1,6 @@
 """A patch is judged by its effect: afterwards the tree is what git made the diff from, or nothing has changed."""
 
+import itertools
 import os
 import random
 import shutil
@@ -11,7 +12,8 @@ from support.sandbox import write_files
 from support.toys import GREETING_PATCH, one_line_diff
 from support.wheels import members
 from tt_wheels.errors import Error
-from tt_wheels.patching import apply_all, patch_checkout
+from tt_wheels.patching import apply_all
+from tt_wheels.patching.checkout import patch_files
 from tt_wheels.recipe.patches import read_patch
 from tt_wheels.recipe.recipes import load
 from tt_wheels.system.process import Runner
@@ -137,7 +139,7 @@ def test_a_random_diff_gives_gits_own_tree_or_stops(tmp_path, seed):
     def apply():
         patches = [read_patch(tmp_path / "1.patch")]
         if seed % 2:
-            return patch_checkout(patches, ours, None, write=True)[0][0].status
+            return patch_files(patches, ours, None, write=True)[0][0].status
         return apply_all(Runner(), patches, ours, None)[0].status
 
     try:
@@ -152,6 +154,46 @@ def test_a_random_diff_gives_gits_own_tree_or_stops(tmp_path, seed):
     except Error:
         assert may_stop
     assert state(ours) == state(theirs)
+
+
+DAMAGE = [
+    lambda line: line.replace(b"-", "\N{EN DASH}".encode(), 1),
+    lambda line: line.replace(b" ", "\N{NO-BREAK SPACE}".encode(), 1),
+    lambda line: line[1:],
+    lambda line: b" " + line,
+    lambda line: b"> " + line,
+    lambda line: b"A remark.\n" + line,
+    lambda line: b"",
+]
+
+
+@pytest.mark.parametrize("command", [DIFF, ["format-patch", "-1", "--stdout"], "plain"])
+def test_a_diff_with_a_damaged_header_is_applied_whole_or_not_at_all(tmp_path, command):
+    before = {name: function("f", 16) * 2 for name in ("a.py", "b.py")} | {"c.py": function("f", 16)}
+    theirs = write_files(tmp_path / "theirs", before)
+    git(theirs, "init")
+    git(theirs, "add", "--all")
+    git(theirs, "commit", "--message=Before")
+    write_files(theirs, {name: text.replace("16", "32") for name, text in before.items()})
+    git(theirs, "commit", "--all", "--message=After")
+    lines = git(theirs, *(DIFF if command == "plain" else command)).splitlines(keepends=True)
+    if command == "plain":
+        lines = [line for line in lines if not line.startswith((b"diff ", b"index "))]
+    headers = [number for number, line in enumerate(lines) if line.startswith((b"@@", b"diff ", b"--- ", b"+++ "))]
+    for case, (number, damage) in enumerate(itertools.product(headers, DAMAGE)):
+        text = b"".join([*lines[:number], damage(lines[number]), *lines[number + 1 :]])
+        try:
+            apply_text(tmp_path / str(case), before, text)
+        except Error:
+            assert state(tmp_path / f"{case}/tree") == {name: (old.encode(), False) for name, old in before.items()}
+        else:
+            assert state(tmp_path / f"{case}/tree") == state(theirs), text.decode()
+
+
+def test_notes_below_a_diff_and_the_next_commits_message_are_no_damage(tmp_path):
+    second = f"From {'1' * 40} Mon Sep 17 00:00:00 2001\nSubject: b\n\n-x was wrong\n---\n"
+    text = one_line_diff("a.py", "a", "b") + "Notes:\n- tested\n---\n" + second + one_line_diff("b.py", "a", "b")
+    assert apply_text(tmp_path, {"a.py": "a\n", "b.py": "a\n"}, text) == "applied"
 
 
 def apply_text(tmp_path, files, text, name="1.patch"):

@@ -66,7 +66,7 @@ def _write_back(names: list[str], checkout: Path, copy: Path) -> None:
             whole.replace(target)
 
 
-def _patch_files(
+def patch_files(
     patches: Sequence[Patch], checkout: Path, version: str | None, *, write: bool
 ) -> tuple[list[PatchResult], str]:
     """What became of each patch, and the diff."""
@@ -117,4 +117,4 @@ def patch_checkout(
             reporter.warn(warning)
         if each.versions and not version:
             reporter.warn(f"{each.name} is for versions {each.versions}, and is tried regardless: no tag tells one")
-    return _patch_files(patches, checkout, version, write=write)
+    return patch_files(patches, checkout, version, write=write)

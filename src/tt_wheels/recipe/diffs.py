@@ -9,6 +9,12 @@ _GIT_HEADER = b"diff --git "
 _HUNK_HEADER = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@ ?(.*)")
 _SUBMODULE_MODE = b"160000"
 _SEPARATOR = re.compile(rb"-{2,} ?\r?\n")
+_NEXT_COMMIT = re.compile(rb"(From|commit) [0-9a-f]{40}|(From|Subject): ")
+_PART_OF_A_DIFF = re.compile(
+    rb".*@@.*\d.*@@|\W*@.*\d,\d"  # an @@ line, damaged or indented
+    rb"|[-+](?! \S|-*\s*$)"  # a changed line, unlike an item of a list or a rule
+    rb"|(old|new file|deleted file) mode \d|(rename|copy) from "
+)
 _NOT_A_CHANGE = {
     rb"Only in .+: ": "names a file without its content; pass -N to `diff`",
     rb"(Binary files|Files) .+ and .+ differ$": "holds no content; use `git diff --binary`",
@@ -152,19 +158,29 @@ class _Parser:
         position = self.position + ahead
         return b"".join(self.diff.lines[position : position + 1])
 
+    def _at_file_names(self) -> bool:
+        return self._line().startswith(b"--- ") and self._line(1).startswith(b"+++ ")
+
     def _at_plain_file(self) -> bool:
-        return self._line().startswith(b"--- ") and self._line(1).startswith(b"+++ ") and self._line(2)[:2] == b"@@"
+        return self._at_file_names() and self._line(2).startswith(b"@@")
 
     def _lose(self, cause: str) -> None:
         text = self._line().decode(errors="replace").strip()
         self.diff.lost_parts.append(f"line {self.position + 1}, `{text}`, {cause}")
 
     def parse(self) -> Diff:
+        may_be_prose = True
         while self._line():
             if self._line().startswith(_GIT_HEADER) or self._at_plain_file():
                 self._read_file()
                 self._read_overhang()
+                may_be_prose = False
                 continue
+            if _NEXT_COMMIT.match(self._line()):
+                may_be_prose = True
+            if self._at_file_names() or (not may_be_prose and _PART_OF_A_DIFF.match(self._line())):
+                self._lose("belongs to no hunk, because it or a line near it is damaged; make the diff again")
+                may_be_prose = True  # the first line of a lost part is enough
             for pattern, cause in _NOT_A_CHANGE.items():
                 if re.match(pattern, self._line().rstrip()):
                     self._lose(cause)
