@@ -40,7 +40,7 @@ def test_a_tag_that_the_contents_do_not_earn_fails(tmp_path, tag):
 
 def test_metadata_must_agree_with_the_file_name(tmp_path):
     files = {
-        "demo-1.0.dist-info/WHEEL": "Tag: py2-none-any\n",
+        "demo-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nTag: py2-none-any\n",
         "demo-1.0.dist-info/METADATA": "Name: demo\nVersion: 2\n",
     }
     assert findings(tmp_path, files) == {("fault", "tag", "WHEEL"), ("fault", "metadata", "METADATA")}

@@ -8,6 +8,7 @@ from packaging.metadata import RawMetadata, parse_email
 
 from tt_wheels.audit import contents, platforms, pythons
 from tt_wheels.audit.findings import excused, weigh
+from tt_wheels.audit.installing import install_findings
 from tt_wheels.audit.libraries import find_libraries
 from tt_wheels.audit.linking import linking_findings
 from tt_wheels.audit.other_wheels import OtherWheels
@@ -76,7 +77,7 @@ def audit(
     `needed_wheels` are the wheels that it was built against, whose libraries it may link.
     """
     fields, _ = parse_email(wheel.read(f"{wheel.dist_info}/METADATA"))
-    findings = list(contents.metadata_findings(wheel, fields))
+    findings = [*contents.metadata_findings(wheel, fields), *install_findings(wheel, fields)]
     not_judged = list(platforms.unjudged_platforms(wheel))
 
     systems = platforms.tagged_systems(wheel)

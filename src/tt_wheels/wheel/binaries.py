@@ -32,6 +32,12 @@ def _shortened(path: str) -> str:
     return found[1] or "."
 
 
+def data_scheme(member: str) -> str | None:
+    """Return the folder of NAME.data that the member is in, such as `scripts`."""
+    found = _DATA.fullmatch(member)
+    return found[1] if found else None
+
+
 def installed_path(member: str) -> str:
     """The path relative to site-packages. What is installed elsewhere gets an absolute one."""
     found = _DATA.fullmatch(member)

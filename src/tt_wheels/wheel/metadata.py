@@ -56,6 +56,22 @@ def set_requirements(wheel: Wheel, values: list[str]) -> None:
     _set_field(wheel, "METADATA", "Requires-Dist", values)
 
 
+def scripts(wheel: Wheel) -> list[tuple[str, str]]:
+    """Return the name and the target of each script in entry_points.txt."""
+    file = f"{wheel.dist_info}/entry_points.txt"
+    if file not in wheel.members:
+        return []
+    found = []
+    section = ""
+    for line in map(str.strip, wheel.read(file).decode(errors="replace").splitlines()):
+        if line.startswith("["):
+            section = line.strip("[] ")
+        elif line and not line.startswith(("#", ";")) and section in ("console_scripts", "gui_scripts"):
+            name, _, target = line.partition("=")
+            found.append((name.strip(), target.strip()))
+    return found
+
+
 def stated_tags(wheel: Wheel) -> frozenset[Tag]:
     text = wheel.read(f"{wheel.dist_info}/WHEEL").decode()
     tags: set[Tag] = set()
