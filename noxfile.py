@@ -1,6 +1,7 @@
 """The menu. Each session is one command, and takes its arguments after `--`."""
 
 import re
+import sys
 from pathlib import Path
 
 import nox
@@ -28,9 +29,19 @@ COMMANDS = {
 
 
 def install(session: nox.Session, *groups: str) -> None:
-    session.install(
-        "-e", ".[container,hub]", *nox.project.dependency_groups(PROJECT, *groups), env={"UV_COMPILE_BYTECODE": "1"}
-    )
+    arguments: list[str] = []
+    variables: dict[str, str] = {}
+    if session.venv_backend == "uv":  # it does not read pip's settings
+        sys.path.insert(0, str(Path("src").absolute()))
+        from tt_wheels.errors import Error
+        from tt_wheels.network.own_install import uv_options
+
+        try:
+            arguments, variables = uv_options()
+        except Error as error:
+            session.error(f"{error}. {error.next_step}")
+    requirements = ["-e", ".[container,hub]", *nox.project.dependency_groups(PROJECT, *groups)]
+    session.install(*arguments, *requirements, env={**variables, "UV_COMPILE_BYTECODE": "1"})
 
 
 def add_session(name: str, description: str, *command: str) -> None:

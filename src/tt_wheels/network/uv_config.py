@@ -4,14 +4,11 @@ The other settings say where and how the user's own installs happen, such as `ta
 break ours, so uv never sees them.
 """
 
-import contextlib
 import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import platformdirs
 
 from tt_wheels.errors import BadInput
 from tt_wheels.system.globs import matches_any
@@ -101,12 +98,12 @@ def absolute(location: str, base: Path = Path()) -> str:
 
 def config_folders(tool: str, *, with_system: bool = True) -> list[Path]:
     """Return the folders of a tool's settings, the weakest first."""
-    folders = []
-    if with_system:
-        folders += [platformdirs.site_config_path(tool), Path("/etc", tool)]
-    with contextlib.suppress(RuntimeError):  # the user may have no home
-        folders.append(platformdirs.user_config_path(tool))
-    return folders
+    # Not with platformdirs: `./nox` reads these settings before anything is installed.
+    site = os.environ.get("XDG_CONFIG_DIRS", "").partition(":")[0] or "/etc/xdg"
+    user = os.environ.get("XDG_CONFIG_HOME") or absolute("~/.config")
+    if not with_system:
+        return [Path(user, tool)]
+    return [Path(site, tool), Path("/etc", tool), Path(user, tool)]
 
 
 def kept_variables(env: Mapping[str, str]) -> dict[str, str]:
