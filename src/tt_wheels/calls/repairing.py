@@ -1,12 +1,15 @@
-"""`api.repair`."""
+"""Repair wheel files, for `api.repair` and `tt-wheels repair`.
+
+This runs inside build containers too, on Python 3.10 and without pydantic.
+"""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.repair import Options
-from tt_wheels.repair.batch import Batch
+from tt_wheels.repair.batch import Batch, Outcome
 from tt_wheels.system.causes import explaining_errors
 from tt_wheels.system.files import user_path
 from tt_wheels.wheel.sbom import Vendored
@@ -19,6 +22,13 @@ class RepairResult:
     vendored: Sequence[Vendored]
     dropped: Sequence[str]
     warnings: Sequence[str]
+
+
+def repair_each(
+    wheels: Sequence[Path], out_dir: Path, options: Options, *, slim: bool, epoch: int, only_explain: bool = False
+) -> Iterator[Outcome]:
+    """Repair the wheels in turn. A wheel that fails has the error in its outcome, and does not stop the rest."""
+    return Batch(wheels, out_dir, options, slim=slim, epoch=epoch, only_explain=only_explain).run()
 
 
 @explaining_errors()
@@ -37,10 +47,8 @@ def repair(
 ) -> RepairResult:
     """Make a Linux wheel portable, and write the result into `out_dir`. `epoch` is the date of its members."""
     options = Options(plat, only_plat, exclude, list(map(user_path, lib_dirs)), add_libs, disable_isa_ext_check)
-    batch = Batch([user_path(wheel)], user_path(out_dir), options, slim=slim, epoch=epoch, only_explain=False)
-    (outcome,) = batch.run()
+    (outcome,) = repair_each([user_path(wheel)], user_path(out_dir), options, slim=slim, epoch=epoch)
     if outcome.error:
         raise outcome.error
     assert outcome.file
-    warnings = (*outcome.warnings, *batch.unused_excludes())
-    return RepairResult(outcome.file, tuple(outcome.vendored), tuple(outcome.dropped), warnings)
+    return RepairResult(outcome.file, tuple(outcome.vendored), tuple(outcome.dropped), tuple(outcome.warnings))

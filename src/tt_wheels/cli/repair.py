@@ -6,11 +6,12 @@ from typing import NoReturn
 
 import click
 
+from tt_wheels.calls.repairing import repair_each
 from tt_wheels.cli.console import json_option, say, say_json, show_error, warn
 from tt_wheels.cli.options import FILE, FOLDER, UserPath, exclude_option
 from tt_wheels.errors import Error, Failed
 from tt_wheels.repair import Options
-from tt_wheels.repair.batch import Batch, Outcome
+from tt_wheels.repair.batch import Outcome
 from tt_wheels.repair.explain import ExplainedFile
 from tt_wheels.system.files import readable_size
 from tt_wheels.wheel.zipio import EARLIEST
@@ -102,20 +103,15 @@ def repair(
 ) -> None:
     """Make any Linux wheel portable."""
     options = Options(plat, only_plat, exclude, lib_dirs, add_libs, disable_isa_ext_check)
-    batch = Batch(wheels, wheel_dir, options, slim=slim, epoch=epoch, only_explain=explain)
     show = _show_plan if explain else _show_result
     outcomes = []
-    for outcome in batch.run():
+    for outcome in repair_each(wheels, wheel_dir, options, slim=slim, epoch=epoch, only_explain=explain):
         outcomes.append(outcome)
         for warning in outcome.warnings:
             warn(warning)
         if not as_json:
             show(outcome)
     errors = [outcome.error for outcome in outcomes if outcome.error]
-    if not errors:  # a wheel that was not read may have matched
-        for warning in batch.unused_excludes():
-            warn(warning)
-            outcomes[-1].warnings.append(warning)
     if as_json:
         _show_json(outcomes, explain)
     if errors:

@@ -67,16 +67,18 @@ class Batch:
             )
         for path in self.wheels:
             self._taken.setdefault(path.resolve(), path)
-        for path in list(self._taken.values()):
+        inputs = list(self._taken.values())
+        all_were_read = True
+        for path in inputs:
             outcome = Outcome(path)
             try:
                 self._repair(outcome)
             except (Error, OSError) as error:
                 outcome.error = error
+                all_were_read = False
+            if path == inputs[-1] and all_were_read:  # an --exclude may be meant for any of the wheels
+                outcome.warnings += repair.unused_excludes(self.options, self._asked_for)
             yield outcome
-
-    def unused_excludes(self) -> list[str]:
-        return repair.unused_excludes(self.options, self._asked_for)
 
     def _repair(self, outcome: Outcome) -> None:
         with open_wheel(outcome.input) as wheel:
