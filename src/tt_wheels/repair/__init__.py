@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tt_wheels.elf import policy
 from tt_wheels.errors import Failed
-from tt_wheels.repair import licences, patchelf
+from tt_wheels.repair import licences, patchelf, scripts
 from tt_wheels.repair.plan import Node, Plan
 from tt_wheels.repair.search import HostLoader
 from tt_wheels.system.globs import matches_any
@@ -18,15 +18,6 @@ from tt_wheels.wheel import metadata, needed, sbom
 from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.binaries import Binaries, foreign_extensions
 from tt_wheels.wheel.loader import without_optional_cpu_marks
-
-_LAUNCHER = """\
-#!python
-import os
-import sys
-from importlib.metadata import distribution
-
-os.execv(distribution({project!r}).locate_file({member!r}), sys.argv)
-"""
 
 
 @dataclass(frozen=True)
@@ -80,6 +71,7 @@ def apply(runner: Runner, plan: Plan, options: Options) -> Repaired:
     patched: dict[tuple[Path, tuple[str, ...]], Path] = {}
     for node in plan.nodes:
         _store(runner, plan.wheel, node, patched)
+    scripts.add_launchers(plan)
     vendored = _record_origins(plan)
     unlicensed = [library.origin for library in vendored if not library.licence_files]
     warnings = [f"no licence text was found for {origin}" for origin in unlicensed]
@@ -132,9 +124,6 @@ def _store(runner: Runner, wheel: Wheel, node: Node, patched: dict[tuple[Path, t
             patchelf.patch(runner, node, content, patched[key])
         content = patched[key]
     wheel.put(node.member, content, executable=is_new or None)
-    if node.is_moved:
-        launcher = _LAUNCHER.format(project=wheel.name, member=node.member)
-        wheel.put(node.file.name, launcher.encode(), executable=True)
 
 
 def platforms(plan: Plan, options: Options) -> list[str]:
@@ -193,6 +182,7 @@ def _record_origins(plan: Plan) -> list[sbom.Vendored]:
             package=found.package,
             version=found.version,
             licence_files=tuple(texts),
+            purl=found.purl,
         )
         vendored.append(library)
     if vendored:
@@ -201,7 +191,7 @@ def _record_origins(plan: Plan) -> list[sbom.Vendored]:
 
 
 def plan_warnings(plan: Plan) -> list[str]:
-    warnings = list(plan.warnings)
+    warnings = [*plan.warnings, *scripts.warnings(plan)]
     for node in plan.nodes:
         outcome = "the link was removed" if node.dropped else "the host must supply it"
         for name in map(posixpath.basename, node.file.elf.needed):

@@ -4,11 +4,15 @@ whichprovides is not used: it searches dpkg's lists once for each file, and only
 path, so it misses every library that a package names under /lib.
 """
 
+import contextlib
+import os
+import platform
 import re
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from tt_wheels.system.process import Runner
 
@@ -20,6 +24,20 @@ class Provenance:
     package: str | None
     version: str | None
     texts: list[Path]
+    purl: str | None = None
+    """The package URL, which vulnerability scanners match on."""
+
+
+def _purl(kind: str, package: str, version: str) -> str | None:
+    try:
+        distribution = platform.freedesktop_os_release()["ID"]
+    except OSError:
+        return None
+    qualifiers = ""
+    if kind == "rpm" and ":" in version:  # only a deb's epoch is part of its version
+        epoch, version = version.split(":", 1)
+        qualifiers = f"?epoch={epoch}"
+    return f"pkg:{kind}/{quote(distribution)}/{quote(package)}@{quote(version, safe=':')}{qualifiers}"
 
 
 def _output(*command: str | Path) -> str:
@@ -28,18 +46,18 @@ def _output(*command: str | Path) -> str:
     return Runner().run(command, check=False).stdout
 
 
-def _existing(names: Iterable[str]) -> list[Path]:
-    return [Path(name) for name in names if Path(name).is_file()]
+def _readable(names: Iterable[str | Path]) -> list[Path]:
+    return [Path(name) for name in names if os.access(name, os.R_OK) and Path(name).is_file()]
 
 
 def _debian_texts(package: str) -> list[Path]:
     """The package's copyright file, and the common licences that it refers to."""
     copyright_file = Path("/usr/share/doc", package, "copyright")
-    if not copyright_file.is_file():
+    if not _readable([copyright_file]):
         return []
     text = copyright_file.read_text(errors="replace")
     common = set(re.findall(r"/usr/share/common-licenses/[\w.+-]*\w", text))
-    return [copyright_file, *_existing(sorted(common))]
+    return [copyright_file, *_readable(sorted(common))]
 
 
 def _from_dpkg(libraries: Sequence[Path]) -> dict[Path, Provenance]:
@@ -57,7 +75,9 @@ def _from_dpkg(libraries: Sequence[Path]) -> dict[Path, Provenance]:
         if file in spellings:
             package = owner.partition(":")[0]
             version = _output("dpkg-query", "--show", "--showformat=${Version}", owner)
-            found[spellings[file]] = Provenance(package, version, _debian_texts(package))
+            found[spellings[file]] = Provenance(
+                package, version, _debian_texts(package), _purl("deb", package, version)
+            )
     return found
 
 
@@ -68,7 +88,7 @@ def _from_rpm(library: Path) -> Provenance | None:
         return None
     package, version = owner.groups()
     listing = _output("rpm", "-q", "--licensefiles", package)
-    return Provenance(package, version, _existing(listing.splitlines()))
+    return Provenance(package, version, _readable(listing.splitlines()), _purl("rpm", package, version))
 
 
 def _from_prefix(library: Path) -> Provenance:
@@ -82,9 +102,8 @@ def _from_prefix(library: Path) -> Provenance:
         folders += [shared / stem, shared / stem.removeprefix("lib")]
     texts = []
     for folder in folders:
-        for file in sorted(folder.glob("*")):
-            if _LICENCE_NAME.match(file.name) and file.is_file():
-                texts.append(file)
+        with contextlib.suppress(OSError):  # the folder is missing, or may not be read
+            texts += _readable(file for file in sorted(folder.iterdir()) if _LICENCE_NAME.match(file.name))
     return Provenance(None, None, texts)
 
 

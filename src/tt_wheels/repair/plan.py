@@ -9,9 +9,18 @@ from dataclasses import dataclass, field
 
 from tt_wheels.elf.reader import Elf
 from tt_wheels.errors import Failed
+from tt_wheels.repair.hashed_names import HashedNames
 from tt_wheels.repair.search import HostLoader
-from tt_wheels.system.files import sha256_of
-from tt_wheels.wheel.binaries import HWCAPS, ORIGIN, Binaries, follow, in_site_packages, installed_folder, origin_entry
+from tt_wheels.wheel.binaries import (
+    HWCAPS,
+    ORIGIN,
+    Binaries,
+    data_scheme,
+    follow,
+    in_site_packages,
+    installed_folder,
+    origin_entry,
+)
 from tt_wheels.wheel.loader import File, Found, Link, Loader, Need, Rule
 
 _STANDARD_LOADERS = {
@@ -67,6 +76,7 @@ class Plan:
         self.loader = loader
         self.wheel = loader.binaries.wheel
         self.libs_folder = f"{self.wheel.name}.libs"
+        self.scripts_folder = f"{self.wheel.name}.scripts"
         self.nodes: list[Node] = []
         self.in_needed_wheels: list[Node] = []
         """The libraries that are left to needed wheels. They are targets, and never change."""
@@ -84,8 +94,9 @@ class Plan:
         self._keep_names(links)
         for file in self.loader.files.values():
             self._add_node(Node(file, file.name, file.elf))
+        names = HashedNames(links)
         for found in [*self._added, *(found for _, found in links)]:
-            self._vendor(found)
+            self._vendor(found, names)
             self._leave_to_needed_wheel(found)
         self._bind(links)
         self._bind_unshipped()
@@ -161,22 +172,19 @@ class Plan:
         self.nodes.append(node)
         self._node_of[node.file] = node
 
-    def _vendor(self, found: Found) -> None:
+    def _vendor(self, found: Found, names: HashedNames) -> None:
         file = found.file
         if not file or not file.outside or file in self._node_of:
             return
-        sha256 = sha256_of(file.outside)
         name = self._kept_names.get(file)
         soname = file.elf.soname
         if not name:
-            # A unique name, so that no other wheel's copy stands in.
-            stem, dot, suffix = file.outside.resolve().name.partition(".")
-            name = soname = f"{stem}-{sha256[:8]}{dot}{suffix}"
-        self._vendor_as(file, f"{self.libs_folder}/{name}", soname, sha256)
+            name = soname = names.name_of(file)
+        self._vendor_as(file, f"{self.libs_folder}/{name}", soname, names.sha256(file))
         for variant in found.variants:
             assert variant.outside
             member = f"{self.libs_folder}/{HWCAPS}/{variant.outside.parent.name}/{name}"
-            self._vendor_as(variant, member, soname, sha256_of(variant.outside))
+            self._vendor_as(variant, member, soname, names.sha256(variant))
 
     def _leave_to_needed_wheel(self, found: Found) -> None:
         file = found.file
@@ -279,9 +287,9 @@ class Plan:
                 apart += [target for target in binding.targets if _lie_apart(node, target)]
         if not apart:
             return
-        is_script = node.member.partition("/")[2].startswith("scripts/")
+        is_script = data_scheme(node.member) == "scripts"
         if is_script and all(in_site_packages(target.member) for target in targets):
-            node.member = f"{self.wheel.name}.scripts/{posixpath.basename(node.member)}"
+            node.member = f"{self.scripts_folder}/{posixpath.basename(node.member)}"
             return
         self._refuse(
             f"{node.member} needs {apart[0].member}, and the way between them depends on the installer",

@@ -55,10 +55,11 @@ def _on_this_machine(file: File, entry: str) -> Path | None:
 
 
 def _variant_paths(folder: Path, name: str) -> list[Path]:
-    if not (folder / HWCAPS).is_dir():
+    try:
+        levels = sorted((folder / HWCAPS).iterdir())
+    except OSError:  # the loader passes over a folder that is missing, or that it may not read
         return []
-    paths = [level / name for level in sorted((folder / HWCAPS).iterdir())]
-    return list(filter(is_host_elf_file, paths))
+    return list(filter(is_host_elf_file, [level / name for level in levels]))
 
 
 def state_at(path: Path) -> str:

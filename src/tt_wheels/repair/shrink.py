@@ -1,6 +1,7 @@
 """Drop what a wheel runs without."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -12,29 +13,50 @@ from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.binaries import Binaries
 
 
-def _copies_to_keep(binaries: Binaries, copies: list[str], needed: set[str]) -> list[str]:
-    if asked_for := [name for name in copies if posixpath.basename(name) in needed]:
+def _aliases(binaries: Binaries) -> list[list[str]]:
+    """Return the groups of equal copies in one folder, such as libx.so, libx.so.0 and libx.so.0.1."""
+    groups = []
+    for equal in binaries.duplicates():
+        by_stem = defaultdict(list)
+        for name in equal:
+            if ".so" in name:
+                by_stem[name.rpartition(".so")[0]].append(name)
+        groups += [copies for copies in by_stem.values() if len(copies) > 1]
+    return groups
+
+
+def _mentioned(wheel: Wheel, copies: list[str]) -> set[str]:
+    """Return the copies whose file name stands in another file, which may pass it to ctypes or `dlopen`."""
+    patterns = {name: re.compile(re.escape(posixpath.basename(name).encode()) + rb"(?!\w|\.\d)") for name in copies}
+    found = set()
+    for name, member in wheel.members.items():
+        if name.startswith(f"{wheel.dist_info}/"):
+            continue
+        content = wheel.read(name)
+        for copy, pattern in patterns.items():
+            if member.sha256 != wheel.members[copy].sha256 and pattern.search(content):
+                found.add(copy)
+    return found
+
+
+def _copies_to_keep(binaries: Binaries, copies: list[str], mentioned: set[str]) -> set[str]:
+    if asked_for := mentioned.intersection(copies):
         return asked_for
-    for name in copies:
-        if posixpath.basename(name) == binaries[name].soname:
-            return [name]
-    return copies[:1]
+    # No file names the library, so its name is put together at run time: as libx.so, or as its soname.
+    likely = {name for name in copies if name.endswith(".so") or posixpath.basename(name) == binaries[name].soname}
+    return likely or {copies[0]}
 
 
 def _drop_duplicates(wheel: Wheel) -> list[str]:
-    """Of libx.so, libx.so.0 and libx.so.0.1 as equal copies in one folder, keep those needed."""
+    """Drop the copies of a library under names that no file asks for, and return them."""
     binaries = Binaries(wheel)
-    needed: set[str] = set()
-    for elf in binaries.values():
-        needed.update(elf.needed)
+    groups = _aliases(binaries)
+    if not groups:
+        return []
+    mentioned = _mentioned(wheel, [name for copies in groups for name in copies])
     dropped: set[str] = set()
-    for group in binaries.duplicates():
-        by_stem = defaultdict(list)
-        for name in group:
-            if ".so" in name:
-                by_stem[name.rpartition(".so")[0]].append(name)
-        for copies in by_stem.values():
-            dropped |= set(copies) - set(_copies_to_keep(binaries, copies, needed))
+    for copies in groups:
+        dropped |= set(copies) - _copies_to_keep(binaries, copies, mentioned)
     for name in dropped:
         del wheel.members[name]
     return sorted(dropped)

@@ -23,6 +23,8 @@ class Vendored:
     version: str | None = None
     licence_files: tuple[str, ...] = ()
     """Relative to the wheel's .dist-info folder."""
+    purl: str | None = None
+    """The package URL, if the library came from a package of the system."""
 
 
 def component(name: str, version: str | None, sha256: str | None, properties: list[tuple[str, str]]) -> dict[str, Any]:
@@ -42,7 +44,10 @@ def library_component(library: Vendored) -> dict[str, Any]:
         properties.append(("licence-file", file))
     if library.package:
         properties.append(("package", library.package))
-    return component(library.member, library.version, library.sha256, properties)
+    fields = component(library.member, library.version, library.sha256, properties)
+    if library.purl:
+        fields["purl"] = library.purl
+    return fields
 
 
 def document(subject: dict[str, Any], components: list[dict[str, Any]]) -> str:
@@ -74,6 +79,7 @@ def _library_of(item: dict[str, Any]) -> Vendored:
         package=properties.get("package"),
         version=item.get("version"),
         licence_files=tuple(licence_files),
+        purl=item.get("purl"),
     )
 
 
