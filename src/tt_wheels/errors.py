@@ -1,4 +1,4 @@
-"""Every way in which a command ends badly, each with its exit code and a next step."""
+"""The errors that end a command, each with its exit code and a next step."""
 
 from pathlib import Path
 

@@ -205,6 +205,6 @@ def test_a_host_is_only_a_name(host):
 
 
 def test_every_option_that_names_a_path_is_known_to_travel():
-    """Other options travel inside the job. A new file must also be packed, in pipeline/smoke_ssh.py."""
+    """Other options travel inside the job. A new file must also be packed, in smoke/ssh/remote_test.py."""
     paths = {option.name for option in smoke.params if isinstance(option.type, click.Path)}
     assert paths == {"folder", "shapes", "evidence_folder", "own_folders"}

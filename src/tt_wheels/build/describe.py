@@ -1,4 +1,4 @@
-"""Write what describes a set beside its wheels: the lock, the SBOM, the Containerfile and the manifest."""
+"""Write the files that describe a set: the lock, the SBOM, the Containerfile and the manifest."""
 
 import importlib.metadata
 import shutil
@@ -48,7 +48,7 @@ def _resolve(cache: StepCache, wheels: list[Path], options: LockOptions) -> Entr
 
 
 def _write_lock(cache: StepCache, staging: Path, wheels: list[WheelRecord], options: LockOptions) -> Resolution:
-    """Two cache entries, so that a wheel can change without a new resolve."""
+    """Write the locks into `staging`. Resolving is cached separately, so a changed wheel needs no new resolve."""
     with cache.locked():
         resolution = _resolve(cache, [staging / wheel.file for wheel in wheels], options)
         locked = [lock.LockedWheel(wheel.name, wheel.version, wheel.file, wheel.sha256) for wheel in wheels]

@@ -41,7 +41,7 @@ def _pinned_version(project: str, target: Target) -> str:
 
 
 def _preflight(recipes: Recipes, name: str, target: Target) -> list[Problem]:
-    """That of `build NAME --from-source`."""
+    """Return the problems that the preflight of `build NAME --from-source` would find."""
     choices = Choices(names=[name], route="source", python=target.python)
     (wheel,) = make_plan(recipes, choices, _pinned_version).wheels
     workspace = wheel.builder.workspace(wheel.job, cache_root() / RECIPES / name, BuildOptions())
@@ -66,9 +66,9 @@ def _container_engine() -> Diagnosis:
     return Diagnosis(purpose="container", name="engine", found="neither docker nor podman answers", mend=fix)
 
 
-def doctor(recipes: Recipes, folder: Path, root: Path) -> list[Diagnosis]:
-    house = Wheelhouse(folder)
-    wanted = house.manifest() or recipes
+def diagnose_host(recipes: Recipes, folder: Path, root: Path) -> list[Diagnosis]:
+    wheelhouse = Wheelhouse(folder)
+    wanted = wheelhouse.manifest() or recipes
     target = Target(wanted.python)
     rows = [_python(target)]
     for purpose, programs in _PROGRAMS.items():
@@ -79,4 +79,4 @@ def doctor(recipes: Recipes, folder: Path, root: Path) -> list[Diagnosis]:
             rows += _compile(recipes, name, target)
     rows.append(_container_engine())
     rows.append(diagnose_gh())
-    return rows + hardware.load(wanted.hardware).diagnose(house.wheels(), root)
+    return rows + hardware.load(wanted.hardware).diagnose(wheelhouse.wheels(), root)

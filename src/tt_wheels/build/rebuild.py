@@ -1,4 +1,4 @@
-"""`tt-wheels verify --rebuild`: build each wheel again from what the manifest says, in an empty cache."""
+"""`tt-wheels verify --rebuild`: build each wheel again from its record in the manifest, in an empty cache."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -26,17 +26,17 @@ from tt_wheels.wheelhouse.folder import Wheelhouse
 
 
 def _same_patches(recipes: Recipes, folder: Path, wheel: WheelRecord, scratch: Path) -> tuple[Patch, ...]:
-    """Return the patches that the wheel was built with, from the recipes at hand or from the wheelhouse."""
+    """Return the patches that the wheel was built with, from the current recipes or from the wheelhouse."""
     candidates = own_patches.read_patches(folder, wheel, scratch / "own_patches" / wheel.name)
     candidates += recipes.read_patches(own_patches.source_name(wheel))
-    at_hand = {patch.sha256: patch for patch in candidates}
-    missing = [patch.name for patch in wheel.patches if patch.sha256 not in at_hand]
+    by_hash = {patch.sha256: patch for patch in candidates}
+    missing = [patch.name for patch in wheel.patches if patch.sha256 not in by_hash]
     if missing:
         raise BadInput(
             f"{wheel.file} was built with {', '.join(missing)}, and no patch here has that hash",
             "Use the tt-wheels commit and the --recipes folder that built it.",
         )
-    return tuple(at_hand[patch.sha256] for patch in wheel.patches)
+    return tuple(by_hash[patch.sha256] for patch in wheel.patches)
 
 
 def _same_origin(was: SourceRecord, source: Source) -> Origin:
@@ -59,8 +59,8 @@ def _same_origin(was: SourceRecord, source: Source) -> Origin:
 def _same_plan(
     recipes: Recipes, target: Target, wheel: WheelRecord, was: SourceRecord, patches: tuple[Patch, ...]
 ) -> PlannedWheel:
-    at_hand = recipes.by_name.get(wheel.name, Recipe())
-    recipe = Recipe.model_validate(with_secrets(wheel.recipe, at_hand.model_dump()))
+    current = recipes.by_name.get(wheel.name, Recipe())
+    recipe = Recipe.model_validate(with_secrets(wheel.recipe, current.model_dump()))
     source_name = recipe.source or wheel.name
     source = recipes.sources.get(source_name) or Source(path=was.location)
     origin = _same_origin(was, source)
@@ -83,23 +83,25 @@ def _same_plan(
     return PlannedWheel(job, builder_for(job, wheel.route))
 
 
-def _again(recipes: Recipes, house: Wheelhouse, wheel: WheelRecord, scratch: Path, reporter: Reporter) -> FinalWheel:
-    manifest = house.required_manifest()
+def _rebuild_wheel(
+    recipes: Recipes, wheelhouse: Wheelhouse, wheel: WheelRecord, scratch: Path, reporter: Reporter
+) -> FinalWheel:
+    manifest = wheelhouse.required_manifest()
     if not wheel.source:
         parts = [part for part in manifest.wheels if not part.is_stack]
         record = make_stack(wheel.name, Recipe.model_validate(wheel.recipe), parts, scratch)
         return FinalWheel(record, scratch / record.file)
-    patches = _same_patches(recipes, house.folder, wheel, scratch)
+    patches = _same_patches(recipes, wheelhouse.folder, wheel, scratch)
     planned = _same_plan(recipes, Target(manifest.python), wheel, wheel.source, patches)
     options = BuildOptions(
         image=wheel.tools.get("image"),
         build_requirements=wheel.build_requirements,
-        outputs=[house.folder, cache_root()],
+        outputs=[wheelhouse.folder, cache_root()],
     )
     needed = []
     for other in manifest.wheels:
         if other.name in wheel.built_against:
-            needed.append(FinalWheel(other, house.folder / other.file))
+            needed.append(FinalWheel(other, wheelhouse.folder / other.file))
     return make_wheel(prepare(planned, StepCache(scratch, wheel.name, reporter), options, wheel.built_against), needed)
 
 
@@ -121,23 +123,23 @@ def _differences(wheel: WheelRecord, old: Path, again: FinalWheel) -> list[str]:
     return lines
 
 
-def rebuild(recipes: Recipes, house: Wheelhouse, reporter: Reporter) -> list[str]:
-    """What differs."""
-    manifest = house.required_manifest()
+def rebuild(recipes: Recipes, wheelhouse: Wheelhouse, reporter: Reporter) -> list[str]:
+    """Build each wheel again, and return a line for each difference."""
+    manifest = wheelhouse.required_manifest()
     problems = []
     with scratch_folder() as scratch:
         for wheel in manifest.wheels:
-            again = _again(recipes, house, wheel, scratch, reporter)
-            problems += _differences(wheel, house.folder / wheel.file, again)
+            again = _rebuild_wheel(recipes, wheelhouse, wheel, scratch, reporter)
+            problems += _differences(wheel, wheelhouse.folder / wheel.file, again)
     return problems
 
 
 def verify_wheelhouse(folder: Path, recipes: Recipes, reporter: Reporter, *, rebuilding: bool) -> verify.Verification:
-    with Wheelhouse.opened(folder, reporter) as house:
-        result = verify.verify(house)
-        for warning in verify.known_bad_wheels(recipes, house.required_manifest()):
+    with Wheelhouse.opened(folder, reporter) as wheelhouse:
+        result = verify.verify(wheelhouse)
+        for warning in verify.known_bad_wheels(recipes, wheelhouse.required_manifest()):
             reporter.warn(warning)
         problems = result.problems
         if rebuilding and not problems:
-            problems = rebuild(recipes, house, reporter)
+            problems = rebuild(recipes, wheelhouse, reporter)
         return result.model_copy(update={"problems": problems})

@@ -29,7 +29,7 @@ def failed_build(recipe: str) -> FailedBuild:
     name = canonicalize_name(recipe)
     if name in found:
         return found[name]
-    next_step = "Only a backend or compile that fails on this host leaves one."
+    next_step = "A build is kept only if its backend or its compile failed on this host."
     if found:
-        next_step = f"These have one: {', '.join(sorted(found))}."
+        next_step = f"These recipes have a failed build: {', '.join(sorted(found))}."
     raise BadInput(f"{recipe} has no failed build in {cache_root()}", next_step)

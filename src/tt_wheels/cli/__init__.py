@@ -78,7 +78,7 @@ class _Commands(click.Group):
 
 @contextlib.contextmanager
 def _own_temporary_folder() -> Iterator[None]:
-    """All temporary files of a run lie in one folder, which the next run removes if this one is killed."""
+    """Keep all temporary files of a run in one folder, which the next run removes if this one is killed."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # `clean` must work on a full disk
             folder = stack.enter_context(owned.temporary_folder(Path(tempfile.gettempdir())))
@@ -106,7 +106,7 @@ def _exit_with(error: Error, code: int, run: _Run) -> NoReturn:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # at Python's own, it looks for garbage all through the imports
+    gc.set_threshold(100_000)  # the default collects garbage many times during the imports
     replace_closed_stderr()
     stopping.stop_as_on_ctrl_c()
     note_secrets_of_environment()

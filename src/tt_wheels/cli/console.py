@@ -30,7 +30,7 @@ def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None
 
 
 def replace_closed_stderr() -> None:
-    """After `2>&-`, Python has no stream there, and the next file that is opened would take its place."""
+    """Open /dev/null as stderr after `2>&-`, or else the next file to be opened would take its place."""
     if sys.stderr is None:
         sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115 (it lasts as long as the process)
 
@@ -46,7 +46,7 @@ def say_json(**fields: object) -> None:
 
 
 def say_table(rows: Iterable[Sequence[str]]) -> None:
-    """Cells are never cut or wrapped, so that a file name can be copied."""
+    """Print aligned columns. Cells are never cut or wrapped, so that a file name can be copied."""
     table = list(rows)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 from packaging.utils import canonicalize_name
 
-from tt_wheels.build import doctor as pipeline
+from tt_wheels.build.doctor import diagnose_host
 from tt_wheels.builders.failed_build import failed_build
 from tt_wheels.calls.arguments import load_recipes
 from tt_wheels.cli.console import json_option, say, say_json, say_table
@@ -42,7 +42,7 @@ def _show_diagnoses(found: list[Diagnosis]) -> None:
 @json_option
 def doctor(folder: Path, root: Path, recipes: tuple[Path, ...], as_json: bool) -> int:
     """Show what this host can build and run, and how to fix what is missing."""
-    found = pipeline.doctor(load_recipes(ConsoleReporter(), recipes), folder, root)
+    found = diagnose_host(load_recipes(ConsoleReporter(), recipes), folder, root)
     if as_json:
         say_json(checks=found)
     else:
@@ -62,7 +62,7 @@ def shell(recipe: str) -> None:
     unset = sorted(set(build.withheld) - set(secrets))
     if unset:
         say(f"Secrets are not kept. Set these yourself: {', '.join(unset)}", err=True)
-    click.get_current_context().find_root().close()  # nothing can tidy up after the exec
+    click.get_current_context().find_root().close()  # no cleanup runs after the exec
     os.chdir(build.cwd)
     program = os.environ.get("SHELL", "/bin/sh")
     command = [program, *_NO_START_UP_FILES.get(Path(program).name, [])]

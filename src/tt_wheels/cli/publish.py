@@ -8,7 +8,7 @@ from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.options import FILE, FOLDER, LEVEL, wheelhouse_argument
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.levels import Level
-from tt_wheels.publish import run as pipeline
+from tt_wheels.publish import run
 from tt_wheels.publish.notes import read_notes
 from tt_wheels.publish.place import folder_url
 from tt_wheels.wheelhouse.failures import failed_levels
@@ -29,7 +29,7 @@ notes_option = click.option("--notes", type=FILE, help="Your own title and text 
 @notes_option
 def index(folder: Path, output: Path, base_url: str | None, notes: Path | None) -> None:
     """Copy a wheelhouse with a package index and its release page, whatever was tested."""
-    pipeline.index(folder, output, base_url, read_notes(notes), ConsoleReporter())
+    run.index(folder, output, base_url, read_notes(notes), ConsoleReporter())
     say(f"the page is {output / 'index.html'}, and the index is {output / 'simple'}")
 
 
@@ -80,11 +80,11 @@ def publish(
         raise click.UsageError("--private goes with --hf; a GitHub release is as private as its repository")
     if base_url and not target:
         raise click.UsageError("--base-url goes with --folder; the addresses of --hf and --github are known")
-    request = pipeline.PublishRequest(
+    request = run.PublishRequest(
         target, hf, github, tag or "", required, allow_private_index, dry_run, base_url, read_notes(notes), private
     )
     reporter = ConsoleReporter()
-    release, places = pipeline.publish(folder, request, reporter)
+    release, places = run.publish(folder, request, reporter)
     failed = [f"these wheels FAILED at {result.level}: {result.reason}" for result in failed_levels(release.levels)]
     if as_json:
         for text in failed:

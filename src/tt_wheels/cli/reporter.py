@@ -16,7 +16,7 @@ _SECONDS_WORTH_TELLING = 5
 
 
 class _LiveBars:
-    """One display with a bar for each step that is running. It is there only while one is."""
+    """One display with a bar for each step that is running. It is hidden while no step runs."""
 
     def __init__(self) -> None:
         from rich import console, progress

@@ -1,4 +1,4 @@
-"""What a server wants to see, and what we want to see of it: logins and certificates."""
+"""Logins for servers, and the certificates that we trust."""
 
 import base64
 import contextlib
@@ -24,7 +24,7 @@ _HELPER_SECONDS = 60
 
 
 class AccessRefused(MissingOnHost):
-    """A server answers, but a certificate or a login is wrong. That is never skipped, and no fault of a wheel."""
+    """A server answers, but a certificate or a login is wrong. A build never skips a recipe for this."""
 
     exit_code = 1
 
@@ -45,7 +45,7 @@ def bad_login(server: str, status: str) -> AccessRefused:
 
 @functools.cache
 def _certificates_of(file: Path, changed_ns: int) -> list[bytes]:
-    """Every call of uv needs all of them, and a system has hundreds of such files."""
+    """Return a file's certificates. They are cached, as every call of uv needs hundreds of such files."""
     return _CERTIFICATE.findall(file.read_bytes())
 
 
@@ -58,14 +58,14 @@ def _certificates_in(*places: str | None) -> list[bytes]:
             files.append(Path(place))
     found = []
     for file in files:
-        with contextlib.suppress(OSError):  # as uv passes over what it cannot read
+        with contextlib.suppress(OSError):  # uv too ignores a file that it cannot read
             found += _certificates_of(file, file.stat().st_ctime_ns)
     return found
 
 
 @contextlib.contextmanager
 def certificate_bundle(settings: Settings) -> Iterator[str]:
-    """One file with every authority that the user's uv or pip trusts."""
+    """Yield the path of one file with every authority that the user's uv or pip trusts."""
     import ssl  # these are slow to import, and a warm run needs no network
 
     import certifi
@@ -83,7 +83,7 @@ def certificate_bundle(settings: Settings) -> Iterator[str]:
 
 
 def is_exempt_from_verification(settings: Settings, url: str) -> bool:
-    """By pip's `trusted-host` or uv's `allow-insecure-host`."""
+    """Tell whether pip's `trusted-host` or uv's `allow-insecure-host` names the URL's host."""
     _, host, port = _origin(url)
     for entry in settings.env.get("UV_INSECURE_HOST", "").split():
         allowed = urlsplit("//" + entry.split("://")[-1])
@@ -97,12 +97,12 @@ def _origin(url: str) -> tuple[str, str | None, int | None]:
     return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme)
 
 
-def _basic(user: str, password: str) -> str:
+def _basic_header(user: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
 def _ask_helper(settings: Settings, command: list[str], question: str = "") -> str:
-    """Not through a Runner, which would log the answer."""
+    """Return a credential helper's answer. A Runner is not used, since it would log the password."""
     try:
         done = subprocess.run(
             command, input=question, env=settings.env, text=True, capture_output=True, timeout=_HELPER_SECONDS
@@ -151,12 +151,12 @@ def _from_netrc(url: str) -> str | None:
 
     login = get_netrc_auth(url)
     if login:
-        return _basic(*login)
+        return _basic_header(*login)
     return None
 
 
 def authorization(settings: Settings, url: str) -> str | None:
-    """The header for a URL. An index's login goes only to the index's own scheme, host and port."""
+    """Return the Authorization header for a URL. An index's login goes only to its own scheme, host and port."""
     scheme, host, _ = _origin(url)
     indexes = [index for index in settings.indexes if _origin(index.url) == _origin(url)]
     is_secure_elsewhere = any(_origin(index.url)[:2] == ("https", host) for index in settings.indexes)
@@ -168,13 +168,13 @@ def authorization(settings: Settings, url: str) -> str | None:
     for index in [Index(url), *sorted(indexes, key=shared_path, reverse=True)]:
         user, password = _user_and_password(settings, index)
         if password:
-            return _basic(user, password)
+            return _basic_header(user, password)
         if user and not bare_user:
-            bare_user = _basic(user, "")  # often a token
+            bare_user = _basic_header(user, "")  # often a token
     if scheme == "http" and is_secure_elsewhere and not indexes:
         return bare_user  # netrc knows no schemes, and would send the login in the clear
 
     header = _from_netrc(url)
-    for place in [url, *(index.url for index in indexes)]:  # an index's files need not lie under its path
+    for place in [url, *(index.url for index in indexes)]:  # an index may serve its files from another path
         header = header or _from_uv_auth(settings, place)
     return header or bare_user

@@ -1,4 +1,4 @@
-"""The one way to download a file: by its hash, with the user's settings, and through a bad connection."""
+"""Download a file with the user's settings, and check its hash."""
 
 import hashlib
 import shutil
@@ -13,7 +13,7 @@ from tt_wheels.system.redact import redact
 
 
 class WrongHash(Failed):
-    """A file is not the one that was asked for."""
+    """A file does not have the pinned hash."""
 
 
 def file_name(url: str) -> str:

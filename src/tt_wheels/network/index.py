@@ -1,4 +1,4 @@
-"""Find a release on the user's package index, and fetch the right one of its files."""
+"""Find a release on the user's package index, and download its wheel or its sdist."""
 
 import tomllib
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from tt_wheels.system.python import Target, find_python
 class Release:
     version: str
     wheels: list[pylock.File]
-    """Those that fit the target, the best first."""
+    """The wheels that fit the target, the best first."""
     sdist: pylock.File | None
     warnings: list[str]
 
@@ -76,12 +76,12 @@ def find_release(runner: Runner, target: Target, project: str, version: str, *, 
     wanted = f"{project} {version} for Python {target.python} on this platform"
     raise Failed(
         f"the index has no {wanted}; nearest versions: {nearest}",
-        "Check the version. uv's constraints and exclude-newer hide releases too.",
+        "Check the version. uv's and pip's constraints and date limits hide releases too.",
     )
 
 
 def _candidates(files: list[pylock.File], sha256: str | None) -> list[pylock.File]:
-    """The files that may have the pinned hash. Where none may, the first will show the difference."""
+    """Return the files that may have the pinned hash, or else the first file, so that its hash can be reported."""
     if not sha256:
         return files[:1]
     matching = [file for file in files if pylock.hashes_of(file).get("sha256") == sha256]

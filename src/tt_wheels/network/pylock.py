@@ -54,7 +54,7 @@ def pin_of(package: Package) -> str:
 
 
 def url_of(file: File) -> str:
-    """A relative path is taken from the working folder."""
+    """Return the file's URL. A relative path starts at the working folder."""
     if "url" in file:
         return str(file["url"])
     return Path(file["path"]).resolve().as_uri()
@@ -65,7 +65,7 @@ def hashes_of(file: File) -> dict[str, str]:
 
 
 def best_first(wheels: list[File], target: Target) -> list[File]:
-    """In the order in which an installer on this machine prefers them."""
+    """Return the wheels in the order in which an installer on this machine prefers them."""
     if len(wheels) < 2:
         return wheels
     version = [int(part) for part in target.python.split(".")]

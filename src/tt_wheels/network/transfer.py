@@ -19,7 +19,7 @@ from tt_wheels.system.process import Runner
 from tt_wheels.system.redact import redact
 
 _PAUSES = (0.2, 0.5, 1, 2, 4)
-"""Seconds before each retry. An attempt that gets further than any before starts them over."""
+"""Seconds before each retry. The list starts over whenever an attempt receives more than any before it."""
 _TIMEOUTS = (15, 60)
 """Seconds to connect, and between two reads."""
 _CHUNK = 1 << 18
@@ -28,15 +28,15 @@ _LOGIN_STATUSES = (401, 403, 407)
 _TLS_CAUSE = re.compile(r"\[SSL(?:: (?!UNEXPECTED_EOF)\w+)?\] ([^(]+)|(hostname .+ doesn't match)")
 
 
-class _Temporary(Exception):
-    """Worth another attempt. `error` is raised if there is none left."""
+class _RetryableFailure(Exception):
+    """A failure that is worth a retry. `error` is raised when no retry is left."""
 
     def __init__(self, error: Error) -> None:
         self.error = error
 
 
 class _Adapter(HTTPAdapter):
-    """Chooses the login and the trust anew for each URL, so that a redirect inherits neither."""
+    """Chooses the login and the certificates for each URL, so that a redirect inherits neither."""
 
     def __init__(self, settings: Settings, bundle: str) -> None:
         super().__init__()
@@ -59,7 +59,7 @@ class _Adapter(HTTPAdapter):
 
 
 def _proxies(settings: Settings, url: str) -> dict[str, str]:
-    """requests reads the variables, but not a proxy from uv.toml or pip.conf."""
+    """Return the proxy for a URL. requests reads the variables itself, but not uv.toml or pip.conf."""
     scheme = urlsplit(url).scheme
     proxy = settings.env.get(f"{scheme.upper()}_PROXY")
     if not proxy or requests.utils.should_bypass_proxies(url, settings.env.get("NO_PROXY")):
@@ -79,12 +79,12 @@ def _check_status(response: requests.Response) -> None:
         raise access.bad_login(_server(response.url), status)
     message = redact(f"{response.url} answers {status}")
     if response.status_code in _TEMPORARY_STATUSES:
-        raise _Temporary(Failed(message, "Try again later."))
+        raise _RetryableFailure(Failed(message, "Try again later."))
     raise Failed(message, "Check the URL. Some servers answer so when a login is missing.")
 
 
 def _explain(url: str, error: Exception) -> Exception:
-    """What to raise for an error of the connection."""
+    """Return the exception to raise for a connection error."""
     request = getattr(error, "request", None)
     server = _server(getattr(request, "url", url))  # a redirect may have led elsewhere
     tls = _TLS_CAUSE.search(str(error))
@@ -96,7 +96,7 @@ def _explain(url: str, error: Exception) -> Exception:
         return Failed(redact(f"cannot download {url}: {error}"), "Check the URL and the proxy settings.")
     unreachable = Unreachable(f"{server} cannot be reached", "Check the network.")
     unreachable.excerpt = redact(str(error))
-    return _Temporary(unreachable)
+    return _RetryableFailure(unreachable)
 
 
 def _attempt(session: requests.Session, runner: Runner, url: str, file: Path, start: int) -> None:
@@ -130,7 +130,7 @@ def _retry(session: requests.Session, runner: Runner, url: str, file: Path, may_
     while True:
         try:
             return _attempt(session, runner, url, file, start)
-        except _Temporary as failure:
+        except _RetryableFailure as failure:
             received = file.stat().st_size
             if received > furthest:
                 furthest = received

@@ -99,7 +99,7 @@ def uv(
 
 
 def yanked_releases(process: Process) -> list[str]:
-    """A sentence for each yanked release that a resolve has chosen."""
+    """Return a sentence for each yanked release that a resolve has chosen."""
     return _YANKED.findall(process.output)
 
 

@@ -124,7 +124,7 @@ def _refuse_other_wheels(place: str, present: list[str], assets: list[Path]) -> 
 
 
 def _add_to_public_release(remote: _Remote, present: list[str], assets: list[Path], sums: Path) -> str:
-    """The release may have been made by hand. It only gets the files that it lacks."""
+    """Upload only the files that a public release lacks. It may have been made by hand."""
     has_all_wheels = all(file.name in present for file in assets if file.suffix == ".whl")
     if SUMS in present and has_all_wheels and remote.has_same(sums):
         return f"{remote}, which already had these files"
@@ -143,7 +143,7 @@ def _add_to_public_release(remote: _Remote, present: list[str], assets: list[Pat
 
 
 def _place(repository: str, tag: str) -> Place:
-    """The assets of a private repository can be had only through gh."""
+    """Return the release's place. Its install uses gh, the only way to download from a private repository."""
     address = repository
     if repository.count("/") == 1:
         address = f"{os.environ.get('GH_HOST') or 'github.com'}/{repository}"
@@ -153,7 +153,7 @@ def _place(repository: str, tag: str) -> Place:
 
 
 def to_github(runner: Runner, release: Release, repository: str, tag: str) -> str:
-    """The release is a draft until it is whole. SHA256SUMS goes up last, and marks it as whole."""
+    """Publish, and return the release's name. It stays a draft until SHA256SUMS, the last file, is uploaded."""
     remote = _Remote(runner, repository, tag)
     place = _place(repository, tag)
     sums = release.folder / SUMS

@@ -1,4 +1,4 @@
-"""Publish to Hugging Face, in one commit that leaves alone all that we did not write."""
+"""Publish to Hugging Face, in one commit that changes only our own files."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ _TAGS = "---\ntags:\n- wheels\n---\n\n"
 _INTRODUCTION = f"The files are in `{HUB_FOLDER}/`.\n\n".encode()
 
 Reader = Callable[[str], bytes | None]
-"""Gives a file of the repository, if it is there."""
+"""Returns a file of the repository, or None if it is missing."""
 
 
 def _new_front_page(read: Reader, page: bytes, reporter: Reporter) -> bytes | None:
-    """Our text on it is refreshed, and the user's is kept. None if it stays as it is."""
+    """Return the front page with our text refreshed and the user's kept, or None if it stays as it is."""
     front = read(_FRONT_PAGE)
     if front is None:
         return _TAGS.encode() + _INTRODUCTION + page
@@ -41,7 +41,7 @@ def _new_front_page(read: Reader, page: bytes, reporter: Reporter) -> bytes | No
     if _INTRODUCTION in front:
         reporter.warn(
             f"the repository's {_FRONT_PAGE} differs from the last published page, so it is kept, and it may "
-            "describe earlier wheels. Delete it there and publish again for a new one"
+            "describe earlier wheels. To get a new page, delete it there and publish again"
         )
     return None
 
@@ -59,7 +59,7 @@ def _uploads(page: bytes, site: Path, read: Reader, reporter: Reporter) -> dict[
 
 
 def _published_earlier(read: Reader) -> set[str]:
-    """The files that the repository's manifest lists."""
+    """Return the files that the repository's manifest lists."""
     text = read(f"{HUB_FOLDER}/{MANIFEST}")
     if text is None:
         return set()
@@ -90,7 +90,7 @@ def _operations(api: HfApi, page: bytes, site: Path, repository: str, reporter: 
     if foreign:
         raise BadInput(
             f"{repository} holds wheels that tt-wheels did not publish: {', '.join(foreign)}",
-            "Delete them there: with two of a kind, tools pick one in silence.",
+            "Delete them there: given two wheels of a project, tools pick one without a warning.",
         )
     return operations
 

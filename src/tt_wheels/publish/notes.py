@@ -13,7 +13,7 @@ class Notes:
 
 
 def read_notes(file: Path | None) -> Notes:
-    """A first heading of level 1 is the title. Raw HTML is shown as text, and an image as a link."""
+    """Read the notes. A leading `#` heading is the title. Raw HTML is shown as text, and an image as a link."""
     if not file:
         return Notes()
     from markdown_it import MarkdownIt  # slow to import

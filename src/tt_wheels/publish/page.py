@@ -1,4 +1,4 @@
-"""What is said of a release, in HTML or in Markdown."""
+"""The page about a release, in HTML or in Markdown."""
 
 import re
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ _ON_ANY_HOST = ("install", "import")
 
 
 def _as_markdown_text(text: str) -> str:
-    """As a character reference, no mark can start a link, a tag or a table cell."""
+    """Escape punctuation, so that the text cannot start a link, a tag or a table cell."""
     return re.sub(r"[^\w .,+/-]", lambda mark: f"&#{ord(mark[0])};", text)
 
 
@@ -54,7 +54,7 @@ def _as_markdown_with_links(text: str) -> str:
 
 
 def without_local_folders(text: str) -> str:
-    """Of each absolute path, only the last name stays."""
+    """Return the text with each absolute path cut to its last name."""
     return _LOCAL_FOLDERS.sub("…/", text)
 
 
@@ -88,16 +88,16 @@ class Release:
     manifest: Manifest
     runs: dict[Path, Evidence]
     caveat: str | None
-    """What whoever takes the wheels must be told first."""
+    """The warning at the top of the page."""
     next_steps: NextSteps
     notes: Notes
 
     @classmethod
-    def of(cls, house: Wheelhouse, notes: Notes) -> "Release":
-        manifest = house.required_manifest()
-        runs = evidence.current(house.folder, manifest)
+    def of(cls, wheelhouse: Wheelhouse, notes: Notes) -> "Release":
+        manifest = wheelhouse.required_manifest()
+        runs = evidence.current(wheelhouse.folder, manifest)
         caveat = hardware.load(manifest.hardware).caveat(verdict.of_runs(runs))
-        return cls(house.folder, manifest, runs, caveat, next_steps(house.folder, manifest), notes)
+        return cls(wheelhouse.folder, manifest, runs, caveat, next_steps(wheelhouse.folder, manifest), notes)
 
     @property
     def title(self) -> str:

@@ -17,7 +17,7 @@ _ACTIVATE = ". .venv/bin/activate"
 
 
 def folder_url(typed: str) -> str:
-    """Without a closing slash."""
+    """Check a --base-url, and return it without a closing slash."""
     try:
         parts = urlsplit(typed.strip())
     except ValueError:
@@ -56,13 +56,13 @@ class Instruction:
 @dataclass(frozen=True)
 class Place:
     url: str | None = None
-    """Under which its files are served, if that is known."""
+    """The address of the folder, if it is known."""
     has_index: bool = True
     """Whether the server answers for simple/ with its index.html."""
     download: tuple[str, ...] = ()
     """Commands that fetch the files and enter their folder, where an installer cannot read them in place."""
     login: str = ""
-    """How to get at a private one."""
+    """A sentence on how to log in to a private place."""
 
     def link(self, name: str) -> str:
         if not self.url:

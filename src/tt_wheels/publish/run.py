@@ -1,4 +1,4 @@
-"""`tt-wheels index` and `publish`: what is done with a finished wheelhouse."""
+"""`tt-wheels index` and `publish`: check a finished wheelhouse, and send it to its places."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -37,19 +37,19 @@ class PublishRequest:
     """The Hugging Face repository must be private."""
 
 
-def _refusal(house: Wheelhouse, reasons: list[str]) -> Failed:
-    return Failed("\n  - ".join([f"{house.folder} is not published:", *reasons]))
+def _refusal(wheelhouse: Wheelhouse, reasons: list[str]) -> Failed:
+    return Failed("\n  - ".join([f"{wheelhouse.folder} is not published:", *reasons]))
 
 
 def index(folder: Path, output: Path, base_url: str | None, notes: Notes, reporter: Reporter) -> None:
-    with Wheelhouse.opened(folder, reporter) as house:
-        problems = file_problems(house, house.required_manifest())
+    with Wheelhouse.opened(folder, reporter) as wheelhouse:
+        problems = file_problems(wheelhouse, wheelhouse.required_manifest())
         if problems:
             raise unverified(folder, problems)
-        logins = exposed_logins(house.wheels())
+        logins = exposed_logins(wheelhouse.wheels())
         if logins:
-            raise _refusal(house, logins)
-        write_site(Release.of(house, notes), output, Place(base_url), reporter)
+            raise _refusal(wheelhouse, logins)
+        write_site(Release.of(wheelhouse, notes), output, Place(base_url), reporter)
 
 
 def _check_ready(release: Release, request: PublishRequest) -> None:
@@ -90,22 +90,24 @@ def _send(release: Release, request: PublishRequest, reporter: Reporter) -> list
 
 def publish(folder: Path, request: PublishRequest, reporter: Reporter) -> tuple[Release, list[str]]:
     """Publish the set, and return it with the places where it went."""
-    with Wheelhouse.opened(folder, reporter) as house:
-        required = request.required or [hardware.load(house.required_manifest().hardware).level_to_publish]
-        release = admit(house, required, request.notes, allow_private_index=request.allow_private_index)
+    with Wheelhouse.opened(folder, reporter) as wheelhouse:
+        required = request.required or [hardware.load(wheelhouse.required_manifest().hardware).level_to_publish]
+        release = _checked_release(wheelhouse, required, request.notes, allow_private_index=request.allow_private_index)
         _check_ready(release, request)
         if request.dry_run:
             return release, _planned_places(request)
         return release, _send(release, request, reporter)
 
 
-def admit(house: Wheelhouse, required: Collection[Level], notes: Notes, *, allow_private_index: bool) -> Release:
-    """Refuse a set that is not fit to ship, with every reason at once."""
-    verdict = verify(house)
-    release = Release.of(house, notes)
+def _checked_release(
+    wheelhouse: Wheelhouse, required: Collection[Level], notes: Notes, *, allow_private_index: bool
+) -> Release:
+    """Return the release, or raise with every reason why the set must not be published."""
+    verdict = verify(wheelhouse)
+    release = Release.of(wheelhouse, notes)
     reasons = list(verdict.problems)
     if not reasons:  # a damaged wheel may not be readable
-        reasons += exposed_logins(house.wheels())
+        reasons += exposed_logins(wheelhouse.wheels())
     for name in verdict.missing:
         reasons.append(f"the set is incomplete: it is missing {name}")
     if not verdict.complete and not verdict.missing:
@@ -126,5 +128,5 @@ def admit(house: Wheelhouse, required: Collection[Level], notes: Notes, *, allow
                 f"{result.level} is required, and failed: {result.reason}\n    {failures.how_to_clear([result])}"
             )
     if reasons:
-        raise _refusal(house, reasons)
+        raise _refusal(wheelhouse, reasons)
     return release

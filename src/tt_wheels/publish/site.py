@@ -1,4 +1,4 @@
-"""A wheelhouse as something to serve: a PEP 503 index with PEP 658 metadata, and one page about the release."""
+"""Write a wheelhouse as a site: a PEP 503 index with PEP 658 metadata, and one page about the release."""
 
 import hashlib
 import shutil
@@ -44,7 +44,7 @@ def check_folder(release: Release, folder: Path) -> None:
 
 
 def write_site(release: Release, folder: Path, place: Place, reporter: Reporter) -> None:
-    """The site is itself a wheelhouse, so it is replaced whole, and `verify` checks it."""
+    """Write the site. It is itself a wheelhouse, so it is replaced whole, and `verify` checks it."""
     check_folder(release, folder)
     manifest = release.manifest
     files = dict(manifest.files)

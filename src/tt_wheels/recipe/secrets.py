@@ -29,11 +29,11 @@ def without_secrets(table: Dump) -> Dump:
     return result
 
 
-def _restored(recorded: dict[str, str], at_hand: dict[str, str]) -> dict[str, str]:
-    """A secret that cannot be found is left unset."""
+def _restored(recorded: dict[str, str], current: dict[str, str]) -> dict[str, str]:
+    """Return the variables with their secrets put back. A secret that cannot be found is left unset."""
     variables = {}
     for name, value in recorded.items():
-        for candidate in (at_hand.get(name), os.environ.get(name)):
+        for candidate in (current.get(name), os.environ.get(name)):
             if _recorded(name, candidate) == value and candidate is not None:
                 variables[name] = candidate
                 break
@@ -42,14 +42,14 @@ def _restored(recorded: dict[str, str], at_hand: dict[str, str]) -> dict[str, st
     return variables
 
 
-def with_secrets(recorded: Dump, at_hand: Dump) -> Dump:
-    """Each comes from the recipe of that name that is at hand, or else from the environment."""
+def with_secrets(recorded: Dump, current: Dump) -> Dump:
+    """Return a recorded recipe with its secrets, taken from the current recipe or else from the environment."""
     result = dict(recorded)
     for key, inner in recorded.items():
         if not isinstance(inner, dict):
             continue
         if key in _VARIABLES:
-            result[key] = _restored(inner, at_hand.get(key) or {})
+            result[key] = _restored(inner, current.get(key) or {})
         else:
-            result[key] = with_secrets(inner, at_hand.get(key) or {})
+            result[key] = with_secrets(inner, current.get(key) or {})
     return result

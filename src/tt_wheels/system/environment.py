@@ -21,7 +21,7 @@ TOOLCHAIN = (
     "PKG_CONFIG_PATH",
     "CMAKE_PREFIX_PATH",
 )
-"""These steer compilers and linkers, so a build gets them."""
+"""These variables configure compilers and linkers, so a build gets them."""
 
 
 def inherited(*patterns: str) -> dict[str, str]:
@@ -29,7 +29,7 @@ def inherited(*patterns: str) -> dict[str, str]:
 
 
 def pasted_key(variable: str) -> str | None:
-    """A key for an HTTP header, without the white space and invisible marks that pasting adds."""
+    """Return a key for an HTTP header, without the white space and invisible marks that pasting adds."""
     characters = os.environ.get(variable, "")
     key = "".join(each for each in characters if unicodedata.category(each) != "Cf").strip()
     stray = re.search(r"[^ -~]", key)

@@ -1,4 +1,4 @@
-"""Small file operations that must be right everywhere."""
+"""Hash, list, copy and write files."""
 
 import contextlib
 import errno
@@ -50,12 +50,12 @@ def hashes_behind_links(folder: Path, above: tuple[Path, ...] = ()) -> dict[str,
 
 
 def states_under(folder: Path) -> dict[str, tuple[int, int, int]]:
-    """Each file's size, time and mode, by its whole path."""
+    """Return each file's size, time and mode, by its full path."""
     states = {}
     for top, _, names in os.walk(folder):
         for name in names:
             path = f"{top}/{name}"
-            with contextlib.suppress(FileNotFoundError, PermissionError):  # another run may be at work there
+            with contextlib.suppress(FileNotFoundError, PermissionError):  # another run may be changing the folder
                 state = os.lstat(path)
                 states[path] = (state.st_size, state.st_mtime_ns, state.st_mode)
     return states
@@ -66,13 +66,14 @@ def size_of(folder: Path) -> int:
 
 
 def emptied(folder: Path) -> Path:
+    """Make the folder anew, without any contents, and return it."""
     remove_tree(folder)
     folder.mkdir(parents=True)
     return folder
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
-    """Leave the old file or the new one, never a part."""
+    """Write a file atomically: a failure leaves the old file."""
     if isinstance(content, str):
         content = content.encode()
     with whole_file(path) as file:
@@ -80,7 +81,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
 
 
 def tells_of_full_disk(output: str) -> bool:
-    """It is often a child process that meets the error, and uv wraps its lines."""
+    """Tell whether the output mentions a full disk. Line breaks are ignored, since uv wraps its lines."""
     text = " ".join(output.split())
     return os.strerror(errno.ENOSPC) in text or os.strerror(errno.EDQUOT) in text
 
@@ -102,7 +103,7 @@ def readable_size(size: float) -> str:
 
 
 def user_path(typed: str | os.PathLike[str]) -> Path:
-    """With `~` expanded, which the shell leaves alone after `=` and in files."""
+    """Return the path with `~` expanded, which the shell does not do after `=` or in files."""
     text = os.fspath(typed)
     if "\0" in text:
         raise BadInput(f"the path {text!r} holds a null character", "Take it out.")

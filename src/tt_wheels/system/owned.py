@@ -1,7 +1,7 @@
-"""We delete only what we can show that we wrote. This is how we show it.
+"""Mark the files and folders that tt-wheels writes, so that it never deletes any others.
 
 A folder of ours holds a tag that names tt-wheels, and a file that is being written has our name in its own.
-A run locks what it is using. The kernel drops the lock however the run ends, so what a SIGKILL left can be swept up.
+A run locks them while it uses them. The kernel drops the lock however the run ends, so a later run can remove them.
 """
 
 import contextlib
@@ -73,7 +73,7 @@ def remove_tree(path: Path) -> None:
 
 
 def remove_tagged(folder: Path) -> None:
-    """The tag goes last, so that a removal that is cut short can be taken up again."""
+    """Remove a tagged folder. The tag goes last, so that an interrupted removal can be repeated."""
     folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
     for path in folder.iterdir():
         if path.name != TAG:
@@ -81,9 +81,9 @@ def remove_tagged(folder: Path) -> None:
     remove_tree(folder)
 
 
-def _sweep_folders(parent: Path) -> None:
+def _remove_abandoned_folders(parent: Path) -> None:
     for folder in parent.glob(f"{_PREFIX}*"):
-        with contextlib.suppress(OSError):  # another run may be sweeping too
+        with contextlib.suppress(OSError):  # another run may be removing it too
             is_mine = folder.lstat().st_uid == os.geteuid() and not folder.is_symlink()
             if is_mine and is_tagged(folder) and not is_locked(folder / TAG):
                 remove_tagged(folder)
@@ -91,13 +91,13 @@ def _sweep_folders(parent: Path) -> None:
 
 @contextlib.contextmanager
 def temporary_folder(parent: Path) -> Iterator[Path]:
-    """An empty, private folder for the block. Those that killed runs left in `parent` go first."""
-    _sweep_folders(parent)
+    """Yield an empty, private folder. First remove the folders that killed runs left in `parent`."""
+    _remove_abandoned_folders(parent)
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
     with contextlib.ExitStack() as stack:
         try:
             tag_file = stack.enter_context((folder / TAG).open("wb", buffering=0))
-            _lock(tag_file)  # before the text, without which no sweep takes the folder
+            _lock(tag_file)  # first, since other runs remove only a folder whose tag has its text
             tag_file.write(TAG_TEXT)
             (folder / "files").mkdir()
             yield folder / "files"
@@ -110,7 +110,7 @@ def sweep_parts(folder: Path) -> None:
     """Remove the files that a killed run was writing."""
     for part in folder.glob(f".{_PREFIX}*.part"):
         with contextlib.suppress(OSError):
-            # An empty one may be about to be locked.
+            # An empty file may be about to be locked.
             if part.stat().st_size and not is_locked(part):
                 part.unlink()
 

@@ -36,7 +36,7 @@ def threads(count: int) -> Iterator[Pool]:
 
 
 def for_each(work: Callable[[Item], Result], items: Sequence[Item], at_once: int) -> list[Result]:
-    """The results in the items' order. The first failure stops the rest, and is raised."""
+    """Run `work` on each item, and return the results in order. The first failure stops the rest, and is raised."""
     with threads(at_once) as pool:
         futures = [pool.submit(work, item) for item in items]
         for future in as_completed(futures):

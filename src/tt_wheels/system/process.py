@@ -1,4 +1,4 @@
-"""The one place that starts processes, but for the ssh that may need the terminal."""
+"""Run commands, log their output, and end every process that they start."""
 
 import contextlib
 import functools

@@ -1,4 +1,4 @@
-"""What the wheels are built for, and the interpreter that does it."""
+"""The Python version and CPU that wheels are built for, and its interpreter."""
 
 import functools
 import os
@@ -14,7 +14,9 @@ from uv import find_uv_bin
 from tt_wheels.errors import MissingOnHost
 from tt_wheels.system.process import Runner
 
-_ASK = "import sys; print(sys.implementation.name, '.'.join(map(str, sys.version_info[:3])), sys._base_executable)"
+_PRINT_VERSION = (
+    "import sys; print(sys.implementation.name, '.'.join(map(str, sys.version_info[:3])), sys._base_executable)"
+)
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,12 @@ def find_python(target: Target) -> Python:
 
 @functools.cache
 def _find_python(target: Target, variables: tuple[str | None, ...]) -> Python:
-    """`variables` only makes a change of them look again."""
+    """Find the interpreter. `variables` is only part of the cache key, so that a change starts a new search."""
     minor = target.python
     for candidate in _candidates(minor):
         if not candidate or not shutil.which(candidate):
             continue
-        answer = Runner().run([candidate, "-IS", "-c", _ASK], check=False, timeout=20).stdout
+        answer = Runner().run([candidate, "-IS", "-c", _PRINT_VERSION], check=False, timeout=20).stdout
         if answer.startswith(f"cpython {minor}."):
             _, version, executable = answer.strip().split(" ", 2)
             return Python(Path(executable), version)

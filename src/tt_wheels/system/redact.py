@@ -24,7 +24,7 @@ _noted: set[str] = set()
 
 
 def _login_of(address: str) -> str:
-    """What stands before the host in a URL without its scheme.
+    """Return the login of an address, which is a URL without its scheme.
 
     People paste passwords with a raw / or @, and a URL may end in @REF, so no URL parser can tell.
     """
@@ -52,7 +52,7 @@ def _without_login(url: re.Match[str]) -> str:
 
 
 def redact(text: str) -> str:
-    """Without the credentials in its URLs. The rest is untouched, so this suits locks and manifests."""
+    """Return the text without the credentials in its URLs. The rest is untouched."""
     if "://" in text:
         text = _URL.sub(_without_login, text)
     return _SECRET_QUERY.sub(rf"\1{MASK}", text)
@@ -73,7 +73,7 @@ def redact_values(data: Any) -> Any:
 
 
 def quote_password(url: str) -> str:
-    """The URL as git can read it, should its password hold a character such as / or #."""
+    """Return the URL with its password quoted, since git cannot read a raw / or # there."""
     scheme, separator, address = url.partition("://")
     login = _login_of(address)
     user, _, password = login.partition(":")
@@ -100,7 +100,7 @@ def note_secrets_of_environment() -> None:
 
 
 def conceal(text: str) -> str:
-    """For messages and logs: `redact`, and also mask each noted secret wherever it stands."""
+    """Return the text for a message or a log: redacted, and with each noted secret masked."""
     text = redact(text)
     for secret in sorted(_noted, key=len, reverse=True):
         text = text.replace(secret, MASK)

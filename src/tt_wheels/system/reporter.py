@@ -1,4 +1,4 @@
-"""How a long job says what it is doing, without printing."""
+"""Report a job's steps and warnings without printing them."""
 
 import contextlib
 import itertools
@@ -45,7 +45,7 @@ class Reporter:
         return contextlib.nullcontext(lambda done, total: None)
 
     def runner(self, title: str) -> Runner:
-        """A logged runner for work too quick to be shown as a step."""
+        """Return a runner with a log, for work too quick to be shown as a step."""
         with self._logs_lock:
             if not self.logs.exists():
                 self.logs.mkdir(parents=True, exist_ok=True)

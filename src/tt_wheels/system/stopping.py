@@ -92,7 +92,7 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def stop_as_on_ctrl_c() -> None:
-    """Have each raise KeyboardInterrupt, so that the run tidies up as it ends."""
+    """Have SIGINT, SIGTERM and SIGHUP raise KeyboardInterrupt, so that the run tidies up as it ends."""
     for signum in _STOPPING:
         is_under_nohup = signum == signal.SIGHUP and signal.getsignal(signum) == signal.SIG_IGN
         if not is_under_nohup:
@@ -101,7 +101,7 @@ def stop_as_on_ctrl_c() -> None:
 
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
-    """A signal that arrives in the block takes effect after it."""
+    """Hold back stopping signals until the block has ended."""
     if threading.current_thread() is not threading.main_thread():  # only that thread is ever interrupted
         yield
         return

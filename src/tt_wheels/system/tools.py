@@ -1,4 +1,4 @@
-"""Programs of the host."""
+"""Ask the host's programs for their versions, and say how to install them."""
 
 import os
 import shlex

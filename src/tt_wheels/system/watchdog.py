@@ -17,7 +17,7 @@ GRACE_SECONDS = 8
 
 def members(session: int) -> list[int]:
     found = []
-    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (it is asked after every command)
+    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (faster, and this runs after every command)
         with contextlib.suppress(OSError):
             if os.getsid(int(name)) == session:
                 state = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[0]

@@ -39,7 +39,7 @@ class Difference(Record):
 
 @dataclass
 class _Contents:
-    """What is compared of a wheel. Each name maps to a text that changes when the thing does."""
+    """The parts of a wheel that are compared. Each name maps to a text that changes with its contents."""
 
     summary: Summary | None = None
     requirements: dict[str, str] = field(default_factory=dict)
@@ -60,7 +60,7 @@ def _contents(path: Path | None) -> _Contents:
         )
         metadata = wheel.read(f"{wheel.dist_info}/METADATA")
         contents.requirements = dict.fromkeys(requirements(metadata), "")
-        # Names lose what differs between any two versions: the version, and a library's hash.
+        # The version and a library's hash are cut from names, since they differ between any two builds.
         for name, member in wheel.members.items():
             state = f"{member.sha256} {member.executable}"
             if is_vendored(name):

@@ -35,7 +35,7 @@ def save(evidence: Evidence, folder: Path) -> Path:
 def stored(wheelhouse: Path) -> dict[Path, Evidence]:
     """Return every run by its path in the wheelhouse, the oldest first."""
     runs: dict[Path, Evidence] = {}
-    # A GitHub release has no folders, so there the files lie beside the wheels.
+    # A GitHub release has no folders, so there the files are beside the wheels.
     for place in (FOLDER, "."):
         for kind in ("smoke", "url"):
             for file in wheelhouse.glob(f"{place}/{kind}-*T*-*.json"):
@@ -44,7 +44,7 @@ def stored(wheelhouse: Path) -> dict[Path, Evidence]:
 
 
 def counts_for(run: Evidence, manifest: Manifest) -> bool:
-    """Evidence for other wheels, for another lock, or from a server that we did not start, does not count."""
+    """Tell whether a run tested these wheels and this lock, with a server that we started ourselves."""
     fits_lock = run.lock is None or run.lock == manifest.files.get(_LOCK)
     return run.wheels == manifest.wheel_hashes and fits_lock and not run.url
 

@@ -25,7 +25,7 @@ def _wheels_in(folder: Path) -> list[Path]:
 
 
 def wheels_by_name(path: Path) -> dict[str, Path]:
-    """The wheels of a folder, or the one wheel that is named."""
+    """Return the wheels of a folder, or the one wheel that is named, by project name."""
     wheels = [path]
     if path.is_dir():
         wheels = _wheels_in(path)
@@ -51,13 +51,13 @@ class Wheelhouse:
             folder.mkdir(parents=True, exist_ok=True)
         elif not folder.is_dir():
             raise BadInput(f"{folder} is not a folder", "Name a wheelhouse, or make one with `tt-wheels build`.")
-        house = cls(folder.resolve())
+        wheelhouse = cls(folder.resolve())
         is_ours = any((folder / name).exists() for name in (MANIFEST, WORK, f"{_FIRST_RELEASES_SWAP}/{MANIFEST}"))
         with contextlib.ExitStack() as stack:
             if create or (is_ours and os.access(folder, os.W_OK)):
                 stack.enter_context(held(folder / ".lock", str(folder), reporter))
-                house._recover(reporter)
-            yield house
+                wheelhouse._recover(reporter)
+            yield wheelhouse
 
     def manifest(self) -> Manifest | None:
         file = self.folder / MANIFEST
@@ -85,7 +85,7 @@ class Wheelhouse:
         return {*manifest.hashes, MANIFEST, SUMS}
 
     def refuse_foreign(self, to_write: Iterable[str]) -> None:
-        """Another's wheel would break the install glob, and another's file must not be overwritten."""
+        """Raise for a foreign wheel, which would break the install glob, or a file that would be overwritten."""
         present = {name for name in to_write if (self.folder / name).exists()}
         present.update(wheel.name for wheel in self.wheels())
         foreign = sorted(present - self._owned())
@@ -109,7 +109,7 @@ class Wheelhouse:
         Swap(self.folder).start(staging, obsolete)
 
     def _recover(self, reporter: Reporter) -> None:
-        """Finish what a killed run began."""
+        """Finish the swap that a killed run began."""
         try:
             Swap(self.folder).finish()
         except SwapUndone as error:

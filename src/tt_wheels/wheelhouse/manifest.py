@@ -29,7 +29,7 @@ class Skipped(Record):
 
 
 def _check_wheel(wheel: WheelRecord) -> WheelRecord:
-    """Parse here what later stages parse, so that a bad value is named with its file."""
+    """Parse the values that later steps parse, so that the error for a bad value names the manifest."""
     name, version, _, _ = parse_wheel_filename(wheel.file)
     if (wheel.name, Version(wheel.version)) != (name, version):
         raise ValueError(f"{wheel.name} {wheel.version} is not the name and version of {wheel.file}")

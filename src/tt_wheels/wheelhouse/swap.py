@@ -38,7 +38,7 @@ def _sync(path: Path) -> None:
 def _is_same(source: Path, target: Path) -> bool:
     if not source.is_file() or not target.is_file():
         return False
-    filecmp.clear_cache()  # it goes by size and time, which two versions may share
+    filecmp.clear_cache()  # its cache compares size and time, which two versions may share
     return source.samefile(target) or filecmp.cmp(source, target, shallow=False)
 
 
@@ -67,7 +67,7 @@ class Swap:
         try:
             yield emptied(self._work / "staging")
         finally:
-            self._tidy()
+            self._remove_work_folder()
 
     def start(self, staging: Path, obsolete: Iterable[str]) -> None:
         """Put the staged files in, and take the obsolete ones out."""
@@ -86,13 +86,13 @@ class Swap:
             self.finish()
 
     def finish(self) -> None:
-        """Complete a swap that has started, if there is one, and remove what a killed run left."""
+        """Complete a swap that has started, if there is one, and remove the files that a killed run left."""
         with stopping.deferred():
             try:
                 if self._incoming.exists():
                     self._go_forward_or_back()
             finally:
-                self._tidy()
+                self._remove_work_folder()
 
     def _go_forward_or_back(self) -> None:
         try:
@@ -113,12 +113,12 @@ class Swap:
         _sync(self.folder)
         self._incoming.rename(self._work / "done")
 
-    def _tidy(self) -> None:
+    def _remove_work_folder(self) -> None:
         if not self._incoming.exists():
             shutil.rmtree(self._work, ignore_errors=True)
 
     def _change(self, *, to: Path, away_from: Path) -> None:
-        """In this order, every line of SHA256SUMS is true at every moment, and there always are wheels."""
+        """Replace the files, in an order that keeps SHA256SUMS true and never leaves the folder without wheels."""
         wanted = set(files_under(to))
         unwanted = set(files_under(away_from))
         for name in sorted(wanted - unwanted - {MANIFEST, SUMS}):

@@ -1,4 +1,4 @@
-"""Fill in the keys that a manifest or evidence of format 1 may be without."""
+"""Fill in the keys that an older manifest or evidence file lacks."""
 
 from typing import Any
 
@@ -41,10 +41,10 @@ def _upgrade_wheel(wheel: object) -> object:
 
 
 def upgrade_manifest(data: object) -> object:
-    """What has another shape is passed on as it is, for validation to name."""
+    """Fill in a manifest's missing keys. Data of another shape is returned unchanged, for validation to report."""
     if not isinstance(data, dict) or not isinstance(data.get("wheels"), list):
         return data
-    # Before a manifest named its hardware, there was only this one.
+    # Manifests without `hardware` are from releases that knew only Tenstorrent's.
     return {"hardware": "tenstorrent", **data, "wheels": list(map(_upgrade_wheel, data["wheels"]))}
 
 
@@ -60,7 +60,7 @@ def _upgrade_check(check: object, *, names_a_mesh: bool) -> object:
 
 
 def upgrade_evidence(data: object) -> object:
-    """Say which checks prove their level, and pass over the levels that a later release has added."""
+    """Say which checks prove their level, and ignore the levels that a later release has added."""
     if not isinstance(data, dict) or not isinstance(data.get("levels"), list):
         return data
     names_a_mesh = isinstance(data.get("tested"), dict) and "mesh" in data["tested"]

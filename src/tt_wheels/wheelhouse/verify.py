@@ -20,28 +20,28 @@ class Verification(Record):
     evidence_not_counted: int
 
 
-def file_problems(house: Wheelhouse, manifest: Manifest) -> list[str]:
+def file_problems(wheelhouse: Wheelhouse, manifest: Manifest) -> list[str]:
     problems = []
     hashes = manifest.hashes
     for name, sha256 in hashes.items():
-        if not (house.folder / name).is_file():
+        if not (wheelhouse.folder / name).is_file():
             problems.append(f"{name} is missing")
-        elif sha256_of(house.folder / name) != sha256:
+        elif sha256_of(wheelhouse.folder / name) != sha256:
             problems.append(f"{name} has changed: its sha256 is not the manifest's")
     # A hidden file, as macOS leaves them, is one that no installer reads.
-    for path in [*house.wheels(), *house.folder.glob("dependencies/[!.]*")]:
-        name = path.relative_to(house.folder).as_posix()
+    for path in [*wheelhouse.wheels(), *wheelhouse.folder.glob("dependencies/[!.]*")]:
+        name = path.relative_to(wheelhouse.folder).as_posix()
         if name in hashes:
             continue
         original = original_name(name)
-        if original in hashes and not (house.folder / original).exists():
+        if original in hashes and not (wheelhouse.folder / original).exists():
             problems.append(f"{name} was renamed, as a browser does: rename it to {original}")
         else:
             problems.append(f"{name} is not in the manifest")
-    sums = house.folder / SUMS
+    sums = wheelhouse.folder / SUMS
     if not sums.is_file():
         problems.append(f"{SUMS} is missing")
-    elif sums.read_bytes() != manifest.sums((house.folder / MANIFEST).read_bytes()).encode():
+    elif sums.read_bytes() != manifest.sums((wheelhouse.folder / MANIFEST).read_bytes()).encode():
         problems.append(f"{MANIFEST} or {SUMS} has changed: they disagree")
     return problems
 
@@ -55,11 +55,11 @@ def known_bad_wheels(recipes: Recipes, manifest: Manifest) -> list[str]:
     return warnings
 
 
-def verify(house: Wheelhouse) -> Verification:
-    manifest = house.required_manifest()
-    runs = evidence.current(house.folder, manifest)
+def verify(wheelhouse: Wheelhouse) -> Verification:
+    manifest = wheelhouse.required_manifest()
+    runs = evidence.current(wheelhouse.folder, manifest)
     levels = verdict.of_runs(runs)
-    problems = file_problems(house, manifest)
+    problems = file_problems(wheelhouse, manifest)
     for wheel in manifest.wheels:
         for fault in wheel.audit.faults:
             problems.append(f"{wheel.file} failed its audit: {fault.message}")
@@ -71,7 +71,7 @@ def verify(house: Wheelhouse) -> Verification:
         complete=manifest.complete,
         missing=[f"{skipped.name} ({skipped.reason})" for skipped in manifest.missing],
         levels=levels,
-        evidence_not_counted=len(evidence.stored(house.folder)) - len(runs),
+        evidence_not_counted=len(evidence.stored(wheelhouse.folder)) - len(runs),
     )
 
 

@@ -63,7 +63,7 @@ def _passed_by_user() -> list[str]:
 
 
 def _users_variables() -> dict[str, str]:
-    """cibuildwheel's own, and those that it is told to pass on."""
+    """Return the user's CIBW_ variables, and the variables that cibuildwheel is told to pass on."""
     variables = inherited("CIBW_*", *_passed_by_user())
     return {name: variables[name] for name in sorted(variables) if name not in _CHANGE_NOTHING}
 
@@ -78,7 +78,7 @@ def _image(workspace: Workspace) -> str:
 
 
 def _pack_repair_kit(runner: Runner, target: Target, kit: Path) -> None:
-    """This very code and its libraries travel with the project, so that the container needs no network for them."""
+    """Copy tt-wheels and repair's libraries into the project, so that the container needs no network for them."""
     pins = [f"{name}=={importlib.metadata.version(name)}" for name in _REPAIR_NEEDS]
     platform = f"--python-platform={target.cpu}-manylinux_2_28"
     uv(runner, "pip", "install", "--python", find_python(target).executable, platform, "--target", kit, *pins)
@@ -100,7 +100,7 @@ def _repair_options(workspace: Workspace) -> list[str]:
 
 
 def _repair_command(workspace: Workspace) -> str:
-    """cibuildwheel takes only a shell string, so every word of the recipe's is quoted."""
+    """Return the repair command. cibuildwheel takes only a shell string, so the recipe's words are quoted."""
     words = [f"PYTHONPATH=/project/{_KIT}", f'PATH="/project/{_KIT}/bin:$PATH"']
     words += ["python", "-m", "tt_wheels", "repair", "{wheel}", "-w", "{dest_dir}"]
     words += map(shlex.quote, _repair_options(workspace))
@@ -139,9 +139,9 @@ def _network_variables(tree: Path) -> dict[str, str]:
 
 
 def cibuildwheel_env(inside: dict[str, str]) -> dict[str, str]:
-    """An environment in which cibuildwheel gives the build these variables, unless the user's own say otherwise.
+    """Return an environment in which cibuildwheel gives the build these variables, unless the user overrides them.
 
-    A project's `environment` table beats what is merely passed, so they are added at its end.
+    A project's `environment` table overrides variables that are only passed on, so ours are added at its end.
     Each value travels under a second name, and so needs no quoting.
     """
     carriers = {f"{_CARRIER}{name}": value for name, value in inside.items()}
@@ -161,7 +161,7 @@ def cibuildwheel_env(inside: dict[str, str]) -> dict[str, str]:
 
 
 def _run_cibuildwheel(runner: Runner, request: ContainerRequest, ccache: Path) -> Path:
-    """Of this host's other variables, only the way to the network and to the engine reaches the container."""
+    """Run the build, and return its wheel. Of the host's own variables, the container gets only network settings."""
     target = request.target
     folders = request.folders
     engine = containers.engine() or "docker"
@@ -208,7 +208,7 @@ class ContainerBuilder(Builder[ContainerRequest]):
         )
 
     def recorded_tools(self, request: ContainerRequest) -> dict[str, str]:
-        """A command or a list of assignments may hold a secret anywhere, so only a short word is shown."""
+        """Return the tools and variables for the manifest. A long value may hold a secret, so it is not recorded."""
         shown = dict(request.tools)
         for name, value in request.users_variables.items():
             if name.startswith("CIBW_") and not _SECRET_NAME.search(name) and _PLAIN_VALUE.fullmatch(value):

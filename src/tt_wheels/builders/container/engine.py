@@ -9,7 +9,7 @@ from tt_wheels.system.process import Runner
 
 @functools.cache
 def engine() -> str | None:
-    """The user's choice, or the first that answers: a docker client is often there without its daemon."""
+    """Return the user's choice, or else the first engine that answers. docker is often there without its daemon."""
     setting = os.environ.get("CIBW_CONTAINER_ENGINE", "").partition(";")[0]
     chosen = setting.strip().removeprefix("name:").strip()
     names = ["docker", "podman"]

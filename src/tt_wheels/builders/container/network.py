@@ -20,7 +20,7 @@ _TRUST = ("PIP_CERT", "SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 class Network:
     variables: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
-    """What the container goes without. It may not need that, so none is fatal."""
+    """The indexes and proxies that are not passed on. The build may not need them, so no problem is fatal."""
 
 
 def _is_out_of_reach(url: str, shares_network: bool) -> bool:

@@ -1,4 +1,4 @@
-"""Another machine, through the system's ssh and rsync, so that the user's own config and keys work."""
+"""Reach another machine through the system's ssh and rsync, so that the user's own config and keys work."""
 
 import contextlib
 import json
@@ -25,7 +25,7 @@ SILENCE_SECONDS = 60
 """After so long without a sign of life, each side takes the other for gone."""
 _SECONDS_TO_HANG_UP = 30
 _PYTHONS = ("3.14", "3.13", "3.12", "3.11")
-"""Those that tt-wheels itself runs on."""
+"""The versions that tt-wheels itself runs on."""
 _NO_PYTHON = 97
 _HOST = re.compile(r"(?!-)(?!.*@-)[\w.@:/%+\[\]-]+")
 _PROGRESS = re.compile(r"^\s*[\d,.]+\s+(\d+)%")
@@ -47,7 +47,7 @@ _SKIP_LOGIN_OUTPUT = f'"$@" | {{ while read -r line && [ "$line" != {_RSYNC_STAR
 
 
 def check_host(host: str) -> None:
-    """ssh would take a leading - for an option, and a ProxyCommand hands the name to a shell."""
+    """Raise unless `host` is a plain name. ssh takes a leading - for an option, and a ProxyCommand uses a shell."""
     if not _HOST.fullmatch(host):
         raise BadInput(
             f"--ssh {host!r} is not the name of a machine",
@@ -56,7 +56,7 @@ def check_host(host: str) -> None:
 
 
 class _Session:
-    """The ssh process that speaks to ssh_guard.py. It keeps the terminal, where ssh may ask for a password."""
+    """The ssh process that talks to far_end.py. It keeps the terminal, where ssh may ask for a password."""
 
     def __init__(self, host: str, command: list[str], reporter: Reporter) -> None:
         self.host = host
@@ -137,7 +137,7 @@ class _Session:
 
 @dataclass(frozen=True)
 class Remote:
-    """A folder on another machine, which is ours alone for now."""
+    """A folder on another machine, which is locked for this run."""
 
     host: str
     folder: Path
@@ -152,11 +152,11 @@ class Remote:
 
     @property
     def outbox(self) -> Path:
-        """Empty at first."""
+        """Return the folder for the results, which starts empty."""
         return self.folder / "out"
 
     def _rsync(self, runner: Runner, *arguments: str) -> str:
-        """rsync has its own rules for hosts and remote paths, which differ by release. So it is shown neither.
+        """Run rsync. Its rules for hosts and remote paths differ by release, so it is shown neither.
 
         It runs RSH HOST PROGRAM. RSH names the real host, and the "host" `cd` starts the command that ssh is given.
         """
@@ -179,14 +179,14 @@ class Remote:
 
         process = runner.run(command, on_line=on_line, check=False)
         if not process.ok:
-            error = Unreachable(f"rsync {process.ending}", "Fix that and run it again: what has arrived is kept.")
+            error = Unreachable(f"rsync {process.ending}", "Fix that and run it again: the copy will resume.")
             on_stdout = set(process.stdout_lines)  # progress and statistics
             error.excerpt = "".join(line for line in process.lines if line not in on_stdout).strip()
             raise error
         return process.stdout
 
     def send(self, runner: Runner, tree: Path) -> int:
-        """Mirror each folder of `tree` in the inbox, following links. Returns the bytes that this took."""
+        """Mirror each folder of `tree` in the inbox, following links. Return the number of bytes sent."""
         options = [
             "--copy-links",
             "--checksum",  # a rebuilt wheel may have the size and the time of the last one
@@ -209,18 +209,18 @@ class Remote:
         self._rsync(runner, f"cd:{self.outbox.name}/", f"{destination}/")
 
     def run_python(self, arguments: Sequence[str], *, libraries: Path, stdin: str, env: Mapping[str, str]) -> int:
-        """The exit code. `stdin` and `env` pass through no command line and no file, so they may hold secrets."""
+        """Run Python there, and return its exit code. `stdin` and `env` touch no file, so they may hold secrets."""
         self._session.send({"arguments": arguments, "libraries": str(libraries), "input": stdin, "env": env})
         return int(self._session.receive()["code"])
 
 
-def _guard_source() -> str:
+def _far_end_source() -> str:
     arguments = (owned.TAG, owned.TAG_TEXT.decode(), SILENCE_SECONDS)
     return f"{Path(far_end.__file__).read_text()}\nmain{arguments!r}"
 
 
 def _ssh_command(host: str, socket: Path) -> list[str]:
-    """All our connections share one login: the user's own master if that runs, or else the session."""
+    """Return the ssh command. All connections share one login: the user's running master, or else our session's."""
     command = ["ssh", "-T", "-o", "RemoteCommand=none"]
     if not Runner().run(["ssh", "-O", "check", "--", host], check=False).ok:
         command += ["-S", str(socket)]
@@ -229,7 +229,7 @@ def _ssh_command(host: str, socket: Path) -> list[str]:
 
 @contextlib.contextmanager
 def connected(host: str, python: str, reporter: Reporter) -> Iterator[Remote]:
-    """`python` is the version to try first. Nothing that was started there survives the block, or this process."""
+    """Log in, and yield the folder there. `python` is tried first. No process started there survives the block."""
     check_host(host)
     for program, package in {"ssh": "openssh-client", "rsync": "rsync"}.items():
         if not shutil.which(program):
@@ -245,7 +245,7 @@ def connected(host: str, python: str, reporter: Reporter) -> Iterator[Remote]:
         reporter.note(f"connect to {host}")
         session = _Session(host, [*ssh, *options, "--", host, start], reporter)
         stack.callback(session.close)
-        session.send(_guard_source())
+        session.send(_far_end_source())
         threading.Thread(target=session.keep_alive, daemon=True).start()
 
         facts = session.receive()

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 MARK = "tt-wheels says: "
-"""Sets our answers apart from what a login script prints."""
+"""Tells our answers from the output of a login script."""
 _GRACE_SECONDS = 20
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PR_SET_CHILD_SUBREAPER = 36
@@ -39,7 +39,7 @@ def _stop(signum: int, frame: object) -> NoReturn:
 
 
 def _listen(orders: queue.Queue[bytes], silence: float) -> None:
-    """Hand on what the client sends. When it hangs up or falls silent, stop as on Ctrl-C."""
+    """Queue the client's lines. When it hangs up or falls silent, stop as on Ctrl-C."""
     pending = b""
     with contextlib.suppress(OSError):
         while select.select([0], [], [], silence)[0]:
@@ -58,8 +58,8 @@ def _cache_root() -> Path:
     return Path(root).expanduser().resolve()
 
 
-def _take_folder(tag_name: str, tag_text: str) -> Path:
-    """A part of the cache, tagged and locked as any other, so that `tt-wheels clean` knows it."""
+def _lock_folder(tag_name: str, tag_text: str) -> Path:
+    """Lock and return our folder. It is a part of the cache like any other, so `tt-wheels clean` knows it."""
     root = _cache_root()
     (root / "locks").mkdir(parents=True, exist_ok=True)
     lock = os.open(root / "locks/ssh_copy", os.O_RDWR | os.O_CREAT, 0o644)  # held until this process ends
@@ -82,7 +82,7 @@ def _take_folder(tag_name: str, tag_text: str) -> Path:
 
 
 def _make_venv(folder: Path, libraries: Path) -> Path:
-    """PYTHONPATH would be simpler, but would reach the wheels under test through a user's own check."""
+    """Make a venv that has `libraries` on its path. PYTHONPATH would leak into the wheels under test."""
     venv.create(folder, clear=True, symlinks=True)
     site_packages = next(folder.glob("lib/python*/site-packages"))
     (site_packages / "libraries.pth").write_text(os.path.relpath(libraries, site_packages))
@@ -101,7 +101,7 @@ def _children() -> list[int]:
 
 
 def _kill_descendants() -> None:
-    """Each orphan becomes our child, even a daemon that has left its session."""
+    """Kill every process that is left. Each orphan becomes our child, even a daemon that has left its session."""
     while children := _children():
         for pid in children:
             os.kill(pid, signal.SIGKILL)
@@ -130,7 +130,7 @@ def main(tag_name: str, tag_text: str, silence: float) -> None:
     orders: queue.Queue[bytes] = queue.Queue()
     try:
         threading.Thread(target=_listen, args=[orders, silence], daemon=True).start()
-        folder = _take_folder(tag_name, tag_text)
+        folder = _lock_folder(tag_name, tag_text)
         python = f"{sys.version_info.major}.{sys.version_info.minor}"
         _answer(folder=str(folder), python=python, cpu=platform.machine(), has_rsync=bool(shutil.which("rsync")))
         while True:  # the folder stays ours until the client has fetched the results and hung up

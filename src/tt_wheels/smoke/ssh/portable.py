@@ -16,7 +16,7 @@ _NOT_FOR_SMOKE = ("build", "jinja2", "libcst", "patchelf", "rich")
 
 
 def _requirements() -> list[str]:
-    """uv passes over those of the extras, by their markers."""
+    """Return the libraries that `smoke` needs. uv skips those of the extras by their markers."""
     lines = importlib.metadata.requires("tt-wheels") or []
     return [line for line in lines if Requirement(line).name not in _NOT_FOR_SMOKE]
 
@@ -29,7 +29,7 @@ def _installed_versions() -> list[str]:
 
 
 def _install_libraries(runner: Runner, target: Target, folder: Path, scratch: Path) -> None:
-    """At the versions that run here, built for the Python and the CPU there."""
+    """Install the libraries at this machine's versions, for the other machine's Python and CPU."""
     (scratch / "requirements.txt").write_text("\n".join(_requirements()))
     (scratch / "constraints.txt").write_text("\n".join(_installed_versions()))
     command = ["pip", "install", "--requirements=requirements.txt", "--constraints=constraints.txt"]

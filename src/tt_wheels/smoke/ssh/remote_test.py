@@ -30,14 +30,14 @@ _WHEELHOUSE = "wheelhouse"
 
 
 @dataclass(frozen=True)
-class _Parcel:
-    """Links to all that is sent, laid out as it will lie there."""
+class _Upload:
+    """A folder of links to the files that are sent, laid out as on the other machine."""
 
     here: Path
     there: Path
 
     def add(self, path: Path, name: str) -> Path:
-        """Returns its path on the other machine."""
+        """Add a file or a folder, and return its path on the other machine."""
         link = self.here / name
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(path.resolve())
@@ -45,7 +45,7 @@ class _Parcel:
 
 
 def _wheelhouse_files(folder: Path) -> list[Path]:
-    """Only what a smoke test reads. Whatever else the user keeps there stays here."""
+    """Return the files that a smoke test reads. No other file of the folder is sent."""
     files = list(wheels_by_name(folder).values())
     for name in (MANIFEST, PYLOCK, DEPENDENCIES):
         if (folder / name).exists():
@@ -66,14 +66,14 @@ def _warn_of_local_paths(reporter: Reporter, lock: Path, host: str) -> None:
         )
 
 
-def _pack(job: SmokeJob, files: list[Path], parcel: _Parcel) -> SmokeJob:
-    """Add the job's files to the parcel, and return the job as the other machine must see it."""
+def _pack(job: SmokeJob, files: list[Path], upload: _Upload) -> SmokeJob:
+    """Add the job's files to the upload, and return the job as the other machine must see it."""
     for file in files:
-        parcel.add(file, f"{_WHEELHOUSE}/{file.name}")
+        upload.add(file, f"{_WHEELHOUSE}/{file.name}")
 
     check_folders = []
     for number, folder in enumerate(job.recipes.check_folders):
-        check_folders.append(parcel.add(folder, f"own/{number}/{CHECKS}"))
+        check_folders.append(upload.add(folder, f"own/{number}/{CHECKS}"))
     # A smoke test needs no source, and the URL of one may hold a password.
     recipes = replace(job.recipes, sources={}, sets={}, models={}, patch_files={}, files={}, own_keys={}, warnings=[])
 
@@ -81,17 +81,17 @@ def _pack(job: SmokeJob, files: list[Path], parcel: _Parcel) -> SmokeJob:
     for name in _SETTINGS_THAT_ARE_FILES:
         if settings.get(name):
             file = Path(str(settings[name]))
-            settings[name] = str(parcel.add(file, f"{name}/{file.name}"))
+            settings[name] = str(upload.add(file, f"{name}/{file.name}"))
     return replace(
         job,
         recipes=replace(recipes, check_folders=check_folders),
         options=job.options.model_copy(update={"settings": settings}),
-        folder=parcel.there / _WHEELHOUSE,
+        folder=upload.there / _WHEELHOUSE,
     )
 
 
 def _keys_for(options: SmokeOptions) -> dict[str, str]:
-    """Only the one that this test can need."""
+    """Return the one secret variable that this test can need, if any."""
     if options.url:
         return inherited(API_KEY_VARIABLE)
     if options.settings.get("serve"):
@@ -100,7 +100,7 @@ def _keys_for(options: SmokeOptions) -> dict[str, str]:
 
 
 def _stopped(host: str, code: int, logs: Path) -> Error:
-    """The other side has shown its own error. This one carries the exit code."""
+    """Return an error with the far end's exit code. The far end has already shown the cause."""
     message = f"the smoke test on {host} stopped before it had a result (exit code {code})"
     error: Error = Failed(message)
     for kind in (BadInput, MissingOnHost):
@@ -112,17 +112,17 @@ def _stopped(host: str, code: int, logs: Path) -> Error:
 
 def _run_there(reporter: Reporter, remote: connection.Remote, job: SmokeJob, files: list[Path]) -> Evidence:
     with scratch_folder() as scratch:
-        parcel = _Parcel(scratch / "parcel", remote.inbox)
+        upload = _Upload(scratch / "upload", remote.inbox)
         with reporter.step(f"pack tt-wheels for Python {remote.target.python} on {remote.target.cpu}") as runner:
-            make_portable(runner, remote.target, parcel.here / _LIBRARIES, scratch)
-        job = _pack(job, files, parcel)
+            make_portable(runner, remote.target, upload.here / _LIBRARIES, scratch)
+        job = _pack(job, files, upload)
         with reporter.step(f"copy to {remote.host}") as runner:
-            sent = remote.send(runner, parcel.here)
+            sent = remote.send(runner, upload.here)
         reporter.note(f"  sent {readable_size(sent)}")
 
     code = remote.run_python(
         ["-m", "tt_wheels", "smoke", FAR_END_FLAG],
-        libraries=parcel.there / _LIBRARIES,
+        libraries=upload.there / _LIBRARIES,
         stdin=replace(job, evidence_folder=remote.outbox).to_json(),
         env=_keys_for(job.options),
     )
@@ -136,7 +136,7 @@ def _run_there(reporter: Reporter, remote: connection.Remote, job: SmokeJob, fil
 
 
 def smoke_over_ssh(reporter: Reporter, job: SmokeJob, host: str) -> tuple[Evidence, Path | None]:
-    """As `run_job`. The job's venv and URL are as that machine sees them."""
+    """Do as `run_job` does, on `host`. The job's venv and URL are as that machine sees them."""
     evidence_folder = job.evidence_folder
     if not job.venv:
         evidence_folder = place_for_evidence(job.folder, evidence_folder)
@@ -145,23 +145,23 @@ def smoke_over_ssh(reporter: Reporter, job: SmokeJob, host: str) -> tuple[Eviden
         files = []
         python = job.recipes.python
         if job.uses_wheels:
-            house = stack.enter_context(Wheelhouse.opened(job.folder, reporter))
-            files = _wheelhouse_files(house.folder)
-            manifest = house.manifest()
+            wheelhouse = stack.enter_context(Wheelhouse.opened(job.folder, reporter))
+            files = _wheelhouse_files(wheelhouse.folder)
+            manifest = wheelhouse.manifest()
             if manifest:
                 python = manifest.python
-                _warn_of_local_paths(reporter, house.folder / PYLOCK, host)
+                _warn_of_local_paths(reporter, wheelhouse.folder / PYLOCK, host)
         remote = stack.enter_context(connection.connected(host, job.python or python, reporter))
         result = _run_there(reporter, remote, job, files)
         if job.uses_wheels:
-            result = with_changes(reporter, house, result)
+            result = with_changes(reporter, wheelhouse, result)
         if not evidence_folder:
             return result, None
         return result, evidence.save(result, evidence_folder)
 
 
 def run_at_far_end(reporter: Reporter, text: bytes) -> None:
-    """On the other machine. The logs go beside the evidence, to be fetched with it."""
+    """Run the job on the other machine. The logs go beside the evidence, to be fetched with it."""
     job = SmokeJob.from_json(text)
     if job.venv:
         job = replace(job, venv=job.venv.resolve())

@@ -1,4 +1,4 @@
-"""Measure the cache, and remove what is old. The folder may hold the user's own files too: they are passed over."""
+"""Measure the cache, and remove old entries. The user's own files in that folder are left alone."""
 
 import time
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ def _is_old(folder: Path, cutoff: float) -> bool:
 
 
 def _remove_old(part: CachePart, cutoff: float) -> None:
-    if part.area == RECIPES:  # each entry of each stage has an age of its own
+    if part.area == RECIPES:  # each entry of each step has an age of its own
         if cutoff:
             owned.make_writable(part.folder)
         for entry in list(part.folder.glob("*/*")):
@@ -37,7 +37,7 @@ def _remove_old(part: CachePart, cutoff: float) -> None:
 
 
 def _prune_part(part: CachePart, cutoff: float) -> bool:
-    """False if a run is using it."""
+    """Remove the part's old entries. Return False if a run is using the part."""
     if part.area in (LOGS, SCRATCH):
         if owned.is_locked(part.folder / owned.TAG) or owned.is_locked(part.folder / "lock"):
             return False
@@ -58,7 +58,7 @@ def _name_shown(part: CachePart) -> str:
 
 
 def prune(root: Path, older_than_days: float | None, recipe: str | None = None) -> list[Usage]:
-    """Remove what was last used before the given age, unless a run holds it. With no age, only measure.
+    """Remove the entries that are older than the given age and not in use. With no age, only measure.
 
     There is a row for each recipe, and one for each other area.
     """

@@ -68,6 +68,7 @@ def _try_to_lock(lock: filelock.BaseFileLock) -> bool:
 
 @contextlib.contextmanager
 def held(lock_file: Path, what: str, reporter: Reporter) -> Iterator[None]:
+    """Hold a lock for the block. If another run has it, say so and wait."""
     lock = filelock.FileLock(lock_file)
     if not _try_to_lock(lock):
         reporter.note(f"waiting for another run that is using {what}")
@@ -81,7 +82,7 @@ def held(lock_file: Path, what: str, reporter: Reporter) -> Iterator[None]:
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Room for gigabytes, which /tmp may not have. On the disk of uv's cache, venvs are hard links."""
+    """Yield a temporary folder in the cache. /tmp may be too small, and uv can link venvs only on its cache's disk."""
     parent = cache_root() / SCRATCH
     parent.mkdir(parents=True, exist_ok=True)
     with owned.temporary_folder(parent) as folder:
@@ -89,7 +90,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def remove_in_background(*folders: Path) -> None:
-    """They are gone from their places at once. Beside a large download, deleting a source tree takes many seconds."""
+    """Move the folders away at once, and delete them in a thread, since a source tree can take many seconds."""
     present = [folder for folder in folders if folder.exists()]
     if not present:
         return
@@ -124,7 +125,7 @@ class CachePart:
         return owned.is_tagged(self.folder) or self._is_ours_without_tag()
 
     def _is_ours_without_tag(self) -> bool:
-        """The first release tagged nothing, so its parts are known by what only we would put there."""
+        """Tell a part of the first release, which had no tags, by the names of its files."""
         if self.area == RECIPES:
             entries = "\n".join(path.relative_to(self.folder).as_posix() for path in self.folder.glob("*/*"))
             return bool(_UNTAGGED_ENTRY.search(entries))
@@ -142,13 +143,13 @@ class CachePart:
         with held(self.lock_file, f"the cache of {self.name}", reporter):
             self.folder.mkdir(parents=True, exist_ok=True)
             if not owned.is_tagged(self.folder):
-                self._take()
+                self._claim()
             if any(not os.access(folder, os.W_OK | os.X_OK) for folder in [self.folder, *self.folder.glob("*/")]):
                 owned.make_writable(self.folder)
             os.utime(self.folder)
             yield
 
-    def _take(self) -> None:
+    def _claim(self) -> None:
         is_ours = self.is_ours() or owned.has_damaged_tag(self.folder)
         if not is_ours and set(files_under(self.folder)) - {owned.TAG}:
             raise BadInput(
@@ -159,14 +160,14 @@ class CachePart:
 
 
 def parts_of(root: Path) -> list[CachePart]:
-    """Those that are ours, the recipes' first."""
+    """Return the parts that tt-wheels made, with the recipes' parts first."""
     found = [CachePart(root, path.parent.name, path.name) for path in sorted(root.glob("*/*"))]
     ours = [part for part in found if part.is_ours()]
     return sorted(ours, key=lambda part: part.area != RECIPES)
 
 
 def is_another_users(root: Path) -> bool:
-    """Whether someone else has made an area or a part of this cache."""
+    """Tell whether another user has made an area or a part of this cache."""
     with contextlib.suppress(OSError):
         for area in (RECIPES, LOGS, SCRATCH, LOCKS):
             for path in [*root.glob(area), *root.glob(f"{area}/*")]:
@@ -189,7 +190,7 @@ class Entry(Generic[T]):
     """Holds the step's files."""
 
     def fingerprint(self) -> str:
-        """Stand for the entry's request and contents, in the request of the next step."""
+        """Return a digest of the entry's request and contents, for the request of the next step."""
         return self.folder.name + sha256_of(self.folder / _HASHES)
 
 
@@ -233,9 +234,9 @@ class StepCache:
         explain: bool = False,
         outdated_by: Callable[[T], list[str]] = lambda record: [],
     ) -> Entry[T]:
-        """Return the stored result for this request, or else what `make` returns and writes into a new folder.
+        """Return the stored result for this request, or else call `make` with a new folder and store its result.
 
-        `outdated_by` names what has changed among the things that the step itself found on the host.
+        `outdated_by` names the files of the host that the step read, and that have changed since.
         """
         folder = self.folder / step / keys.key_of(request)
         last_request = self.folder / step / "last.json"

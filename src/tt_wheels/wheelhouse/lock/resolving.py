@@ -1,4 +1,4 @@
-"""Resolve what a set's wheels require. The result is kept until a requirement or a setting moves."""
+"""Resolve a set's dependencies. The result is cached until a requirement or a setting changes."""
 
 import contextlib
 import json
@@ -67,8 +67,8 @@ def changed_files(resolution: Resolution) -> list[str]:
     return [path for path, state in resolution.local_files.items() if _state_of(path) != state]
 
 
-def _without_met_bound(line: str, ours: dict[str, Version]) -> str:
-    """A bound that one of our wheels meets has no say in what else is chosen."""
+def _without_satisfied_bound(line: str, ours: dict[str, Version]) -> str:
+    """Return the requirement without its bound, if one of our wheels satisfies it. It then affects no choice."""
     requirement = Requirement(line)
     version = ours.get(canonicalize_name(requirement.name))
     if version and not requirement.url and requirement.specifier.contains(version, prereleases=True):
@@ -77,7 +77,7 @@ def _without_met_bound(line: str, ours: dict[str, Version]) -> str:
 
 
 def request_for(wheels: Sequence[Path], options: LockOptions) -> ResolutionRequest:
-    """A wheel's code and its local version do not change which third-party packages are chosen."""
+    """Return the request. It leaves out a wheel's code and local version, which change no third-party package."""
     settings = resolver_inputs()
     users_bounds = json.dumps([asdict(options), settings])
     requirements: dict[str, object] = {}
@@ -96,7 +96,7 @@ def request_for(wheels: Sequence[Path], options: LockOptions) -> ResolutionReque
             "tags": sorted(map(str, tags)),
             "python": headers["Requires-Python"],
             "extras": headers.get_all("Provides-Extra"),
-            "requires": [_without_met_bound(line, ours) for line in headers.get_all("Requires-Dist", [])],
+            "requires": [_without_satisfied_bound(line, ours) for line in headers.get_all("Requires-Dist", [])],
         }
     return ResolutionRequest(requirements, options, settings, code_digest(), wheels)
 
@@ -106,28 +106,28 @@ def _source_trees(lock: Lock) -> list[File]:
 
 
 def _run_resolver(runner: Runner, wheels: dict[str, Path], options: LockOptions) -> tuple[Lock, list[str]]:
-    """The lock and its warnings. `wheels` maps a path in the wheelhouse to where the wheel is now."""
+    """Return the lock and its warnings. `wheels` maps a path in the wheelhouse to where the wheel is now."""
     # uv unpacks each local wheel into its cache to resolve it, so it is shown only their metadata.
     with tempfile.TemporaryDirectory() as scratch:
-        shells = Path(scratch).resolve()
+        metadata_only = Path(scratch).resolve()
         for name, wheel in wheels.items():
-            write_shell(wheel, shells / name)
+            write_shell(wheel, metadata_only / name)
         requirements = [f"./{name}" for name in wheels]
         python = find_python(options.target).executable
         flags = [f"--python-version={options.target.python}", *options.resolver_flags]
-        process = resolve(runner, python, requirements, *flags, cwd=shells, constraints=options.constraints)
+        process = resolve(runner, python, requirements, *flags, cwd=metadata_only, constraints=options.constraints)
     if not process.ok:
         raise process.failure("The wheels do not install together; an [[edit]] in a recipe can change a bound.")
     lock = tomllib.loads(process.stdout)
     lock["requires-python"] = f"=={options.target.python}.*"
     for tree in _source_trees(lock):
         if "path" in tree:
-            tree["path"] = str((shells / tree["path"]).resolve())
+            tree["path"] = str((metadata_only / tree["path"]).resolve())
     for file in files_of(*lock["packages"]):
         if "path" in file:
-            path = (shells / file["path"]).resolve()
-            if path.is_relative_to(shells):  # only our own files move with the wheelhouse
-                path = path.relative_to(shells)
+            path = (metadata_only / file["path"]).resolve()
+            if path.is_relative_to(metadata_only):  # only our own files move with the wheelhouse
+                path = path.relative_to(metadata_only)
             file["path"] = str(path)
         elif "sha256" in pylock.hashes_of(file):  # an index states it, and one on disk may hold gigabytes
             continue
@@ -175,7 +175,7 @@ def _use_index_urls(runner: Runner, target: Target, packages: list[Package]) -> 
 
 
 def prefer_the_index(runner: Runner, target: Target, lock: Lock) -> None:
-    """pip's settings often add a local folder as a cache, which another host does not have."""
+    """Replace local files in the lock by the index's. pip's settings often add a folder that other hosts lack."""
     local = []
     for package in lock["packages"]:
         if any(map(_is_elsewhere_on_disk, files_of(package))) and not pylock.direct_url(package):
@@ -186,7 +186,7 @@ def prefer_the_index(runner: Runner, target: Target, lock: Lock) -> None:
 
 
 def _add_sha256(runner: Runner, target: Target, package: Package) -> None:
-    """pip refuses md5, which is all that some indexes give. The file to install is hashed, and the others go."""
+    """Hash the file to install, and drop the other files without a sha256. Some indexes give md5, which pip refuses."""
     if all("sha256" in pylock.hashes_of(file) for file in files_of(package)):
         return
     best = pylock.best_file(package, target)
@@ -201,7 +201,7 @@ def _add_sha256(runner: Runner, target: Target, package: Package) -> None:
 
 
 def _private_indexes(lock: Lock) -> list[str]:
-    """The lock's places from the user's settings, which others may not reach or should not see."""
+    """Return the lock's hosts and folders that come from the user's settings, which others may be unable to reach."""
     settings = load_settings()
     configured = {urlsplit(index.url).hostname for index in settings.indexes}
     found = set()
