@@ -85,6 +85,6 @@ def benchmark(session: nox.Session) -> None:
 
 @nox.session
 def versions(session: nox.Session) -> None:
-    """Build and test other releases, and rewrite the table in docs/versions.md."""
+    """Build and test other releases, and rewrite the table in docs/reference/versions.md."""
     install(session)
     session.run("python", "-m", "benchmarks.versions", *session.posargs)

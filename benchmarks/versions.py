@@ -1,4 +1,4 @@
-"""Build and smoke-test pairs of ttnn and vLLM releases, and rewrite the table in docs/versions.md.
+"""Build and smoke-test pairs of ttnn and vLLM releases, and rewrite the table in docs/reference/versions.md.
 
 Arguments such as 0.81.1,0.35.0 replace the default pairs.
 """
@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 PAIRS = ["0.74.0,0.24.0", "0.77.0,0.25.1", "0.78.0,0.25.1", "0.79.0,0.26.0", "0.81.1,0.32.0", "0.81.1,0.35.0"]
-PAGE = Path(__file__).parents[1] / "docs/versions.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/versions.md"
 HEAD = """\
 | ttnn | vLLM | Torch-free patch | Held by the stack | SFPI | Operations on the mocks | Smoke test |
 |---|---|---|---|---|---|---|

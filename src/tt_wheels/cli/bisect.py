@@ -20,9 +20,11 @@ def _show(found: bisecting.Bisection) -> None:
         say(f"  {commit.sha} {commit.subject}", colour="yellow")
     say(f"The first commit that fails {found.failure.level}, after {found.builds} builds:")
     say(f"  {found.first_bad.sha} {found.first_bad.subject}")
-    for check in found.failure.checks:
-        if check.status == "failed":
-            say(textwrap.indent(f"{check.name}: {check.reason}", "  "))
+    failed = [check for check in found.failure.checks if check.status == "failed"]
+    for check in failed[:1]:
+        say(textwrap.indent(f"{check.name}: {check.reason}", "  "))
+    if len(failed) > 1:
+        say(f"  These fail too: {', '.join(check.name for check in failed[1:])}")
 
 
 @click.command(cls=BuildCommand)

@@ -143,7 +143,7 @@ class _Search:
         best = min(usable, key=lambda metal: len(metal.missing))
         for newer in seen[: seen.index(best)]:
             self.reasons.append(f"not ttnn {newer.pin.version}: its models tree lacks {_few(newer.missing)}")
-        why = f"the newest release whose models tree has all {len(plugin.modules)} modules that the plugin registers"
+        why = "the newest release whose models tree has every module that the plugin registers"
         if best.missing:
             why = f"the newest release whose models tree lacks the fewest of the plugin's modules: {_few(best.missing)}"
         self.reasons.append(f"ttnn {best.pin.version}: {why}")
