@@ -49,13 +49,17 @@ def test_the_release_steps_run_in_order_and_publish_the_built_bytes(toys):
     assets, jobs = toys.stand_in_for_gh() / "team/wheels/v1/assets", WORKFLOWS["release"]["jobs"]
     assert [(name, job.get("needs")) for name, job in jobs.items()] == [
         ("build", None),
-        ("smoke", "build"),
-        ("publish", "smoke"),
+        ("simulator", "build"),
+        ("smoke", "simulator"),
+        ("publish", ["simulator", "smoke"]),
     ]
     for ref, cause in (("a" * 40, "Name a tag"), ("x; touch pwned", "has no ref x; touch pwned")):
         with pytest.raises(RuntimeError, match=cause):
             run_job(toys, "build", {"REF": ref, "LEVEL": "import"})
     run_job(toys, "build", {"REF": "v0.78.0", "LEVEL": "import"})
+    with pytest.raises(RuntimeError, match="--require simulator is above"):
+        run_job(toys, "simulator", {"REQUIRED": "yes"})
+    run_job(toys, "simulator", {})
     run_job(toys, "smoke", {"LEVEL": "import"})
     with pytest.raises(RuntimeError, match="device is required, and was not run"):
         run_job(toys, "publish", {"LEVEL": "device"})
@@ -65,10 +69,19 @@ def test_the_release_steps_run_in_order_and_publish_the_built_bytes(toys):
 
 
 def test_jobs_that_install_the_set_make_room_and_only_on_githubs_runners():
-    for workflow, job in (("checks", "checks"), ("release", "build"), ("upstream", "newest")):
+    for workflow, job in (("checks", "checks"), ("release", "build"), ("release", "simulator"), ("upstream", "newest")):
         assert {"uses": "./.github/actions/make-room"} in WORKFLOWS[workflow]["jobs"][job]["steps"]
     action = yaml.safe_load((PROJECT / ".github/actions/make-room/action.yml").read_text())
     assert {step["if"] for step in action["runs"]["steps"]} == {"runner.environment == 'github-hosted'"}
+
+
+def test_a_team_without_a_card_waits_for_no_self_hosted_runner():
+    jobs = WORKFLOWS["release"]["jobs"]
+    assert jobs["simulator"]["runs-on"].startswith("ubuntu-")
+    assert jobs["smoke"]["if"] == "vars.REQUIRED_LEVEL != 'simulator'"
+    (of_the_card,) = [step for step in jobs["publish"]["steps"] if step.get("with", {}).get("name") == "evidence"]
+    assert of_the_card["if"] == "needs.smoke.result == 'success'"
+    assert "!cancelled()" in jobs["publish"]["if"] and "needs.simulator.result == 'success'" in jobs["publish"]["if"]
 
 
 def test_a_private_repository_publishes_without_an_attestation():

@@ -42,14 +42,44 @@ jobs:
           # GitHub serves a fork's commits and pull requests under the parent's URL too.
           if [[ $REF =~ ^([0-9a-f]{40}|(refs/)?pull/.*)$ ]]; then echo "Name a tag, a branch or a short commit."; exit 2; fi
           ./nox -s wheels -- --require "$LEVEL" ${REF:+"--pin=tt-metal=$REF"} ${CONTAINER:+--container}
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v6
         with:
           name: built
           path: wheelhouse
           compression-level: 0
 
-  smoke:
+  simulator:
     needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/make-room
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - uses: actions/download-artifact@v7
+        with:
+          name: built
+          path: wheelhouse
+      # Wrong numbers always stop the release. A simulator that cannot run stops it only if that level is required.
+      - name: Run real kernels on the simulator
+        env:
+          REQUIRED: ${{ vars.REQUIRED_LEVEL == 'simulator' && 'yes' || '' }}
+        run: ./nox -s smoke -- --simulate ${REQUIRED:+--require=simulator}
+      - uses: actions/upload-artifact@v6
+        if: always()
+        with:
+          name: simulator-evidence
+          path: wheelhouse/evidence
+
+  smoke:
+    if: vars.REQUIRED_LEVEL != 'simulator'
+    needs: simulator
     runs-on: [self-hosted, tenstorrent]
     timeout-minutes: 60
     permissions:
@@ -61,7 +91,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: actions/download-artifact@v6
+      - uses: actions/download-artifact@v7
         with:
           name: built
           path: wheelhouse
@@ -70,15 +100,18 @@ jobs:
           LEVEL: ${{ vars.REQUIRED_LEVEL || 'device' }}
         run: ./nox -s smoke -- --require "$LEVEL"
       # Only evidence comes back from the card's runner, never wheels.
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v6
         if: always()
         with:
           name: evidence
           path: wheelhouse/evidence
 
   publish:
-    if: github.event_name == 'push'
-    needs: smoke
+    # A team without a card has no `smoke` job, and a skipped job would otherwise skip this one too.
+    if: >-
+      !cancelled() && github.event_name == 'push' && needs.simulator.result == 'success'
+      && (needs.smoke.result == 'success' || vars.REQUIRED_LEVEL == 'simulator')
+    needs: [simulator, smoke]
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     environment: release
@@ -90,11 +123,16 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v6
+      - uses: actions/download-artifact@v7
         with:
           name: built
           path: wheelhouse
-      - uses: actions/download-artifact@v6
+      - uses: actions/download-artifact@v7
+        with:
+          name: simulator-evidence
+          path: wheelhouse/evidence
+      - uses: actions/download-artifact@v7
+        if: needs.smoke.result == 'success'
         with:
           name: evidence
           path: wheelhouse/evidence

@@ -40,6 +40,10 @@ class Hardware(Protocol):
         """What its checks run with under these settings, for the evidence."""
         return {}
 
+    def outside_inputs(self, settings: Mapping[str, object]) -> dict[str, str]:
+        """Return the hashes of the files that the settings name, so that a build sees when one has changed."""
+        return {}
+
     def diagnose(self, wheels: Sequence[Path], root: Path) -> list[Diagnosis]:
         """What the host under `root` has and is missing, for `doctor`."""
         return []

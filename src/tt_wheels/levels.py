@@ -21,4 +21,6 @@ def depends_on(level: Level, option: str) -> bool:
     """Tell whether a key of the evidence's `tested` can change what the level's checks do."""
     if level in ("install", "import", "mock"):
         return False
-    return level != "device" or option not in ("model", "serve arguments")
+    if option == "simulator":
+        return level == "simulator"
+    return level != "device" or option in ("mesh", "visible devices")

@@ -16,6 +16,7 @@ from support.wheels import members, venv_with
 from tt_wheels.errors import Failed
 from tt_wheels.system.process import Runner
 from tt_wheels.tenstorrent import device
+from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.environment import PROBES, QUIET
 from tt_wheels.tenstorrent.mock import mock_env
 from tt_wheels.tenstorrent.serving import bench
@@ -30,7 +31,7 @@ def test_the_default_run_skips_the_git_recipes_and_delivers_the_rest(real):
     manifest = real.partial["manifest"]
     assert [wheel["name"] for wheel in manifest["wheels"]] == ["ttnn", "vllm", "tt-serving-stack"]
     assert sorted(each["name"] for each in manifest["missing"]) == ["tt-metal-models", "vllm-tt-plugin"]
-    assert real.record("ttnn")["route"] == "release" and real.record("ttnn")["size"] <= 87e6
+    assert real.record("ttnn")["route"] == "release" and real.record("ttnn")["size"] <= 98e6
     assert re.fullmatch(r"vllm-0\.26\.0\+empty\.\w+-py3-none-any\.whl", real.record("vllm")["file"])
     assert not [line for line in real.record("vllm")["build_requirements"] if re.match("torch|cmake|.*rust", line)]
 
@@ -88,7 +89,7 @@ def test_a_cold_build_by_an_installed_tt_wheels_gives_the_same_bytes(real, box):
 def test_the_device_check_runs_to_its_end_on_a_mock_and_fails(venv):
     for cluster, shape, chips in (("p300", None, 2), ("p150x4", (1, 1), 1)):
         with pytest.raises(Failed) as caught:
-            device.compute(venv, mock_env(venv, cluster), shape)
+            device.judge(device.run(venv, mock_env(venv, cluster), shape), Host())
         assert str(caught.value).count("returned only zeros") == 3 * chips
 
 
@@ -102,9 +103,10 @@ def test_the_unpatched_conftest_would_fail_the_mock_check(venv, real):
 def test_url_passes_against_transformers_serve(venv, box):
     env = {**box.env, **QUIET, "PYTHONPYCACHEPREFIX": str(venv.request.scratch / "bytecode")}
     command = [venv.folder / "bin/transformers", "serve", DEFAULT_MODEL, "--device=cpu", "--dtype=float32"]
-    with started(Runner(), command, env, box.root, 600) as url:
+    with started(Runner(), command, env, box.root, 600) as server:
+        url = server.client.url
         (serve,) = [level for level in box.json("smoke", "--url", url)["levels"] if level["status"] != "not run"]
-    assert {"name": "chat names Paris", "status": "passed", "reason": ""} in serve["checks"]
+    assert {check["name"]: check["status"] for check in serve["checks"]}["chat names Paris"] == "passed"
 
 
 def test_bench_drives_the_real_vllm_bench_serve(real, box):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.cards import COMPUTING_TTNN, checks_on, made_up
+from support.cards import COMPUTING_TTNN, checks_on, made_up, ttnn_that_opens
 from support.sandbox import CLOSED_PORT, write_files
 from support.toys import GREETING_PATCH
 from support.wheels import PURE, write_wheel
@@ -17,7 +17,7 @@ def level(report, name):
     return next(each for each in report["levels"] if each["level"] == name)
 
 
-@pytest.mark.parametrize("name", ["rehearsal", "device", "serve"])
+@pytest.mark.parametrize("name", ["rehearsal", "simulator", "device", "serve"])
 @pytest.mark.parametrize("recipe", ["ttnn", "vllm"])
 def test_an_own_check_proves_no_level_that_we_have_checks_for(toys, recipe, name):
     write_files(toys.recipes, {f"checks/test_{name}.py": PASSES})
@@ -27,11 +27,25 @@ def test_an_own_check_proves_no_level_that_we_have_checks_for(toys, recipe, name
 
 
 def test_a_host_with_one_chip_passes_device_and_an_own_skip_does_not_hold_it_back(box):
-    write_wheel(box.house, COMPUTING_TTNN, name="ttnn", tag=PURE)
-    write_files(box.root, {"own/a.toml": "recipe.ttnn.imports = ['ttnn']", **checks_on(made_up(box.root))})
+    host = made_up(box.root)
+    write_wheel(box.house, ttnn_that_opens(host), name="ttnn", tag=PURE)
+    write_files(box.root, {"own/a.toml": "recipe.ttnn.imports = ['ttnn']", **checks_on(host)})
     result = level(box.json("smoke", "--recipes=own", code=1), "device")  # the toy ttnn has no mock
     assert result["status"] == "passed"
     assert [check["status"] for check in result["checks"]] == ["passed", "not run", "not run"]
+    assert "ttnn opened /dev/tenstorrent/0." in result["notes"]
+
+
+@pytest.mark.parametrize("cause", ["opened no file in /dev/tenstorrent", "set TT_METAL_SIMULATOR"])
+def test_right_numbers_that_no_card_computed_fail_device(box, cause):
+    host = made_up(box.root)
+    files = COMPUTING_TTNN
+    if "SIMULATOR" in cause:
+        files = {**ttnn_that_opens(host), "a.pth": "import os; os.environ['TT_METAL_SIMULATOR'] = '/a/library.so'"}
+    write_wheel(box.house, files, name="ttnn", tag=PURE)
+    write_files(box.root, {"own/a.toml": "recipe.ttnn.imports = ['ttnn']", **checks_on(host)})
+    result = level(box.json("smoke", "--recipes=own", code=1), "device")
+    assert result["status"] == "failed" and cause in result["reason"]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,8 @@ from support.wheels import PURE, gcc, write_wheel
 from tt_wheels.errors import Failed
 from tt_wheels.system.process import Runner
 from tt_wheels.tenstorrent.serving.server import started
+from tt_wheels.wheelhouse.folder import Wheelhouse
+from tt_wheels.wheelhouse.next_steps import next_steps
 
 LOADS = "import ctypes, os\nfor name in {}: ctypes.CDLL(os.path.join(os.path.dirname(__file__), name))\n"
 
@@ -180,3 +182,12 @@ def test_a_started_server_is_stopped_whatever_happens(tmp_path):
         with pytest.raises(Failed, match=cause), started(Runner(), [sys.executable, "-c", code], {}, tmp_path, timeout):
             pass
     assert not processes_in(tmp_path)
+
+
+def test_the_glibc_that_the_host_needs_counts_the_locked_dependencies(full_set):
+    lock = full_set.house / "pylock.toml"
+    files = ["manylinux_2_31_x86_64", "manylinux_2_39_x86_64", "musllinux_1_2_x86_64"]
+    wheels = ", ".join(f'{{ url = "http://127.0.0.1/a-1-py3-none-{tag}.whl" }}' for tag in files)
+    lock.write_text(f'{lock.read_text()}\n[[packages]]\nname = "a"\nwheels = [{wheels}]\n')
+    needs = next_steps(full_set.house, Wheelhouse(full_set.house).manifest()).host_needs
+    assert "Linux on x86_64, with glibc 2.31 or later" in needs

@@ -41,7 +41,8 @@ def matmul(a, b):
     return Tensor([sum(x * y for x, y in zip(row, column)) for row in a.to_list() for column in columns], a.shape)
 def get_num_devices():
     return 1
-def open_mesh_device():
+def MeshShape(*shape): ...
+def open_mesh_device(mesh_shape=None):
     return types.SimpleNamespace(get_num_devices=get_num_devices)
 def close_mesh_device(mesh): ...
 def to_device(tensor, mesh):
@@ -52,6 +53,12 @@ def get_device_tensors(tensor):
     return [tensor]
 """,
 }
+
+
+def ttnn_that_opens(host):
+    """Return the files of the toy ttnn, which now holds the made-up host's device file open, as ttnn does a card's."""
+    code = COMPUTING_TTNN["ttnn/__init__.py"] + f"device_file = open({str(host.nodes()[0])!r})\n"
+    return {**COMPUTING_TTNN, "ttnn/__init__.py": code}
 
 
 def made_up(folder, changes=None):

@@ -14,7 +14,10 @@ from tt_wheels.recipe.recipes import load
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
 from tt_wheels.tenstorrent.environment import QUIET
+from tt_wheels.tenstorrent.serving import small_model
 
+MODEL = "models/tt_transformers/tt/model.py"
+FLIP_ROPE = ("+ rotate_half(heads)", "- rotate_half(heads)")
 ON_THE_REAL_SET = [pytest.mark.real, pytest.mark.xdist_group("real set")]
 
 
@@ -66,6 +69,12 @@ def venv(real):
     uv("pip", "install", "--quiet", "--python", made.python, "accelerate", *real.house.glob("*.whl"))
     yield made
     shutil.rmtree(scratch)
+
+
+@pytest.fixture(scope="session")
+def tiny_llama(venv):
+    """With heads that two chips can divide."""
+    return small_model.tiny_llama(venv, "P300", small_model.SMALL_VOCABULARY)
 
 
 @contextlib.contextmanager

@@ -33,7 +33,7 @@ def answer(change=lambda operation, matrix: matrix, chips=2):
 
 def test_right_results_pass_and_bfloat16_holds_them_exactly():
     assert all(bfloat16(value) == value for matrix in EXPECTED.values() for row in matrix for value in row)
-    device.judge(answer(), EXPECTED)
+    device.compare(answer(), EXPECTED)
     assert EXPECTED["matmul"][1][2] == sum(A[1][k] * B[k][2] for k in range(device.SIZE))
 
 
@@ -51,12 +51,12 @@ def test_right_results_pass_and_bfloat16_holds_them_exactly():
 )
 def test_wrong_results_on_any_chip_fail(operation, spoil, cause):
     with pytest.raises(Failed, match=f"chip 1: {operation} .*{cause}"):
-        device.judge(answer(lambda name, matrix: spoil(matrix) if name == operation else matrix), EXPECTED)
+        device.compare(answer(lambda name, matrix: spoil(matrix) if name == operation else matrix), EXPECTED)
 
 
 def test_a_silent_chip_fails():
     with pytest.raises(Failed, match="1 of 2 chips"):
-        device.judge(answer(chips=1), EXPECTED)
+        device.compare(answer(chips=1), EXPECTED)
 
 
 def test_mesh_names():
@@ -76,6 +76,9 @@ def test_mesh_names():
     [
         ("Fabric Router Sync: Timeout", Failed, "TT_VISIBLE_DEVICES"),
         ("potential hang detected", Failed, "tt-smi -r N"),
+        ("Read 0xffffffff over PCIe ID 0: the board should be reset.", Failed, "tt-smi -r N"),
+        ("Firmware bundle version 18.2 on device 0 is older than the minimum compatible version", Failed, "tt-flash"),
+        ("init_hugepage: no huge page mount found for hugepage_size: 1073741824.", Failed, "nodev /dev/hugepages-1G"),
         ("Waiting for lock", MissingOnHost, "busy"),
     ],
 )
@@ -86,7 +89,7 @@ def test_a_hang_is_explained(output, kind, advice):
         )
 
     with pytest.raises(kind) as caught:
-        device.compute(SimpleNamespace(probe=probe), {}, None)
+        device.run(SimpleNamespace(probe=probe), {}, None)
     assert advice in f"{caught.value} {caught.value.next_step}"
 
 
@@ -94,6 +97,8 @@ def ttnn_wheel(folder):
     return write_wheel(folder / "wheelhouse", TTNN, name="ttnn", tag=PURE)
 
 
+FIRMWARE = "sys/class/tenstorrent/tenstorrent!0/tt_fw_bundle_ver"
+MOUNT = "proc /proc proc rw 0 0\nnodev /dev/hugepages-1G hugetlbfs rw,relatime,mode=777,pagesize=1024M 0 0\n"
 HUGEPAGES = {f"{PCI}/iommu_group/type": "identity", "sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages": "1"}
 
 
@@ -101,17 +106,16 @@ HUGEPAGES = {f"{PCI}/iommu_group/type": "identity", "sys/kernel/mm/hugepages/hug
     ("changes", "lacks"),
     [
         ({}, {}),
-        ({**HUGEPAGES, "dev/hugepages-1G/x": ""}, {}),
-        (HUGEPAGES, {"memory": "hugetlbfs"}),
+        ({**HUGEPAGES, "proc/mounts": MOUNT}, {}),
+        ({**HUGEPAGES, "dev/hugepages-1G/x": ""}, {"memory": "nodev /dev/hugepages-1G"}),
+        ({**HUGEPAGES, "proc/mounts": MOUNT.replace("nodev", "none")}, {"memory": "nodev /dev/hugepages-1G"}),
+        ({FIRMWARE: "18.4.0.0"}, {"firmware": "older than 18.5"}),
         ({f"{PCI}/vendor": "0x10de", "dev/tenstorrent/0": None}, {"card": "no card"}),
         ({"sys/module/tenstorrent/version": None, "dev/tenstorrent/0": None}, {"driver": "modprobe"}),
         ({"sys/module/tenstorrent/version": "1.34"}, {"driver": "older than 2.0"}),
         ({"dev/tenstorrent/0": None}, {"driver": "--device /dev/tenstorrent"}),
         ({COMPILER: None}, {"SFPI": "releases/download/7.72.0/"}),
-        (
-            {COMPILER: HEALTHY[COMPILER].replace("7.72", "7.69")},
-            {"SFPI": "needs SFPI 7.72.0, and /opt/tenstorrent/sfpi has 7.69.0"},
-        ),
+        ({COMPILER: HEALTHY[COMPILER].replace("7.72", "7.69")}, {}),
     ],
 )
 def test_doctor_names_each_lack_with_its_mend(box, changes, lacks):
@@ -120,6 +124,37 @@ def test_doctor_names_each_lack_with_its_mend(box, changes, lacks):
     rows = box.json("doctor", "--recipes=mine", "--root", made_up(box.root, changes).root)["checks"]
     found = {row["name"]: f"{row['found']} {row['mend']}" for row in rows if row["mend"] and row["purpose"] == "device"}
     assert found.keys() == lacks.keys() and all(text in found[name] for name, text in lacks.items())
+
+
+@pytest.mark.parametrize(
+    ("chip", "firmware", "blocks", "advised"),
+    [
+        ("0xb140", "18.10.0.0", False, ["tt-kmd", "firmware"]),
+        ("0xb140", "19.8.1.0", False, ["tt-kmd"]),
+        ("0x401e", "18.4.0.0", False, []),
+        ("0x401e", "80.17.0.0", True, []),
+        ("0x401e", "", False, []),
+    ],
+)
+def test_firmware_is_judged_for_its_kind_of_chip(tmp_path, chip, firmware, blocks, advised):
+    host = made_up(tmp_path, {f"{PCI}/device": chip, FIRMWARE: firmware})
+    assert any(row.mend for row in host.diagnose()) == blocks
+    assert [line.split()[3] for line in host.older_than_advised()] == advised
+
+
+def test_a_mesh_of_another_kind_of_chip_is_not_run(tmp_path):
+    for mesh in ("p150", "1x1", "TG"):
+        device.require_architecture(mesh, made_up(tmp_path))
+    with pytest.raises(MissingOnHost, match="N150 is of Wormhole chips"):
+        device.require_architecture("N150", made_up(tmp_path))
+
+
+def test_a_loaded_simulator_is_no_card_even_beside_an_open_device_file(tmp_path):
+    host = made_up(tmp_path)
+    files = [str(host.nodes()[0])]
+    assert device.opened_cards(files, host, "ttnn") == "/dev/tenstorrent/0"
+    with pytest.raises(Failed, match="not a card"):
+        device.opened_cards([*files, "/opt/libttsim_bh.so"], host, "ttnn")
 
 
 def test_a_card_that_cannot_be_opened_is_a_lack(tmp_path, monkeypatch):
@@ -177,7 +212,8 @@ class MadeUpChips:
     site_packages = PROJECT
     request = SimpleNamespace(options=SimpleNamespace(timeout=60))
 
-    def __init__(self, together, broken=None):
+    def __init__(self, host, together, broken=None):
+        self.files = [str(node) for node in host.nodes()]
         self.together = together
         self.broken = broken
         self.opened = []
@@ -193,7 +229,7 @@ class MadeUpChips:
         results = {operation: [matrix] * count for operation, matrix in EXPECTED.items()}
         if name and name == self.broken:
             results["add"][1] = A
-        return {"devices": 2 if name else 6, "chips": count, "results": results}
+        return {"devices": 2 if name else 6, "chips": count, "results": results, "files": self.files, "redirects": []}
 
 
 @pytest.fixture
@@ -203,7 +239,7 @@ def three_cards(tmp_path, monkeypatch):
 
 
 def test_cabled_cards_are_tested_as_one_mesh(three_cards):
-    venv = MadeUpChips(together=6)
+    venv = MadeUpChips(three_cards, together=6)
     assert str(chips.survey_host(venv, three_cards)) == "Tested 6 chips, as one mesh."
     assert "TT_VISIBLE_DEVICES" not in chips.env_for_mesh(venv, three_cards, (1, 2))
     assert venv.opened == [None]
@@ -211,7 +247,7 @@ def test_cabled_cards_are_tested_as_one_mesh(three_cards):
 
 @pytest.mark.parametrize("together", [0, 2])
 def test_uncabled_cards_are_tested_in_turn_and_a_small_mesh_gets_the_first(three_cards, together):
-    venv = MadeUpChips(together)
+    venv = MadeUpChips(three_cards, together)
     survey = chips.survey_host(venv, three_cards)
     assert "6 chips, on the devices 0, 1, 2 in turn" in str(survey)
     assert bool(survey.warning) == (together == 0)
@@ -220,7 +256,7 @@ def test_uncabled_cards_are_tested_in_turn_and_a_small_mesh_gets_the_first(three
 
 
 def test_one_bad_card_fails_by_name_and_the_rest_are_still_tested(three_cards):
-    venv = MadeUpChips(together=2, broken="1")
+    venv = MadeUpChips(three_cards, together=2, broken="1")
     with pytest.raises(Failed, match="these failed: 1\ndevice 1: chip 1: add is wrong"):
         chips.survey_host(venv, three_cards)
     assert venv.opened[-1] == "2"

@@ -6,21 +6,23 @@ from pathlib import Path
 
 import pytest
 
-from support.real import ON_THE_REAL_SET, edited, removed
+from support.real import FLIP_ROPE, MODEL, ON_THE_REAL_SET, edited, removed
 from support.sandbox import processes_in, write_files
 from tt_wheels.errors import Failed, MissingOnHost
+from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.tenstorrent import mock
-from tt_wheels.tenstorrent.serving import bench, rehearsal
+from tt_wheels.tenstorrent.serving import bench, judgement, rehearsal
 from tt_wheels.tenstorrent.serving.client import Client
+from tt_wheels.tenstorrent.simulator import serving
 
 pytestmark = ON_THE_REAL_SET
 RUNNER = "vllm_tt_plugin/model_runner.py"
 ADAPTER = "models/tt_transformers/tt/generator_vllm.py"
 
 
-def failure_of_rehearsal(venv, timeout=300):
-    with pytest.raises(Failed) as caught, rehearsal.serving(venv, "p150") as (client, model):
-        rehearsal.ask(Client(client.url, timeout), model)
+def failure_of_rehearsal(venv, model, timeout=300):
+    with pytest.raises(Failed) as caught, rehearsal.serving(venv, "p150", model, Findings()) as client:
+        rehearsal.ask(Client(client.url, timeout), model.folder)
     assert not processes_in(venv.request.scratch)
     assert "EngineDeadError" not in str(caught.value).splitlines()[0]
     return f"{caught.value}\n{caught.value.excerpt}\n{caught.value.next_step}"
@@ -56,10 +58,12 @@ def test_the_report_and_the_page_list_the_architectures(real):
         assert re.search(r"TTQwen3_5ForConditionalGeneration does not import: .*models\.demos", text)
 
 
-def test_a_server_on_two_mock_chips_answers_on_loopback_but_never_passes_serve(venv, real, box):
+def test_a_server_on_two_mock_chips_answers_on_loopback_but_never_passes_serve(venv, tiny_llama, real, box):
     write_files(box.root, {"shapes.toml": "shape = [{ input = 16, output = 4 }]"})
-    with rehearsal.serving(venv, rehearsal.cluster_for("1x2")) as (client, model):
+    model = tiny_llama.folder
+    with rehearsal.serving(venv, rehearsal.cluster_for("1x2"), tiny_llama, Findings()) as client:
         rehearsal.ask(client, model)
+        from_zeros = judgement.ask(client, model, judgement.TOKEN_PROMPTS)
         assert listening_addresses(venv.request.scratch) == {"0100007F"}
 
         figures = bench.measure(venv, {}, client, model, bench.Shape(input=16, output=4, concurrency=2))
@@ -77,25 +81,37 @@ def test_a_server_on_two_mock_chips_answers_on_loopback_but_never_passes_serve(v
         "bench": "not run",
     }
     assert report["bench"] == []
+    with pytest.raises(Failed, match="12 of 12 tokens are not what the CPU computes"):
+        judgement.judge(venv, model, from_zeros, {})
 
 
-def test_a_decode_keyword_that_the_adapter_does_not_take(venv):
+def test_the_judgement_passes_right_answers_and_fails_a_flipped_sign(venv, tiny_llama):
+    """The adapter computes on the CPU here, so this tests the judgement, and no kernel."""
+    env = {**mock.mock_env(venv, "p150"), "MINIATURE_ON_THE_CPU": "1"}
+    findings = Findings()
+    serving.check(venv, env, tiny_llama, findings)
+    assert re.search(r"12 tokens.* within 0\.0\d", findings.notes[-1])
+    with edited(venv.site_packages / MODEL, *FLIP_ROPE), pytest.raises(Failed, match="not what the CPU computes"):
+        serving.check(venv, env, tiny_llama, findings)
+
+
+def test_a_decode_keyword_that_the_adapter_does_not_take(venv, tiny_llama):
     with edited(venv.site_packages / RUNNER, "read_from_device=True,", "read_from_device=True, slot_remap=None,"):
-        text = failure_of_rehearsal(venv)
+        text = failure_of_rehearsal(venv, tiny_llama)
     assert f"unexpected keyword argument 'slot_remap' (at {RUNNER}:" in text
     assert re.search(r"involves vllm-tt-plugin 0\.1\.0\S* and tt-metal-models 0\.80\.0", text)
 
 
-def test_decode_that_is_taken_for_prefill(venv):
+def test_decode_that_is_taken_for_prefill(venv, tiny_llama):
     with edited(venv.site_packages / RUNNER, "< self.prompt_length", "< len(self.tokens)"):
-        text = failure_of_rehearsal(venv)
+        text = failure_of_rehearsal(venv, tiny_llama)
     assert re.search(rf"a prefill must start at a page .*\(at {ADAPTER}:", text)
     assert re.search(r"involves tt-metal-models \S+ and vllm-tt-plugin", text)
 
 
-def test_a_server_that_hangs(venv):
+def test_a_server_that_hangs(venv, tiny_llama):
     with edited(venv.site_packages / ADAPTER, "assert read_from_device,", "assert __import__('time').sleep(900),"):
-        text = failure_of_rehearsal(venv, timeout=12)
+        text = failure_of_rehearsal(venv, tiny_llama, timeout=12)
     assert re.search(rf"the server hangs at {ADAPTER}:\d+, in decode_forward", text)
 
 

@@ -21,6 +21,7 @@ StrPath = str | os.PathLike[str]
 Assignments = Mapping[str, StrPath] | Sequence[str]
 """Values by name, or texts of the form NAME=VALUE."""
 Levels = Mapping[str, LevelResult]
+_LONGEST_PUBLIC_VALUE = 7
 
 
 def as_texts(assignments: Assignments) -> list[str]:
@@ -103,6 +104,8 @@ def smoke_options(
     _check_levels(require, up_to)
     arguments = list(serve_args)
     variables = _variables(serve_env)
+    # A recipe file is meant to be shared, while a long value on the command line may be a secret under any name.
+    private = [name for name, value in variables.items() if len(value) > _LONGEST_PUBLIC_VALUE]
     adapter = None
     table = recipes.models.get(canonicalize_name(model or ""))
     if table:
@@ -114,12 +117,14 @@ def smoke_options(
     for name, value in variables.items():
         if is_secret_name(name):
             note_secret(value)
+            private.append(name)
     settings = {
         "mesh": mesh,
         "serve": serve or bench or bool(model or arguments) or "serve" in require,
         "model": model,
         "serve_arguments": arguments,
         "serve_env": variables,
+        "private_variables": private,
         "adapter": adapter,
         "simulate": simulate or bool(simulator) or "simulator" in require,
         "simulator": _file(simulator),

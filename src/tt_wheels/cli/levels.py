@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tt_wheels.cli.console import say_table, show_error
 from tt_wheels.levels import ADVISORY, Level
-from tt_wheels.records import BenchRow, LevelResult, in_ladder_order, levels_to_show
+from tt_wheels.records import NOT_ASKED_FOR, BenchRow, LevelResult, in_ladder_order, levels_to_show
 from tt_wheels.wheelhouse import failures
 
 
@@ -36,7 +36,9 @@ def _details(result: LevelResult) -> list[str]:
 def show_levels(levels: list[LevelResult]) -> None:
     rows: list[tuple[str, str]] = []
     for result in levels_to_show(levels):
-        if result.reason:
+        if result.level == "simulator" and result.reason == NOT_ASKED_FOR:
+            rows.append((result.level, f"{result.status}: {result.reason} (--simulate)"))
+        elif result.reason:
             rows.append((result.level, f"{result.status}: {result.reason}"))
         else:
             passed = sum(check.status == "passed" for check in result.checks)

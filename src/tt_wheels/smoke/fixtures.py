@@ -7,6 +7,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -31,6 +32,11 @@ def does_not_apply(reason: str) -> NoReturn:
     raise DoesNotApply(reason)
 
 
+def show_progress(text: str) -> None:
+    """Show a line to the user while the checks are still running."""
+    sys.stderr.write(f"progress: {text}\n")
+
+
 @dataclass
 class Findings:
     """What a check has to tell, beside passing or failing."""
@@ -38,6 +44,8 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     bench: list[BenchRow] = field(default_factory=list)
+    host: dict[str, str] = field(default_factory=dict)
+    """Facts for the evidence's description of the host."""
 
 
 FINDINGS = pytest.StashKey[Findings]()

@@ -15,7 +15,7 @@ from tt_wheels.levels import LADDER, Level
 from tt_wheels.records import HOST_FAULT, Check, Status
 from tt_wheels.smoke.environment.install import damaged_dependencies
 from tt_wheels.smoke.fixtures import FINDINGS, DoesNotApply, Findings, smoke_request
-from tt_wheels.smoke.request import Collected, Outcome
+from tt_wheels.smoke.request import Collected, Outcome, TryAgain
 from tt_wheels.system.files import tells_of_full_disk
 from tt_wheels.system.redact import conceal, note_secrets_of_environment
 
@@ -28,7 +28,7 @@ _MARKERS = (
     "any_server: also for --url",
     "last: after the level's other checks",
 )
-_STOP_NOTHING = ("mock", "rehearsal")  # hardware may well work where its mock does not
+_STOP_NOTHING = ("mock", "rehearsal", "simulator")  # hardware may well work where its stand-ins do not
 _PHASES = pytest.StashKey[list[pytest.CallInfo[None]]]()
 
 _files: list[Path] = []
@@ -45,11 +45,17 @@ def _is_ours(item: pytest.Item) -> bool:
     return item.path.resolve().is_relative_to(_PACKAGE)
 
 
+def _is_asked_for(item: pytest.Item) -> bool:
+    settings = smoke_request().options.settings
+    return all(settings.get(mark.args[0]) for mark in item.iter_markers("on_request"))
+
+
 def _fits(item: pytest.Item) -> bool:
+    return _is_asked_for(item) and _applies(item)
+
+
+def _applies(item: pytest.Item) -> bool:
     request = smoke_request()
-    for mark in item.iter_markers("on_request"):
-        if not request.options.settings.get(mark.args[0]):
-            return False
     if request.options.url:
         return bool(item.get_closest_marker("any_server"))
     for mark in item.iter_markers("needs"):
@@ -99,7 +105,9 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     for file in _files:
         if file not in with_checks:
             warnings.append(f"{file.resolve()} has no check that pytest can run: name a function test_NAME")
-    smoke_request().collected_file.write_text(Collected(checks=checks, warnings=warnings).model_dump_json())
+    not_asked_for = [_level(item) for item in _names if _applies(item) and not _is_asked_for(item)]
+    collected = Collected(checks=checks, warnings=warnings, not_asked_for=not_asked_for)
+    smoke_request().collected_file.write_text(collected.model_dump_json())
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
@@ -171,6 +179,8 @@ def _record(item: pytest.Item) -> None:
         notes=list(map(_clean, found.notes)),
         warnings=list(map(_clean, found.warnings)),
         bench=found.bench,
+        host=found.host,
+        try_again=any(phase.excinfo and phase.excinfo.errisinstance(TryAgain) for phase in phases),
     )
     with smoke_request().outcomes_file.open("ab") as file:
         file.write(outcome.model_dump_json().encode() + b"\n")

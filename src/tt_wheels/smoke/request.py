@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from tt_wheels.errors import MissingOnHost
 from tt_wheels.levels import LADDER, Level
 from tt_wheels.records import BenchRow, Check, Record
 
@@ -11,6 +12,10 @@ DEFAULT_TIMEOUT = 300.0
 API_KEY_VARIABLE = "TT_WHEELS_API_KEY"
 REQUEST_VARIABLE = "TT_WHEELS_SMOKE_REQUEST"
 """Holds the request as JSON. A file would keep the password of a URL on disk."""
+
+
+class TryAgain(MissingOnHost):
+    """A check lacks something that it downloads or finds on the host. A build never reuses such a result."""
 
 
 class SmokeOptions(Record):
@@ -31,6 +36,7 @@ class WheelUnderTest(Record):
     exclude: list[str] = []
     """Libraries that its recipe leaves to the host."""
     patches_not_applied: list[str] = []
+    commit: str | None = None
 
 
 class SmokeRequest(Record):
@@ -74,6 +80,8 @@ class Collected(Record):
     checks: list[tuple[Level, str]]
     """The level and the name of each check that must report, in the order in which they run."""
     warnings: list[str]
+    not_asked_for: list[Level]
+    """The levels that have a check for these wheels which runs only on request."""
 
 
 class Outcome(Record):
@@ -85,3 +93,6 @@ class Outcome(Record):
     notes: list[str] = []
     warnings: list[str] = []
     bench: list[BenchRow] = []
+    host: dict[str, str] = {}
+    try_again: bool = False
+    """The check could not run, for a reason that can pass while the wheels and options stay the same."""

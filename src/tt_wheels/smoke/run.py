@@ -52,16 +52,19 @@ def own_check_names(recipes: Recipes) -> list[str]:
 def under_test(name: str, path: Path, recipes: Recipes, manifest: Manifest | None) -> WheelUnderTest:
     recipe = recipes.by_name.get(name, Recipe())
     not_applied = []
+    commit = None
     record = manifest and manifest.wheel(name)
     if record:
         recipe = Recipe.model_validate(record.recipe)
         not_applied = [patch.name for patch in record.patches if patch.status == "not applied"]
+        commit = record.restored_from or record.commit
     return WheelUnderTest(
         path=path,
         imports=recipe.imports,
         imports_need=recipe.imports_need,
         exclude=recipe.repair.exclude,
         patches_not_applied=not_applied,
+        commit=commit,
     )
 
 
@@ -103,7 +106,8 @@ def conditions_of(recipes: Recipes, subject: Subject, options: SmokeOptions) -> 
         checks += [hashes_behind_links(place) for place in sorted(places)]
     wheels = {name: wheel.model_dump(exclude={"path"}) for name, wheel in subject.wheels.items()}
     host = [_host(subject), _this_machine(), platform.node(), str(subject.python)]
-    return digest_of([checks, wheels, host, options.model_dump()])
+    files = hardware.load(subject.hardware).outside_inputs(options.settings)
+    return digest_of([checks, wheels, host, options.model_dump(), files])
 
 
 def run_smoke_test(
@@ -125,7 +129,7 @@ def run_smoke_test(
             options=options,
             env=machine.probe_env,
         )
-        levels, bench = run_checks(reporter, runner, request, machine.check_folders, recipes.check_folders)
+        results = run_checks(reporter, runner, request, machine.check_folders, recipes.check_folders)
     run = Evidence(
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds"),
         wheels=subject.hashes,
@@ -134,11 +138,11 @@ def run_smoke_test(
         machine=_this_machine(),
         host_name=digest_of(["tt-wheels", platform.node()])[:16],
         dependencies=_locked_dependencies(subject),
-        conditions=conditions,
+        conditions=conditions if results.is_reusable else None,
         tested=machine.tested(options.settings, own_server=not options.url),
-        host=_host(subject),
-        levels=levels,
-        bench=bench,
+        host={**_host(subject), **results.host},
+        levels=results.levels,
+        bench=results.bench,
     )
     return run.model_copy(update={"levels": verdict.of_run(run)})
 

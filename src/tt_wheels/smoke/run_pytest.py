@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.levels import LADDER, LEVELS, Level
@@ -21,7 +22,17 @@ _PYTEST_OPTIONS = (
 )
 
 
-def _why_not_run(level: Level, request: SmokeRequest) -> str:
+@dataclass(frozen=True)
+class Results:
+    levels: list[LevelResult]
+    bench: list[BenchRow]
+    host: dict[str, str]
+    is_reusable: bool
+
+
+def _why_not_run(level: Level, request: SmokeRequest, collected: Collected) -> str:
+    if level in collected.not_asked_for:
+        return NOT_ASKED_FOR
     if LADDER.index(level) > LADDER.index(request.options.up_to):
         return NOT_ASKED_FOR
     if request.only and level not in request.only:
@@ -54,7 +65,7 @@ def _unreported(collected: Collected, outcomes: list[Outcome], process: Process)
     return made
 
 
-def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest) -> LevelResult:
+def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest, collected: Collected) -> LevelResult:
     """Gather a level's checks. Its status is for the verdict to give."""
     checks: list[Check] = []
     notes: list[str] = []
@@ -68,7 +79,7 @@ def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest) 
         warnings += outcome.warnings
         checks.append(outcome.check)
     if not checks:
-        return LevelResult(level=level, status="not run", reason=_why_not_run(level, request))
+        return LevelResult(level=level, status="not run", reason=_why_not_run(level, request, collected))
     return LevelResult(
         level=level,
         status="not run",
@@ -100,8 +111,8 @@ def _levels_with_checks(folders: Sequence[Path]) -> list[Level]:
 
 def run_checks(
     reporter: Reporter, runner: Runner, request: SmokeRequest, of_hardware: Sequence[Path], of_user: Sequence[Path]
-) -> tuple[list[LevelResult], list[BenchRow]]:
-    """Run the checks for any wheel, and those in these folders. Return each level's checks and the benchmark's rows."""
+) -> Results:
+    """Run the checks for any wheel, and those in these folders."""
     ours = [_FOR_ANY_WHEEL, *of_hardware]
     request = request.model_copy(update={"proven_by_us": _levels_with_checks(ours)})
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
@@ -113,6 +124,8 @@ def run_checks(
         started = re.search(r"^level: (\w+)$", line)
         if started:
             reporter.note(f"  {started[1]}")
+        if line.startswith("progress: "):
+            reporter.note(f"    {line.removeprefix('progress: ').strip()}")
 
     command: list[str | Path] = [sys.executable, "-P", "-m", "tt_wheels.smoke", "-p", "tt_wheels.smoke.plugin"]
     if not of_user:
@@ -134,6 +147,9 @@ def run_checks(
     if process.handle.returncode not in _ALL_ACCOUNTED_FOR and not unreported:
         raise process.failure("The checks themselves did not finish.")
     bench = []
+    host: dict[str, str] = {}
     for outcome in outcomes:
         bench += outcome.bench
-    return [_level_result(level, [*outcomes, *unreported], request) for level in LEVELS], bench
+        host.update(outcome.host)
+    levels = [_level_result(level, [*outcomes, *unreported], request, collected) for level in LEVELS]
+    return Results(levels, bench, host, is_reusable=not any(outcome.try_again for outcome in outcomes))

@@ -12,7 +12,14 @@ ARCHITECTURES = {"0xb140": "Blackhole", "0x401e": "Wormhole"}
 _MONITOR = re.compile(r"tt[-_](smi|top|toplike|telemetry)(?![a-z])|nvtop$")
 _INSTALL_DRIVER = "git clone https://github.com/tenstorrent/tt-kmd && sudo dkms install ./tt-kmd"
 _HUGEPAGE_COUNT = "sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages"
-_MOUNT_HUGEPAGES = "sudo mount --mkdir -t hugetlbfs -o pagesize=1G,mode=0777 none /dev/hugepages-1G"
+MOUNT_HUGEPAGES = (
+    "sudo mkdir -p /dev/hugepages-1G && sudo mount -t hugetlbfs -o pagesize=1G,mode=0777 nodev /dev/hugepages-1G"
+)
+# ttnn's driver library passes over a mount from any other source, such as `none`.
+_HUGEPAGE_MOUNT = re.compile(r"(?m)^(nodev|hugetlbfs) /dev/hugepages-1G hugetlbfs \S*pagesize=(1G|1024M)\b")
+FLASH_FIRMWARE = "Update it with tt-flash, from https://github.com/tenstorrent/tt-firmware"
+_OLDEST_FIRMWARE = {"Blackhole": "18.5", "Wormhole": "18.3"}
+_ADVISED_ON_BLACKHOLE = {"tt-kmd": "2.8", "firmware": "19.8.1"}
 
 
 def _text(path: Path) -> str:
@@ -20,6 +27,14 @@ def _text(path: Path) -> str:
         return path.read_text(errors="replace").strip()
     except OSError:  # absent, or a hung card that does not answer
         return ""
+
+
+def _is_older(version: str, other: str) -> bool:
+    """Tell whether a driver's or a firmware's version is known to be older than another."""
+    numbers = [int(number) for number in re.findall(r"\d+", version)]
+    if numbers[:1] == [80]:  # firmware was numbered 80.X.Y before it was numbered X.Y
+        del numbers[0]
+    return bool(numbers) and numbers < [int(number) for number in other.split(".")]
 
 
 def _row(name: str, found: str, fix: str | None = None) -> Diagnosis:
@@ -36,6 +51,10 @@ class Host:
 
     def nodes(self) -> list[Path]:
         return sorted(self.root.glob("dev/tenstorrent/[0-9]*"))
+
+    def architectures(self) -> set[str]:
+        names = [ARCHITECTURES.get(_text(device / "device")) for device in self.pci_devices()]
+        return set(filter(None, names))
 
     def driver(self) -> str | None:
         return _text(self.root / "sys/module/tenstorrent/version") or None
@@ -95,11 +114,43 @@ class Host:
             return [_row("card", "no card", fix)]
         rows = [self._cards(), self._driver()]
         if self.nodes():
-            firmware = ", ".join(self.each_card("tt_fw_bundle_ver"))
-            rows.append(_row("firmware", firmware or "unknown"))
+            rows.append(self._firmware())
             rows.append(self._permissions())
         rows.append(self._memory())
         return rows
+
+    def _firmware_of_cards(self) -> list[tuple[str, str]]:
+        """Return the kind of chip and the firmware of each card that TT_VISIBLE_DEVICES leaves visible."""
+        found = []
+        for node in self.chosen_nodes(os.environ.get("TT_VISIBLE_DEVICES", "")):
+            architecture = ARCHITECTURES.get(_text(self._in_sys(node) / "device/device"))
+            if not architecture and len(self.architectures()) == 1:
+                (architecture,) = self.architectures()
+            if architecture:
+                found.append((architecture, _text(self._in_sys(node) / "tt_fw_bundle_ver")))
+        return found
+
+    def older_than_advised(self) -> list[str]:
+        """Name the driver and firmware that ttnn accepts, but that are older than tt-metal asks for."""
+        present = []
+        for architecture, firmware in self._firmware_of_cards():
+            if architecture == "Blackhole":
+                present += [("tt-kmd", self.driver() or ""), ("firmware", firmware)]
+        lines = []
+        for name, version in dict.fromkeys(present):
+            advised = _ADVISED_ON_BLACKHOLE[name]
+            if _is_older(version, advised):
+                lines.append(f"tt-metal asks for {name} {advised} on Blackhole, and this host has {version}")
+        return lines
+
+    def _firmware(self) -> Diagnosis:
+        for architecture, version in self._firmware_of_cards():
+            oldest = _OLDEST_FIRMWARE[architecture]
+            if _is_older(version, oldest):
+                found = f"firmware {version} is older than {oldest}, which ttnn needs on {architecture}"
+                return _row("firmware", found, FLASH_FIRMWARE)
+        versions = ", ".join(self.each_card("tt_fw_bundle_ver")) or "unknown"
+        return _row("firmware", "; ".join([versions, *self.older_than_advised()]))
 
     def _cards(self) -> Diagnosis:
         kinds = self.each_card("tt_card_type")
@@ -113,8 +164,7 @@ class Host:
         if not version:
             fix = f"sudo modprobe tenstorrent; if it is not installed: {_INSTALL_DRIVER}"
             return _row("driver", "tt-kmd is not loaded", fix)
-        major = re.match(r"\d+", version)
-        if major and int(major[0]) < 2:
+        if _is_older(version, "2"):
             return _row("driver", f"tt-kmd {version} is older than 2.0", _INSTALL_DRIVER)
         if not self.nodes():
             fix = "in a container, add --device /dev/tenstorrent; else see `sudo dmesg`"
@@ -136,7 +186,7 @@ class Host:
             return _row("memory", "IOMMU")
         pages = int(_text(self.root / _HUGEPAGE_COUNT) or 0)
         wanted = max(len(devices), len(self.nodes()))
-        if pages >= wanted and (self.root / "dev/hugepages-1G").is_dir():
+        if pages >= wanted and _HUGEPAGE_MOUNT.search(_text(self.root / "proc/mounts")):
             return _row("memory", f"{pages} hugepages of 1 GB")
-        found = f"no IOMMU, and not {wanted} hugepages of 1 GB at /dev/hugepages-1G"
-        return _row("memory", found, f"echo {wanted} | sudo tee /{_HUGEPAGE_COUNT} && {_MOUNT_HUGEPAGES}")
+        found = f"no IOMMU, and not {wanted} hugepages of 1 GB mounted from nodev or hugetlbfs at /dev/hugepages-1G"
+        return _row("memory", found, f"echo {wanted} | sudo tee /{_HUGEPAGE_COUNT} && {MOUNT_HUGEPAGES}")

@@ -20,6 +20,8 @@ class Survey:
 
     chips: dict[str | None, int]
     """How many each PCI device opened. The one key is None if they opened together."""
+    files: str
+    """The device files that ttnn opened."""
     warning: str | None = None
 
     def device_for(self, shape: tuple[int, int]) -> str | None:
@@ -39,20 +41,22 @@ class Survey:
         return f"Tested {total} chips, as one mesh."
 
 
-def _in_turn(venv: Venv, names: Sequence[str], env_for: EnvFor) -> dict[str | None, int]:
+def _in_turn(venv: Venv, host: Host, names: Sequence[str], env_for: EnvFor, warning: str | None) -> Survey:
     """One bad card does not keep the others from being tested."""
     chips: dict[str | None, int] = {}
+    files = []
     failures: dict[str, Failed] = {}
     for name in names:
         try:
-            answer = device.compute(venv, env_for(name), None)
+            answer = device.run(venv, env_for(name), None)
+            files.append(device.judge(answer, host))
             if answer["chips"] != answer["devices"]:
                 raise Failed(f"{answer['chips']} of its {answer['devices']} chips opened")
             chips[name] = answer["chips"]
         except Failed as error:
             failures[name] = error
     if not failures:
-        return chips
+        return Survey(chips, ", ".join(dict.fromkeys(files)), warning)
 
     lines = [f"of the devices {', '.join(names)}, tested in turn, these failed: {', '.join(failures)}"]
     for name, failure in failures.items():
@@ -63,7 +67,7 @@ def _in_turn(venv: Venv, names: Sequence[str], env_for: EnvFor) -> dict[str | No
     raise summary
 
 
-def survey(venv: Venv, names: Sequence[str], env_for: EnvFor) -> Survey:
+def survey(venv: Venv, host: Host, names: Sequence[str], env_for: EnvFor) -> Survey:
     """Without cables, ttnn opens fewer chips than it counts, or refuses to open any."""
     warning = None
     try:
@@ -76,9 +80,8 @@ def survey(venv: Venv, names: Sequence[str], env_for: EnvFor) -> Survey:
         )
     else:
         if answer["chips"] == answer["devices"]:
-            device.judge(answer, device.on_the_cpu(*device.operands()))
-            return Survey({None: answer["chips"]})
-    return Survey(_in_turn(venv, names, env_for), warning)
+            return Survey({None: answer["chips"]}, device.judge(answer, host))
+    return _in_turn(venv, host, names, env_for, warning)
 
 
 @functools.cache
@@ -87,7 +90,7 @@ def survey_host(venv: Venv, host: Host) -> Survey:
     names = os.environ.get("TT_VISIBLE_DEVICES", "").replace(",", " ").split()
     if not names:
         names = [str(place) for place in range(len(host.nodes()))]
-    return survey(venv, names, functools.partial(device.card_env, venv, host))
+    return survey(venv, host, names, functools.partial(device.card_env, venv, host))
 
 
 def env_for_mesh(venv: Venv, host: Host, shape: tuple[int, int]) -> dict[str, str]:

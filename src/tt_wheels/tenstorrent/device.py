@@ -2,16 +2,19 @@
 
 import os
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.environment import inherited
-from tt_wheels.tenstorrent.cards import Host
+from tt_wheels.tenstorrent import mock
+from tt_wheels.tenstorrent.cards import FLASH_FIRMWARE, MOUNT_HUGEPAGES, Host
 from tt_wheels.tenstorrent.environment import PROBES, QUIET
 from tt_wheels.tenstorrent.hardware import HARDWARE
+from tt_wheels.tenstorrent.meshes import architecture_of
 
 Matrix = list[list[float]]
 Answer = Mapping[str, Any]
@@ -19,12 +22,33 @@ SIZE = 64
 TOLERANCE = 1 / 64  # right results lie a quarter apart
 _ONE_CHIP = "ttnn/tt_metal/fabric/mesh_graph_descriptors/p150_mesh_graph_descriptor.textproto"
 _RESET = "If no other job uses it, reset that one card with `tt-smi -r N`; without N, every card is reset."
+_WHO_REDIRECTS = "Look for a .pth file, a module or a --serve-env that sends ttnn to a simulator or a mock."
 EXPLANATIONS = {
     "Fabric Router Sync: Timeout": "Fabric waited for chips outside the mesh. Choose chips with TT_VISIBLE_DEVICES.",
     "potential hang detected": f"A kernel did not finish. {_RESET}",
     "Try resetting the board": f"The card does not answer. {_RESET}",
+    "the board should be reset": f"The card does not answer. {_RESET}",
+    "older than the minimum compatible version": f"The card's firmware is too old for this ttnn. {FLASH_FIRMWARE}.",
+    "no huge page mount found": f"ttnn found no hugepages of 1 GB. Run: {MOUNT_HUGEPAGES}",
     "sfpi not found": "SFPI is missing; `tt-wheels doctor` gives the download.",
 }
+
+
+def advice(output: str) -> str:
+    """Return what the messages of ttnn and its driver library in this output mean for the user."""
+    texts = [text for sign, text in EXPLANATIONS.items() if sign.lower() in output.lower()]
+    return " ".join(dict.fromkeys(texts))
+
+
+def opened_cards(files: Sequence[str], host: Host, who: str) -> str:
+    """Return the device files among the files that a process uses. Fail if it does not compute on a card."""
+    for file in files:
+        if Path(file).name.startswith("libttsim"):
+            raise Failed(f"{who} loaded the simulator {file}, which is not a card", _WHO_REDIRECTS)
+    opened = [f"/dev/tenstorrent/{node.name}" for node in host.nodes() if str(node.resolve()) in files]
+    if not opened:
+        raise Failed(f"{who} opened no file in /dev/tenstorrent, so no card computed its results", _WHO_REDIRECTS)
+    return ", ".join(opened)
 
 
 def require_card(smoke: SmokeRequest, host: Host) -> None:
@@ -40,6 +64,14 @@ def require_card(smoke: SmokeRequest, host: Host) -> None:
         raise MissingOnHost(
             f"the card is busy with process {', '.join(users)}; wait, or set TT_VISIBLE_DEVICES to a free one"
         )
+
+
+def require_architecture(mesh: str, host: Host) -> None:
+    """Refuse a mesh whose name is that of another kind of chip, since the evidence would record that name."""
+    wanted = architecture_of(mesh)
+    present = host.architectures()
+    if wanted and present and wanted not in present:
+        raise MissingOnHost(f"the mesh {mesh} is of {wanted} chips, and this host has {', '.join(sorted(present))}")
 
 
 def card_env(venv: Venv, host: Host, only: str | None = None) -> dict[str, str]:
@@ -58,7 +90,7 @@ def card_env(venv: Venv, host: Host, only: str | None = None) -> dict[str, str]:
     return env
 
 
-def _random_matrix(seeded: random.Random) -> Matrix:
+def random_matrix(seeded: random.Random) -> Matrix:
     matrix = []
     for _ in range(SIZE):
         matrix.append([seeded.randint(-2, 2) / 2 for _ in range(SIZE)])
@@ -68,7 +100,7 @@ def _random_matrix(seeded: random.Random) -> Matrix:
 def operands() -> tuple[Matrix, Matrix]:
     """Halves in [-1, 1]: every product and running sum is exact in bfloat16, even at the lowest fidelity."""
     seeded = random.Random(0)
-    return _random_matrix(seeded), _random_matrix(seeded)
+    return random_matrix(seeded), random_matrix(seeded)
 
 
 def on_the_cpu(a: Matrix, b: Matrix) -> dict[str, Matrix]:
@@ -82,7 +114,7 @@ def on_the_cpu(a: Matrix, b: Matrix) -> dict[str, Matrix]:
     return {"copy": a, "add": total, "matmul": product}
 
 
-def mismatch(operation: str, found: Matrix, expected: Matrix) -> str | None:
+def mismatch(operation: str, found: Matrix, expected: Matrix, tolerance: float = TOLERANCE) -> str | None:
     if list(map(len, found)) != list(map(len, expected)):
         return f"{operation} returned another shape"
     if not any(map(any, found)):
@@ -90,15 +122,23 @@ def mismatch(operation: str, found: Matrix, expected: Matrix) -> str | None:
     wrong = []
     for found_row, expected_row in zip(found, expected, strict=True):
         for value, right in zip(found_row, expected_row, strict=True):
-            is_close = abs(value - right) <= TOLERANCE  # false for NaN
+            is_close = abs(value - right) <= tolerance  # false for NaN
             if not is_close:
-                wrong.append(f"{value} for {right}")
+                wrong.append(f"{value:.4g} for {right:.4g}")
     if wrong:
         return f"{operation} is wrong in {len(wrong)} of {SIZE * SIZE} values, such as {wrong[0]}"
     return None
 
 
-def judge(answer: Answer, expected: Mapping[str, Matrix]) -> None:
+def judge(answer: Answer, host: Host) -> str:
+    """Fail unless a card computed what the CPU computes. Return the device files that ttnn opened."""
+    compare(answer, on_the_cpu(*operands()))
+    if answer["redirects"]:
+        raise Failed(f"something in the venv set {answer['redirects'][0]}, so ttnn used no card", _WHO_REDIRECTS)
+    return opened_cards(answer["files"], host, "ttnn")
+
+
+def compare(answer: Answer, expected: Mapping[str, Matrix]) -> None:
     problems = []
     for operation, right in expected.items():
         results = answer["results"][operation]
@@ -126,13 +166,10 @@ def run(venv: Venv, env: Mapping[str, str], shape: tuple[int, int] | None) -> An
             raise MissingOnHost(
                 "the card is busy: another process holds its lock; wait, or set TT_VISIBLE_DEVICES"
             ) from None
-        advice = [text for sign, text in EXPLANATIONS.items() if sign.lower() in error.output.lower()]
-        error.next_step = " ".join(advice)
+        compiler_error = mock.compiler_error(error.output)
+        other_sfpi = compiler_error and mock.other_sfpi(venv)
+        if other_sfpi:
+            raise MissingOnHost(f"a kernel did not compile, and {other_sfpi}\n{compiler_error}") from None
+        error.next_step = advice(error.output)
         raise
-    return answer
-
-
-def compute(venv: Venv, env: Mapping[str, str], shape: tuple[int, int] | None) -> Answer:
-    answer = run(venv, env, shape)
-    judge(answer, on_the_cpu(*operands()))
     return answer

@@ -33,6 +33,8 @@ class Settings(Record):
     model: str | None = None
     serve_arguments: list[str] = []
     serve_env: dict[str, str] = {}
+    private_variables: list[str] = []
+    """The names in `serve_env` whose values must not be published."""
     adapter: str | None = None
     simulate: bool = False
     simulator: Path | None = None

@@ -10,6 +10,7 @@ from tt_wheels.errors import Error
 from tt_wheels.hardware import Hardware, NextSteps
 from tt_wheels.levels import Level
 from tt_wheels.records import Diagnosis, Evidence, LevelResult
+from tt_wheels.system.files import sha256_of
 from tt_wheels.system.python import Target
 from tt_wheels.tenstorrent import next_steps, sfpi
 from tt_wheels.tenstorrent.cards import Host
@@ -48,12 +49,22 @@ class Tenstorrent:
     def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
         chosen = Settings.model_validate(settings)
         tested = {"mesh": chosen.mesh, "model": chosen.model, "serve arguments": next_steps.recorded_arguments(chosen)}
+        tested["serve variables"] = next_steps.recorded_variables(chosen)
+        if chosen.simulator:
+            tested["simulator"] = self.outside_inputs(settings)["simulator"]
         if own_server:
             tested["visible devices"] = os.environ.get("TT_VISIBLE_DEVICES")
         if own_server and chosen.serve and not chosen.model:
             with contextlib.suppress(Error):  # then nothing was served, and the level says why
                 tested["model"] = default_model(chosen.mesh)
         return {name: value for name, value in tested.items() if value}
+
+    def outside_inputs(self, settings: Mapping[str, object]) -> dict[str, str]:
+        chosen = Settings.model_validate(settings)
+        hashes = {}
+        if chosen.simulator:
+            hashes["simulator"] = f"sha256 {sha256_of(chosen.simulator)}"
+        return hashes
 
     def diagnose(self, wheels: Sequence[Path], root: Path) -> list[Diagnosis]:
         return [*Host(root).diagnose(), sfpi.diagnose(wheels, root)]
@@ -68,9 +79,11 @@ class Tenstorrent:
         return next_steps.for_set(wheels, served)
 
     def caveat(self, levels: Sequence[LevelResult]) -> str | None:
-        for result in levels:
-            if result.level == "device" and result.status == "passed":
-                return None
+        passed = [result.level for result in levels if result.status == "passed"]
+        if "device" in passed:
+            return None
+        if "simulator" in passed:
+            return "No card has run these wheels. The simulator that they passed on is not a card, and shows no speed."
         return "No card has run these wheels. A mock is not a card."
 
     def containerfile(self, wheels: Sequence[Path], target: Target) -> str | None:

@@ -35,6 +35,20 @@ def mesh_shape(name: str | None) -> tuple[int, int] | None:
     raise MissingOnHost(f"the mesh {name} is unknown; use ROWSxCOLUMNS, or one of {', '.join(MESHES)}")
 
 
+def chip_count(name: str) -> int:
+    rows, columns = mesh_shape(name) or (1, 1)
+    return rows * columns
+
+
+def architecture_of(name: str) -> str | None:
+    """Return the kind of chip that the mesh's name implies. A shape implies none, and TG is used for both."""
+    if name.upper().startswith(("N", "T3K")):
+        return "Wormhole"
+    if name.upper().startswith(("P", "BH")):
+        return "Blackhole"
+    return None
+
+
 def name_for_plugin(name: str) -> str:
     """The plugin takes only an exact name, or a tuple."""
     shape = mesh_shape(name)

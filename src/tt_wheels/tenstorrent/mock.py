@@ -81,12 +81,21 @@ def real_sfpi(venv: Venv, root: Path = Path("/")) -> Path | None:
     return None
 
 
-def mock_env(venv: Venv, cluster: str, *, slow_dispatch: bool = False, compiler: Path | None = None) -> dict[str, str]:
-    """ttnn is given a root of links to the wheel's files. Its compiler is that SFPI folder, or else the stand-in."""
+def other_sfpi(venv: Venv, root: Path = Path("/")) -> str | None:
+    """Return a warning if ttnn would take an SFPI of another release than it names."""
+    needed = needed_sfpi(venv)
+    folder = sfpi.folder_for(venv.root_of("ttnn"), root)
+    version = folder and sfpi.version_in(folder)
+    if needed and version and version != needed.version:
+        return sfpi.other_release(needed, version)
+    return None
+
+
+def link_runtime_root(venv: Venv, root: Path, compiler: Path | None) -> None:
+    """Fill an empty folder with links to ttnn's files and to an SFPI. Without an SFPI, it gets the stand-in."""
     package = venv.root_of("ttnn") / "ttnn"
     if not (package / "tt_metal").is_dir() and venv.request.existing:
-        raise MissingOnHost("the mock needs a ttnn that was installed from a wheel")
-    root = venv.new_folder()
+        raise MissingOnHost("the mock and the simulator need a ttnn that was installed from a wheel")
     (root / "runtime").mkdir()
     if compiler:
         (root / "runtime/sfpi").symlink_to(compiler)
@@ -94,6 +103,12 @@ def mock_env(venv: Venv, cluster: str, *, slow_dispatch: bool = False, compiler:
         stand_in.install(root / "runtime/sfpi", needed_sfpi(venv))
     for name in ("tt_metal", "ttnn", "runtime/hw"):
         (root / name).symlink_to(package / name)
+
+
+def mock_env(venv: Venv, cluster: str, *, slow_dispatch: bool = False, compiler: Path | None = None) -> dict[str, str]:
+    """Return the variables that put ttnn on a mock. Its compiler is that SFPI folder, or else the stand-in."""
+    root = venv.new_folder()
+    link_runtime_root(venv, root, compiler)
     env = dict(QUIET)
     env["TT_METAL_RUNTIME_ROOT"] = str(root)
     env["TT_METAL_MOCK_CLUSTER_DESC_PATH"] = str(RECIPES / f"clusters/{cluster}.yaml")
@@ -132,6 +147,13 @@ def check_own_sfpi(venv: Venv) -> None:
     version = sfpi.version_in(folder)
     if needed and version != needed.version:
         raise Failed(f"ttnn needs SFPI {needed.version}, and tt-sfpi has {version or 'no compiler'}")
+    problem = problem_with_an_empty_program(venv, folder)
+    if problem:
+        raise Failed(f"tt-sfpi cannot compile and link an empty program\n{problem}")
+
+
+def problem_with_an_empty_program(venv: Venv, folder: Path) -> str | None:
+    """Compile and link an empty program with this SFPI, and return its output if that fails."""
     work = venv.new_folder()
     (work / "program.cpp").write_text(_EMPTY_PROGRAM)
     command = [str(folder / sfpi.COMPILER), "-nostdlib", "program.cpp", "-o", "program"]
@@ -139,10 +161,11 @@ def check_own_sfpi(venv: Venv) -> None:
         command, cwd=work, env=venv.env(work), check=False, timeout=venv.request.options.timeout
     )
     if not process.ok or not (work / "program").is_file():
-        raise Failed(f"tt-sfpi cannot compile and link an empty program\n{process.tail}")
+        return process.tail or f"the compiler {process.ending}"
+    return None
 
 
-def _compiler_error(output: str) -> str | None:
+def compiler_error(output: str) -> str | None:
     found = _COMPILER_ERROR.search(output)
     if not found:
         return None
@@ -154,8 +177,8 @@ def compile_problem(venv: Venv, cluster: str, compiler: Path) -> str | None:
     try:
         trial = _run(venv, cluster, slow_dispatch=False, compiler=compiler)
     except ProbeFailed as failure:
-        return _compiler_error(failure.output) or str(failure)
+        return compiler_error(failure.output) or str(failure)
     for operation, error in trial.errors.items():
         if error:
-            return f"{operation}: {_compiler_error(error) or error_summary(error)}"
+            return f"{operation}: {compiler_error(error) or error_summary(error)}"
     return None

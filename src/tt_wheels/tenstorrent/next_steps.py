@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from tt_wheels.errors import Error
 from tt_wheels.hardware import NextSteps
 from tt_wheels.records import Evidence
+from tt_wheels.system.redact import redact
 from tt_wheels.tenstorrent.environment import Settings
 from tt_wheels.tenstorrent.meshes import name_for_plugin
 from tt_wheels.tenstorrent.serving.client import DEFAULT_MODEL
@@ -39,6 +40,17 @@ def recorded_arguments(settings: Settings) -> str:
     if re.search(r"--(api[-_]k|hf[-_]t)", text):
         return "(withheld)"
     return text
+
+
+def recorded_variables(settings: Settings) -> str:
+    """Return the server's variables as the evidence holds them: a value that may be a secret is left out."""
+    words = []
+    for name, value in sorted(settings.serve_env.items()):
+        if name in settings.private_variables or redact(value) != value:
+            words.append(name)
+        else:
+            words.append(f"{name}={value}")
+    return shlex.join(words)
 
 
 def _proven_command(run: Evidence) -> str | None:

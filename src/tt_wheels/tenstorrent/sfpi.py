@@ -17,6 +17,7 @@ COMPILER = "compiler/bin/riscv-tt-elf-g++"
 SYSTEM_FOLDER = "opt/tenstorrent/sfpi"
 VENV_FOLDER = "ttnn/runtime/sfpi"
 VERSION_FILE = "ttnn/tt_metal/sfpi-version"
+_DOES_NOT_START = "a compiler that does not start"
 _AS_A_WHEEL = "build with `--with tt-sfpi`, which needs no root"
 
 
@@ -27,6 +28,7 @@ class _Package:
     installer: str
 
 
+ARCHIVE = _Package("debian", "txz", "tar -xf")
 _DEB = _Package("debian", "deb", "apt-get install")
 _RPM = _Package("fedora", "rpm", "dnf install")
 _PACKAGES = {"debian": _DEB, "ubuntu": _DEB, "fedora": _RPM, "rhel": _RPM}
@@ -106,7 +108,7 @@ def version_in(folder: Path) -> str | None:
     try:
         banner = Runner().run([compiler, "--version"], check=False, timeout=20).stdout
     except (OSError, MissingOnHost):
-        return "a compiler that does not start"
+        return _DOES_NOT_START
     found = re.search(r"sfpi:([\w.-]+)", banner)
     if not found:
         return "an unknown version"
@@ -146,6 +148,14 @@ def _ways_to_get(needed: Needed, root: Path) -> str:
     return f"{_AS_A_WHEEL}, or run: curl -LO {url} && sudo {package.installer} ./{file}"
 
 
+def other_release(needed: Needed, installed: str) -> str:
+    """Describe an SFPI that is not ttnn's own. ttnn checks no version, and other programs may rely on this copy."""
+    return (
+        f"ttnn names SFPI {needed.version}, and will use the {installed} that is installed; "
+        f"for its own, {_AS_A_WHEEL} and leaves the system's alone"
+    )
+
+
 def diagnose(wheels: Iterable[Path], root: Path) -> Diagnosis:
     needed = needed_by(wheels)
     installed = installed_version(root)
@@ -158,7 +168,9 @@ def diagnose(wheels: Iterable[Path], root: Path) -> Diagnosis:
         found = f"{needed.version}, which comes with the wheels"
     elif installed == needed.version:
         found = needed.version
-    else:
+    elif installed == _DOES_NOT_START or not installed:
         found = f"ttnn needs SFPI {needed.version}, and /{SYSTEM_FOLDER} has {installed or 'none'}"
         fix = _ways_to_get(needed, root)
+    else:
+        found = other_release(needed, installed)
     return Diagnosis(purpose="device", name="SFPI", found=found, mend=fix)

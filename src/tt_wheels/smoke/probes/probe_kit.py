@@ -3,6 +3,7 @@
 The answer goes back through a file, since native libraries log to stdout.
 """
 
+import contextlib
 import faulthandler
 import gc
 import importlib
@@ -37,6 +38,26 @@ def import_error(module: str) -> str | None:
     except Exception as error:
         return cause_of(error)
     return None
+
+
+def available_memory() -> int:
+    """Return the bytes of memory that this process can still take, also within a container's limit."""
+    available = int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) * 1024
+    with contextlib.suppress(OSError, ValueError):  # there is no limit
+        available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return available
+
+
+def files_in_use(pid: int) -> list[str]:
+    """Return the files that a process has open or mapped."""
+    files = set()
+    with contextlib.suppress(OSError):
+        for line in Path(f"/proc/{pid}/maps").read_text(errors="replace").splitlines():
+            files.update(line.split(maxsplit=5)[5:])
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):  # it was closed meanwhile
+                files.add(str(descriptor.readlink()))
+    return sorted(files)
 
 
 def _recorder(file: Path, prefix: str = "") -> Callable[[str], None]:

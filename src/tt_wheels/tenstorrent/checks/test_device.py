@@ -5,7 +5,7 @@ import pytest
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings, does_not_apply
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.tenstorrent import chips, device
+from tt_wheels.tenstorrent import chips, device, mock
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.environment import settings_of
 from tt_wheels.tenstorrent.meshes import mesh_shape
@@ -20,22 +20,28 @@ def survey(venv: Venv, smoke: SmokeRequest) -> chips.Survey:
 
 
 def _compute_on(venv: Venv, shape: tuple[int, int]) -> None:
-    opened = device.compute(venv, chips.env_for_mesh(venv, Host(), shape), shape)["chips"]
+    answer = device.run(venv, chips.env_for_mesh(venv, Host(), shape), shape)
+    device.judge(answer, Host())
+    opened = answer["chips"]
     if opened != shape[0] * shape[1]:
         pytest.fail(f"{opened} chips opened, not {shape[0] * shape[1]}")
 
 
-def test_add_and_matmul_on_every_chip(survey: chips.Survey, findings: Findings) -> None:
-    findings.notes.append(str(survey))
-    if survey.warning:
-        findings.warnings.append(survey.warning)
+def test_add_and_matmul_on_every_chip(survey: chips.Survey, venv: Venv, findings: Findings) -> None:
+    findings.notes += [str(survey), f"ttnn opened {survey.files}."]
+    findings.warnings += filter(
+        None, [survey.warning, mock.other_sfpi(venv, Host().root), *Host().older_than_advised()]
+    )
 
 
 @pytest.mark.on_request("mesh")
-def test_add_and_matmul_on_the_mesh(survey: chips.Survey, venv: Venv, smoke: SmokeRequest) -> None:
-    shape = mesh_shape(settings_of(smoke).mesh)
-    assert shape
+def test_add_and_matmul_on_the_mesh(survey: chips.Survey, venv: Venv, smoke: SmokeRequest, findings: Findings) -> None:
+    mesh = settings_of(smoke).mesh
+    shape = mesh_shape(mesh)
+    assert mesh and shape
+    device.require_architecture(mesh, Host())
     _compute_on(venv, shape)
+    findings.notes.append(f"ttnn opened the mesh {mesh}, as the grid {shape}.")
 
 
 def test_add_and_matmul_on_one_chip_of_several(survey: chips.Survey, venv: Venv) -> None:

@@ -9,7 +9,7 @@ from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.tenstorrent import mock
 from tt_wheels.tenstorrent.early_probes import Started
 from tt_wheels.tenstorrent.environment import settings_of
-from tt_wheels.tenstorrent.serving import rehearsal
+from tt_wheels.tenstorrent.serving import rehearsal, small_model
 from tt_wheels.tenstorrent.serving.defaults import SERVING_SET
 
 pytestmark = pytest.mark.needs("ttnn")
@@ -26,9 +26,10 @@ def test_vllm_serve_returns_every_token(venv: Venv, smoke: SmokeRequest, started
     if mesh and mesh.lower() != cluster:
         findings.notes.append(f"There is no mock called {mesh}, so the {name} mock was used.")
     trial = rehearsal.working_mock(cluster, started.trials[cluster].result)
+    model = small_model.tiny_llama(venv, name, small_model.FULL_VOCABULARY)
     try:
-        with rehearsal.serving(venv, cluster, slow_dispatch=trial.slow_dispatch) as (client, model):
-            rehearsal.ask(client, model)
+        with rehearsal.serving(venv, cluster, model, findings, slow_dispatch=trial.slow_dispatch) as client:
+            rehearsal.ask(client, model.folder)
     except Failed as error:
         if cluster == "n300" and WRONG_GRID in str(error):
             pytest.skip("on the N300 mock, ttnn checks an operation against another grid than it dispatches to")

@@ -12,20 +12,16 @@ from tt_wheels.tenstorrent import chips, device
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.environment import hub_env, settings_of
 from tt_wheels.tenstorrent.meshes import mesh_shape
-from tt_wheels.tenstorrent.serving import bench, on_card
+from tt_wheels.tenstorrent.serving import bench, judgement, on_card
+from tt_wheels.tenstorrent.serving.arguments import has_option
 from tt_wheels.tenstorrent.serving.client import DEFAULT_MODEL, Client, NoSuchEndpoint
 from tt_wheels.tenstorrent.serving.defaults import SERVING_SET, default_model
 
-pytestmark = [pytest.mark.any_server, pytest.mark.needs("ttnn")]
+pytestmark = pytest.mark.needs("ttnn")
 
 
 @pytest.fixture(scope="module")
-def server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[Client]:
-    options = smoke.options
-    if options.url:
-        url = options.url.rstrip("/").removesuffix("/v1")
-        yield Client(url, options.timeout, pasted_key(API_KEY_VARIABLE))
-        return
+def own_server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[on_card.CardServer]:
     device.require_card(smoke, Host())
     settings = settings_of(smoke)
     missing = set(SERVING_SET) - smoke.wheels.keys()
@@ -35,13 +31,24 @@ def server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[Clie
         pytest.skip("it downloads weights; ask for it with --serve")
     if not settings.mesh:
         pytest.skip("serving needs the name of a mesh, such as --mesh P150")
+    device.require_architecture(settings.mesh, Host())
     venv: Venv = request.getfixturevalue("venv")
     model = settings.model or default_model(settings.mesh)
     shape = mesh_shape(settings.mesh)
     assert shape
     env = chips.env_for_mesh(venv, Host(), shape)
-    with on_card.on_card(venv, env, settings.mesh, model, settings.serve_arguments) as client:
-        yield client
+    with on_card.on_card(venv, env, settings.mesh, model, settings.serve_arguments) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Client:
+    options = smoke.options
+    if options.url:
+        url = options.url.rstrip("/").removesuffix("/v1")
+        return Client(url, options.timeout, pasted_key(API_KEY_VARIABLE))
+    started: on_card.CardServer = request.getfixturevalue("own_server")
+    return started.client
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +71,7 @@ def chat_answer(server: Client, model: str) -> object:
     return server.field("/v1/chat/completions", body, "choices", 0, "message", "content")
 
 
+@pytest.mark.any_server
 def test_health(server: Client, model: str, smoke: SmokeRequest) -> None:
     try:
         server.call("/health")
@@ -73,12 +81,14 @@ def test_health(server: Client, model: str, smoke: SmokeRequest) -> None:
         does_not_apply("this server has no /health")
 
 
+@pytest.mark.any_server
 def test_model_is_listed(server: Client, model: str) -> None:
     listed = list(server.models())
     if model not in listed:
         pytest.fail(f"/v1/models lists {listed}, not {model}")
 
 
+@pytest.mark.any_server
 def test_completion_names_Paris(server: Client, model: str, smoke: SmokeRequest) -> None:
     body = {"model": model, "prompt": "The capital of France is", "max_tokens": 16, "temperature": 0}
     try:
@@ -91,12 +101,38 @@ def test_completion_names_Paris(server: Client, model: str, smoke: SmokeRequest)
         pytest.fail(f"the capital of France came back as {text!r}")
 
 
+@pytest.mark.any_server
 def test_chat_names_Paris(chat_answer: object) -> None:
     if "Paris" not in str(chat_answer):
         pytest.fail(f"the capital of France came back as {chat_answer!r}")
 
 
+def test_it_runs_on_the_card_and_the_mesh(
+    own_server: on_card.CardServer, smoke: SmokeRequest, findings: Findings
+) -> None:
+    findings.warnings += own_server.warnings
+    findings.notes.append(f"The server opened {on_card.opened_cards(own_server, Host())}.")
+    mesh = settings_of(smoke).mesh
+    assert mesh
+    findings.notes.append(on_card.opened_mesh(own_server.process.output, mesh))
+
+
+def test_answers_match_the_CPU(own_server: on_card.CardServer, model: str, venv: Venv, findings: Findings) -> None:
+    arguments = settings_of(venv.request).serve_arguments
+    if has_option(arguments, "speculative-config"):
+        does_not_apply("with speculative decoding, the plugin gives no log-probabilities")
+    continuations = judgement.ask(own_server.client, model, judgement.TEXT_PROMPTS)
+    trust_code = has_option(arguments, "trust-remote-code")
+    try:
+        findings.notes.append(
+            judgement.judge(venv, own_server.weights, continuations, hub_env(), trust_code=trust_code)
+        )
+    except judgement.NoReference as error:
+        does_not_apply(str(error))
+
+
 @pytest.mark.on_request("bench")
+@pytest.mark.any_server
 def test_bench(
     server: Client,
     model: str,

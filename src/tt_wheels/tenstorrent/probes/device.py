@@ -1,6 +1,9 @@
 """Run add and matmul on a mesh, and return what each chip computed. The caller judges it."""
 
+import os
 from collections.abc import Callable
+
+from tt_wheels.smoke.probes.probe_kit import files_in_use
 
 Matrix = list[list[float]]
 
@@ -31,7 +34,9 @@ def main(step: Callable[[str], None], shape: list[int] | None, a: Matrix, b: Mat
         step("matmul")
         results["matmul"] = download(ttnn.matmul(left, right))
         chips = mesh.get_num_devices()
+        files = files_in_use(os.getpid())
         step("close the mesh")
     finally:
         ttnn.close_mesh_device(mesh)
-    return {"devices": devices, "chips": chips, "results": results}
+    redirects = [name for name in ("TT_METAL_SIMULATOR", "TT_METAL_MOCK_CLUSTER_DESC_PATH") if os.environ.get(name)]
+    return {"devices": devices, "chips": chips, "results": results, "files": files, "redirects": redirects}

@@ -1,22 +1,23 @@
-"""Write a Llama of one layer, with a tokenizer whose words are t0, t1 and so on."""
+"""Write a Llama of one layer with seeded random weights, and a tokenizer whose words are t0, t1 and so on."""
 
 import json
 from collections.abc import Callable
 from pathlib import Path
 
-VOCABULARY = 49152
 HEAD_SIZE = 64
 MLP_WIDTH = 1536
+# Attention then weighs enough, and the likeliest tokens stand out enough, for a fault to show in the log-probabilities.
+GAINS = {"model.layers.0.self_attn.o_proj": 2, "lm_head": 3}
 
 
-def _write_weights(folder: Path, heads: int, kv_heads: int) -> None:
+def _write_weights(folder: Path, heads: int, kv_heads: int, vocabulary: int) -> None:
     import numpy
     import safetensors.numpy
 
     width = heads * HEAD_SIZE
     kv_width = kv_heads * HEAD_SIZE
     shapes = {
-        "embed_tokens": [VOCABULARY, width],
+        "embed_tokens": [vocabulary, width],
         "layers.0.input_layernorm": [width],
         "layers.0.self_attn.q_proj": [width, width],
         "layers.0.self_attn.k_proj": [kv_width, width],
@@ -28,9 +29,18 @@ def _write_weights(folder: Path, heads: int, kv_heads: int) -> None:
         "layers.0.mlp.down_proj": [width, MLP_WIDTH],
         "norm": [width],
     }
+    shapes = {f"model.{name}": shape for name, shape in shapes.items()}
+    shapes["lm_head"] = [vocabulary, width]
+    seeded = numpy.random.default_rng(0)
     weights = {}
     for name, shape in shapes.items():
-        weights[f"model.{name}.weight"] = numpy.full(shape, 1 / 128, numpy.float16)
+        if name.endswith("norm"):
+            values = numpy.ones(shape)
+        elif name.endswith("embed_tokens"):
+            values = seeded.standard_normal(shape, numpy.float32)
+        else:
+            values = seeded.standard_normal(shape, numpy.float32) * GAINS.get(name, 1) / shape[1] ** 0.5
+        weights[f"{name}.weight"] = values.astype(numpy.float16)
     safetensors.numpy.save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
 
     config = {
@@ -47,17 +57,17 @@ def _write_weights(folder: Path, heads: int, kv_heads: int) -> None:
         "num_key_value_heads": kv_heads,
         "rms_norm_eps": 1e-5,
         "rope_theta": 10000.0,
-        "tie_word_embeddings": True,
+        "tie_word_embeddings": False,
         "torch_dtype": "bfloat16",
-        "vocab_size": VOCABULARY,
+        "vocab_size": vocabulary,
     }
     (folder / "config.json").write_text(json.dumps(config))
 
 
-def _write_tokenizer(folder: Path) -> None:
+def _write_tokenizer(folder: Path, vocabulary: int) -> None:
     import tokenizers
 
-    words = {f"t{number}": number for number in range(VOCABULARY)}
+    words = {f"t{number}": number for number in range(vocabulary)}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, unk_token="t3"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer.save(str(folder / "tokenizer.json"))
@@ -71,9 +81,9 @@ def _write_tokenizer(folder: Path) -> None:
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
 
 
-def main(step: Callable[[str], None], folder: str, heads: int, kv_heads: int) -> None:
+def main(step: Callable[[str], None], folder: str, heads: int, kv_heads: int, vocabulary: int) -> None:
     Path(folder).mkdir()
     step("write the weights")
-    _write_weights(Path(folder), heads, kv_heads)
+    _write_weights(Path(folder), heads, kv_heads, vocabulary)
     step("write the tokenizer")
-    _write_tokenizer(Path(folder))
+    _write_tokenizer(Path(folder), vocabulary)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -95,6 +96,7 @@ def measure(venv: Venv, env: Mapping[str, str], server: Client, model: str, shap
         "tokenizer": _tokenizer(server, model),
         "temperature": 0,  # as the published figures were measured
         "dataset-name": "random",
+        "seed": secrets.randbelow(2**31),  # with one seed, prompts repeat and the prefix cache answers for the model
         "random-input-len": shape.input,
         "random-output-len": shape.output,
         "max-concurrency": shape.concurrency,

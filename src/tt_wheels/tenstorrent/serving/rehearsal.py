@@ -10,11 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
+from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.tenstorrent import mock
-from tt_wheels.tenstorrent.environment import PROBES
 from tt_wheels.tenstorrent.meshes import mesh_shape
+from tt_wheels.tenstorrent.serving import variables
 from tt_wheels.tenstorrent.serving.client import Client
 from tt_wheels.tenstorrent.serving.server import vllm_serving
+from tt_wheels.tenstorrent.serving.small_model import SmallModel
 
 DEFAULT_CLUSTER = "p150"
 TOKENS = 4  # a plugin that takes decode for prefill still gives the first
@@ -33,16 +35,6 @@ def cluster_for(mesh: str | None) -> str:
     return DEFAULT_CLUSTER
 
 
-def _write_model(venv: Venv, cluster: str) -> str:
-    # SmolLM2's heads are known to serve on a P150. Other meshes need a number that their columns divide.
-    heads = {"heads": 16, "kv_heads": 8}
-    if cluster == DEFAULT_CLUSTER:
-        heads = {"heads": 9, "kv_heads": 3}
-    folder = str(venv.new_folder() / "tiny-llama")
-    venv.probe(PROBES / "tiny_llama.py", None, folder=folder, **heads)
-    return folder
-
-
 def working_mock(cluster: str, trial_of: Callable[[], mock.Trial]) -> mock.Trial:
     cannot = f"ttnn cannot run an operation on the {mock.CLUSTERS[cluster].mesh} mock by itself"
     try:
@@ -55,15 +47,17 @@ def working_mock(cluster: str, trial_of: Callable[[], mock.Trial]) -> mock.Trial
 
 
 @contextlib.contextmanager
-def serving(venv: Venv, cluster: str, *, slow_dispatch: bool = False) -> Iterator[tuple[Client, str]]:
-    """A client of the server, and the name of its model."""
-    model = _write_model(venv, cluster)
+def serving(
+    venv: Venv, cluster: str, model: SmallModel, findings: Findings, *, slow_dispatch: bool = False
+) -> Iterator[Client]:
     env = mock.mock_env(venv, cluster, slow_dispatch=slow_dispatch)
     env["MESH_DEVICE"] = mock.CLUSTERS[cluster].mesh
-    env["HF_HUB_OFFLINE"] = "1"
+    env, left_out = variables.without_a_card(venv, env)
+    if left_out:
+        findings.notes.append(f"Variables that are left out without a card: {', '.join(left_out)}.")
     arguments = ["--additional-config", _NO_TRACE]
-    with vllm_serving(venv, "rehearsal", model, arguments, env, venv.request.options.timeout) as client:
-        yield client, model
+    with vllm_serving(venv, "rehearsal", model.folder, arguments, env, venv.request.options.timeout) as server:
+        yield server.client
 
 
 def _count_tokens(client: Client, path: str, body: Mapping[str, object]) -> None:

@@ -8,6 +8,7 @@ import signal
 import socket
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.errors import Failed
@@ -28,7 +29,14 @@ class ServerFailed(Failed):
     def __init__(self, symptom: Failed, output: str) -> None:
         super().__init__(str(symptom), symptom.next_step)
         self.hung = isinstance(symptom, NoAnswer)
+        self.excerpt = symptom.excerpt
         self.output = output
+
+
+@dataclass(frozen=True)
+class Server:
+    client: Client
+    process: Process
 
 
 def _free_port() -> int:
@@ -83,8 +91,8 @@ def _make_it_say_where_it_hangs(process: Process) -> None:
 @contextlib.contextmanager
 def started(
     runner: Runner, command: Command, env: Mapping[str, str], cwd: Path, timeout: float, growing: Sequence[Path] = ()
-) -> Iterator[str]:
-    """Run a server on a free port for the block, and give its URL once it is healthy.
+) -> Iterator[Server]:
+    """Run a server on a free port for the block, which begins once the server is healthy.
 
     The timeout starts again whenever it logs something new, or writes into a folder of `growing`.
     """
@@ -94,7 +102,7 @@ def started(
     with runner.start(command, cwd=cwd, env={**env, "PYTHONFAULTHANDLER": "1"}) as process:
         try:
             _wait_until_healthy(process, url, timeout, growing)
-            yield url
+            yield Server(Client(url, timeout), process)
             return
         except Failed as error:
             symptom = error
@@ -117,14 +125,17 @@ def vllm_serving(
     env: Mapping[str, str],
     timeout: float,
     growing: Sequence[Path] = (),
-) -> Iterator[Client]:
+) -> Iterator[Server]:
     """The venv's own `vllm serve`. A failure in the block is raised again with the engine's own cause."""
     home = venv.new_folder()
     command: list[str | Path] = [venv.folder / "bin/vllm", "serve", model]
     command += [f"--block-size={BLOCK_SIZE}", f"--max-num-seqs={MAX_SEQUENCES}", *arguments]
     env = venv.env(home, {**env, "HF_MODEL": model})
     try:
-        with started(venv.runner(level), command, env, home, timeout, growing) as url:
-            yield Client(url, venv.request.options.timeout)
+        with started(venv.runner(level), command, env, home, timeout, growing) as server:
+            yield server
     except ServerFailed as failure:
-        raise explain(failure, failure.output, venv, hung=failure.hung) or failure from None
+        cause = explain(failure, failure.output, venv, hung=failure.hung)
+        if cause:
+            raise ServerFailed(cause, failure.output) from None
+        raise

@@ -1,10 +1,11 @@
 """Turn a step of vLLM's scheduler into calls of the adapter. No metadata states their keywords."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy
 import torch
 from vllm.model_executor.model_loader.utils import get_model_architecture
-from vllm.v1.outputs import ModelRunnerOutput
+from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
 
 
 @dataclass
@@ -14,6 +15,9 @@ class Sequence:
     temperature: float
     computed: int
     """As the scheduler counts before the step: in a decode, one fewer than there are tokens."""
+    cache: dict = field(default_factory=dict)
+    reported: tuple = ()
+    """The last token and the likeliest token, and their log-probabilities."""
 
     def is_prefilling(self):
         return self.computed < self.prompt_length
@@ -24,6 +28,8 @@ class Sequence:
         else:
             token = torch.multinomial(torch.softmax(logits / self.temperature, dim=-1), 1)
         self.tokens.append(int(token))
+        ids = [int(token), int(logits.argmax())]
+        self.reported = (ids, logits.log_softmax(-1)[ids].tolist())
 
 
 class TTModelRunner:
@@ -60,6 +66,11 @@ class TTModelRunner:
             req_ids=names,
             req_id_to_index={name: index for index, name in enumerate(names)},
             sampled_token_ids=[self.sequences[name].tokens[-1:] for name in names],
+            logprobs=LogprobsLists(
+                logprob_token_ids=numpy.array([self.sequences[name].reported[0] for name in names]),
+                logprobs=numpy.array([self.sequences[name].reported[1] for name in names]),
+                sampled_token_ranks=numpy.ones(len(names), int),
+            ),
         )
 
     def _follow(self, step):
@@ -81,6 +92,7 @@ class TTModelRunner:
             tokens=torch.tensor([sequence.tokens]),
             prompt_lens=[len(sequence.tokens)],
             start_pos=[sequence.computed],
+            kv_cache=[sequence.cache],
             enable_trace=self.trace_mode == "all",
         )
         sequence.sample(logits[0, -1])
@@ -89,6 +101,7 @@ class TTModelRunner:
         logits = self.model.decode_forward(
             tokens=torch.tensor([sequence.tokens[-1:] for sequence in sequences]),
             start_pos=torch.tensor([sequence.computed for sequence in sequences]),
+            kv_cache=[sequence.cache for sequence in sequences],
             enable_trace=self.trace_mode != "none",
             read_from_device=True,
         )

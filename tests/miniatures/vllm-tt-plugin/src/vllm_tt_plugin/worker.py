@@ -52,6 +52,8 @@ class TTWorker(WorkerBase):
         if trace_mode != "none":
             options["trace_region_size"] = TRACE_BYTES
         self.mesh_device = ttnn.open_mesh_device(ttnn.MeshShape(*mesh_shape()), **options)
+        grid = tuple(self.mesh_device.shape)
+        print(f"multidevice with {self.mesh_device.get_num_devices()} devices and grid {grid} is created", flush=True)
         self.model_runner = TTModelRunner(self.vllm_config, self.mesh_device, trace_mode)
 
     def load_model(self):
@@ -61,7 +63,7 @@ class TTWorker(WorkerBase):
         return ("generate",)
 
     def get_kv_cache_spec(self):
-        """The scheduler counts blocks by this. The miniature model keeps no cache."""
+        """The scheduler counts blocks by this. The miniature model keeps its own cache."""
         spec = FullAttentionSpec(
             block_size=self.cache_config.block_size,
             num_kv_heads=self.model_config.get_total_num_kv_heads(),

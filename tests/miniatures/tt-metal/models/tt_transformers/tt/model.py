@@ -1,4 +1,4 @@
-"""A Llama's embedding, feed-forward layers and head, in real ttnn operations. It has no attention."""
+"""A Llama whose matrix products are real ttnn operations. The rest is computed by torch, on the CPU."""
 
 import os
 from pathlib import Path
@@ -7,6 +7,11 @@ import torch
 import ttnn
 from models.common.tiles import whole_tiles
 from safetensors.torch import load_file
+
+
+def rotate_half(heads):
+    first, second = heads.chunk(2, dim=-1)
+    return torch.cat([-second, first], dim=-1)
 
 
 class Transformer:
@@ -18,48 +23,82 @@ class Transformer:
             raise ValueError("set HF_MODEL to the folder of the weights")
         self.config = config
         self.mesh_device = mesh_device
+        self.enable_trace = False
 
         state = load_file(Path(os.environ["HF_MODEL"]) / "model.safetensors")
-        table = state["model.embed_tokens.weight"]
-        self.table = self._to_mesh(table, layout=ttnn.ROW_MAJOR_LAYOUT)
-        self.head = self._to_mesh(state.get("lm_head.weight", table).T)
-        self.norm = self._to_mesh(state["model.norm.weight"][None])
-        self.layers = []
-        for number in range(config.num_hidden_layers):
-            prefix = f"model.layers.{number}"
-            norm = self._to_mesh(state[f"{prefix}.post_attention_layernorm.weight"][None])
-            up = self._to_mesh(state[f"{prefix}.mlp.up_proj.weight"].T)
-            down = self._to_mesh(state[f"{prefix}.mlp.down_proj.weight"].T)
-            self.layers.append((norm, up, down))
+        self.state = {name.removeprefix("model.").removesuffix(".weight"): state[name].float() for name in state}
+        self.state.setdefault("lm_head", self.state["embed_tokens"])
+        self.matrices = {name: self.load(self.state[name].T) for name in self.state if name.endswith(("proj", "head"))}
 
-    def _to_mesh(self, tensor, dtype=ttnn.bfloat16, layout=ttnn.TILE_LAYOUT):
+    def load(self, matrix):
         mapper = ttnn.ReplicateTensorToMesh(self.mesh_device)
-        return ttnn.from_torch(tensor, dtype=dtype, layout=layout, device=self.mesh_device, mesh_mapper=mapper)
+        return ttnn.from_torch(
+            matrix, dtype=ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=self.mesh_device, mesh_mapper=mapper
+        )
 
-    def _operations(self, ids):
-        epsilon = self.config.rms_norm_eps
-        hidden = ttnn.embedding(ids, self.table, layout=ttnn.TILE_LAYOUT)
-        for norm, up, down in self.layers:
-            normed = ttnn.rms_norm(hidden, weight=norm, epsilon=epsilon)
-            hidden = ttnn.add(hidden, ttnn.matmul(ttnn.matmul(normed, up), down))
-        return ttnn.matmul(ttnn.rms_norm(hidden, weight=self.norm, epsilon=epsilon), self.head)
+    def multiply(self, rows, name):
+        padded = torch.zeros(whole_tiles(len(rows)), rows.shape[1])
+        padded[: len(rows)] = rows
+        run = self._traced_matmul if self.enable_trace else ttnn.matmul
+        product = run(self.load(padded), self.matrices[name])
+        return ttnn.to_torch(ttnn.get_device_tensors(product)[0])[: len(rows)].float()
 
-    def _traced(self, ids):
+    def _traced_matmul(self, left, right):
         """Trace capture crashes ttnn on a mock cluster."""
-        self._operations(ids)  # a capture cannot compile
+        ttnn.matmul(left, right)  # a capture cannot compile
         trace = ttnn.begin_trace_capture(self.mesh_device, cq_id=0)
-        logits = self._operations(ids)
+        product = ttnn.matmul(left, right)
         ttnn.end_trace_capture(self.mesh_device, trace, cq_id=0)
         ttnn.execute_trace(self.mesh_device, trace, cq_id=0, blocking=True)
         ttnn.release_trace(self.mesh_device, trace)
-        return logits
+        return product
 
-    def forward(self, tokens, enable_trace):
-        """Logits of the shape [users, 1, vocabulary], for one token of each user."""
-        users = len(tokens)
-        padded = torch.zeros(1, whole_tiles(users), dtype=torch.int32)
-        padded[0, :users] = tokens
-        ids = self._to_mesh(padded, dtype=ttnn.uint32, layout=ttnn.ROW_MAJOR_LAYOUT)
-        run = self._traced if enable_trace else self._operations
-        logits = ttnn.to_torch(ttnn.get_device_tensors(run(ids))[0])
-        return logits[0, :users, None].float()
+    def _norm(self, rows, name):
+        return rows * torch.rsqrt(rows.pow(2).mean(-1, keepdim=True) + self.config.rms_norm_eps) * self.state[name]
+
+    def _rope(self, heads, positions):
+        size = heads.shape[-1]
+        frequencies = self.config.rope_parameters["rope_theta"] ** (-torch.arange(0, size, 2) / size)
+        angles = (positions[:, None] * frequencies).repeat(1, 2)[:, None]
+        return heads * angles.cos() + rotate_half(heads) * angles.sin()
+
+    def _attention(self, rows, layer, positions, caches):
+        def heads_of(name, count):
+            return self.multiply(rows, f"{layer}.self_attn.{name}").reshape(len(rows), count, -1)
+
+        queries = self._rope(heads_of("q_proj", self.config.num_attention_heads), positions)
+        keys = self._rope(heads_of("k_proj", self.config.num_key_value_heads), positions)
+        values = heads_of("v_proj", self.config.num_key_value_heads)
+        outputs = []
+        for query, key, value, cache in zip(queries, keys, values, caches, strict=True):
+            cache.setdefault(layer, []).append(torch.stack([key, value]))
+            past_keys, past_values = torch.stack(cache[layer], dim=2)
+            output = torch.nn.functional.scaled_dot_product_attention(
+                query[:, None], past_keys, past_values, enable_gqa=True
+            )
+            outputs.append(output.flatten())
+        return self.multiply(torch.stack(outputs), f"{layer}.self_attn.o_proj")
+
+    def _feed_forward(self, rows, layer):
+        gate = torch.nn.functional.silu(self.multiply(rows, f"{layer}.mlp.gate_proj"))
+        return self.multiply(gate * self.multiply(rows, f"{layer}.mlp.up_proj"), f"{layer}.mlp.down_proj")
+
+    def forward(self, tokens, positions, caches, enable_trace):
+        """Return the logits after each token. Each token's keys and values are added to its entry in `caches`."""
+        self.enable_trace = enable_trace
+        rows = self.state["embed_tokens"][tokens]
+        for number in range(self.config.num_hidden_layers):
+            layer = f"layers.{number}"
+            rows = rows + self._attention(self._norm(rows, f"{layer}.input_layernorm"), layer, positions, caches)
+            rows = rows + self._feed_forward(self._norm(rows, f"{layer}.post_attention_layernorm"), layer)
+        return self.multiply(self._norm(rows, "norm"), "lm_head")
+
+
+class TransformerOnTheCPU(Transformer):
+    """Gives right answers on a mock cluster too, where ttnn's products are zeros."""
+
+    def load(self, matrix):
+        return matrix
+
+    def multiply(self, rows, name):
+        return rows @ self.matrices[name]

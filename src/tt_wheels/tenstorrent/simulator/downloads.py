@@ -1,0 +1,123 @@
+"""Download the simulator and the SFPI that a ttnn names. Each is checked by its hash, and kept."""
+
+import contextlib
+import json
+import platform
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels.errors import Error
+from tt_wheels.network.download import download
+from tt_wheels.recipe.named import shell_variables
+from tt_wheels.smoke.environment import kept
+from tt_wheels.smoke.request import TryAgain
+from tt_wheels.source.unpack import unpack
+from tt_wheels.system.files import digest_of, sha256_of, write_whole
+from tt_wheels.system.process import Runner
+from tt_wheels.tenstorrent import sfpi
+
+PIN_IN_THE_WHEEL = "ttnn/tt_metal/tt-llk/tests/ttsim-version"
+TAG_IN_THE_CHECKOUT = "https://raw.githubusercontent.com/tenstorrent/tt-metal/{ref}/tt_metal/ttsim-version"
+RELEASE_API = "https://api.github.com/repos/tenstorrent/ttsim/releases/tags/{tag}"
+REPOSITORY = "https://github.com/tenstorrent/ttsim"
+_OWN_LIBRARY = "name a library with --simulator FILE"
+_OWN_SFPI = "build with `--with tt-sfpi --source tt-sfpi=FILE`"
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    url: str
+    sha256: str
+
+
+@contextlib.contextmanager
+def _or_not_run(what: str, fix: str) -> Iterator[None]:
+    """Turn a failed download, which is no fault of the wheels, into a check that was not run."""
+    try:
+        yield
+    except (Error, OSError) as error:
+        raise TryAgain(f"{what} cannot be downloaded ({error}); try again, or {fix}") from None
+
+
+def _file_name(chip: str) -> str:
+    if platform.machine() == "x86_64":
+        return f"libttsim_{chip}.so"
+    return f"libttsim_{chip}_{platform.machine()}.so"
+
+
+def _pinned_in_wheel(pin: Path, chip: str) -> Release:
+    variables = shell_variables(pin.read_bytes())
+    version = variables.get("ttsim_version")
+    sha256 = variables.get(_file_name(chip).replace("libttsim", "ttsim").replace(".", "_") + "_hash")
+    if not version or not sha256:
+        raise TryAgain(f"this ttnn names no {_file_name(chip)} with a hash; {_OWN_LIBRARY}")
+    repository = variables.get("ttsim_repo", REPOSITORY)
+    return Release(version, f"{repository}/releases/download/v{version}/{_file_name(chip)}", sha256)
+
+
+def _text_at(runner: Runner, url: str, scratch: Path) -> str:
+    download(runner, url, scratch / "answer", {})
+    return (scratch / "answer").read_text(errors="replace").strip()
+
+
+def _digest_in(release: str, name: str) -> str | None:
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        digests = {asset["name"]: asset["digest"] for asset in json.loads(release)["assets"]}
+        found = re.fullmatch(r"sha256:([0-9a-f]{64})", digests[name])
+        if found:
+            return found[1]
+    return None
+
+
+def _pinned_in_checkout(runner: Runner, ref: str, chip: str, scratch: Path) -> Release:
+    """From ttnn 0.80 on, only the checkout names the simulator, by a tag. GitHub then gives the hash."""
+    with _or_not_run(f"the name of the simulator for tt-metal {ref}", _OWN_LIBRARY):
+        tag = _text_at(runner, TAG_IN_THE_CHECKOUT.format(ref=ref), scratch)
+    if not re.fullmatch(r"v[\w.-]+", tag):
+        raise TryAgain(f"tt_metal/ttsim-version of tt-metal {ref} holds no tag; {_OWN_LIBRARY}")
+    with _or_not_run(f"the hash of the simulator {tag}", _OWN_LIBRARY):
+        sha256 = _digest_in(_text_at(runner, RELEASE_API.format(tag=tag), scratch), _file_name(chip))
+    if not sha256:
+        raise TryAgain(f"the simulator's release {tag} has no {_file_name(chip)} with a hash; {_OWN_LIBRARY}")
+    return Release(tag.removeprefix("v"), f"{REPOSITORY}/releases/download/{tag}/{_file_name(chip)}", sha256)
+
+
+def named_release(runner: Runner, site_packages: Path, ref: str, chip: str, folder: Path) -> Release:
+    """Return the simulator that this ttnn names. `ref` is ttnn's tag or commit, and `chip` is "bh" or "wh"."""
+    if (site_packages / PIN_IN_THE_WHEEL).is_file():
+        return _pinned_in_wheel(site_packages / PIN_IN_THE_WHEEL, chip)
+    remembered = folder / f"{digest_of([ref, chip])[:16]}.json"
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return Release(**json.loads(remembered.read_text()))
+    release = _pinned_in_checkout(runner, ref, chip, folder)
+    write_whole(remembered, json.dumps(vars(release)))
+    return release
+
+
+def library(runner: Runner, release: Release, folder: Path) -> Path:
+    file = folder / f"{digest_of(release.sha256)[:16]}.so"
+    if not file.is_file() or sha256_of(file) != release.sha256:
+        with _or_not_run(f"the simulator {release.version}", _OWN_LIBRARY):
+            download(runner, release.url, file, {"sha256": release.sha256})
+    return file
+
+
+def compiler(runner: Runner, needed: sfpi.Needed | None, folder: Path) -> Path:
+    """Return the folder of the SFPI that ttnn names, unpacked under `folder`."""
+    sha256 = needed and needed.sha256_of(sfpi.ARCHIVE)
+    if not needed or not sha256:
+        raise TryAgain(f"this ttnn names no archive of SFPI for {platform.machine()}; {_OWN_SFPI}")
+    entry = folder / digest_of(sha256)[:16]
+    files = kept.sealed_files(entry)
+    kept.keep_newest(folder)
+    if not any(files.iterdir()):
+        archive = entry / "sfpi.txz"
+        with _or_not_run(f"SFPI {needed.version}", _OWN_SFPI):
+            download(runner, needed.url_of(sfpi.ARCHIVE), archive, {"sha256": sha256})
+            unpack(archive, files)
+        archive.unlink()
+        kept.seal(entry)
+    return files / "sfpi"

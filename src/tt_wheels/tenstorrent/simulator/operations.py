@@ -1,0 +1,99 @@
+"""Run the operations of the level `mock` on the simulator, and compare each result with the CPU's."""
+
+import json
+import math
+import random
+from collections.abc import Mapping
+
+from tt_wheels.errors import Error, Failed
+from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
+from tt_wheels.tenstorrent import device, mock
+from tt_wheels.tenstorrent.device import SIZE, Matrix
+from tt_wheels.tenstorrent.environment import PROBES
+from tt_wheels.tenstorrent.simulator.errors import error_in
+
+EPSILON = 1e-5
+TOLERANCES = {"add": 0, "matmul": 0, "RMS norm": 0.05, "softmax": 0.005, "embedding": 0, "attention": 0.05}
+"""How far any one value may be from the CPU's. With these operands, bfloat16 rounds nothing in three of them."""
+
+_seeded = random.Random(1)
+A, B = device.operands()
+C = device.random_matrix(_seeded)
+IDS = _seeded.sample(range(SIZE), SIZE)
+
+
+def _softmax(row: list[float]) -> list[float]:
+    powers = [math.exp(value) for value in row]
+    total = sum(powers)
+    return [power / total for power in powers]
+
+
+def _rms_norm(row: list[float], weight: list[float]) -> list[float]:
+    scale = math.sqrt(_dot(row, row) / SIZE + EPSILON)
+    return [value / scale * factor for value, factor in zip(row, weight, strict=True)]
+
+
+def _dot(left: list[float], right: list[float]) -> float:
+    return sum(x * y for x, y in zip(left, right, strict=True))
+
+
+def _causal_attention(queries: Matrix, keys: Matrix, values: Matrix) -> Matrix:
+    result = []
+    for position, query in enumerate(queries):
+        visible = range(position + 1)
+        weights = _softmax([_dot(query, keys[earlier]) / math.sqrt(SIZE) for earlier in visible])
+        result.append([_dot(weights, [values[earlier][column] for earlier in visible]) for column in range(SIZE)])
+    return result
+
+
+def on_the_cpu() -> dict[str, Matrix]:
+    exact = device.on_the_cpu(A, B)
+    return {
+        "add": exact["add"],
+        "matmul": exact["matmul"],
+        "RMS norm": [_rms_norm(row, B[0]) for row in A],
+        "softmax": [_softmax(row) for row in A],
+        "embedding": [A[token] for token in IDS],
+        "attention": _causal_attention(A, B, C),
+    }
+
+
+def wrong_results(results: Mapping[str, Matrix]) -> list[str]:
+    expected = on_the_cpu()
+    problems = [device.mismatch(name, found, expected[name], TOLERANCES[name]) for name, found in results.items()]
+    return list(filter(None, problems))
+
+
+def _why_it_ended(error: ProbeFailed) -> Error:
+    step = error.probe_step
+    of_simulator = error_in(error.output, step if step in TOLERANCES else "ttnn")
+    if of_simulator:
+        return of_simulator
+    kernel = mock.missing_kernel(error.output)
+    if kernel:
+        return Failed(f"{step} needs the kernel {kernel}, which is not in the ttnn wheel")
+    compiler_error = mock.compiler_error(error.output)
+    if compiler_error:
+        return Failed(f"a kernel does not compile, at: {step}\n{compiler_error}")
+    return error
+
+
+def check(venv: Venv, env: Mapping[str, str]) -> str:
+    """Fail if a result is wrong, even if the simulator ended later. Return a sentence on what was compared."""
+    folder = venv.new_folder()
+    ending = None
+    try:
+        venv.probe(PROBES / "operations.py", env, results=str(folder), a=A, b=B, c=C, ids=IDS, epsilon=EPSILON)
+    except ProbeFailed as error:
+        ending = _why_it_ended(error)
+    results = {}
+    for name in TOLERANCES:
+        if not ending or (folder / f"{name}.json").exists():
+            results[name] = json.loads((folder / f"{name}.json").read_text())
+    problems = wrong_results(results)
+    if problems:
+        raise Failed("\n".join([*problems, str(ending or "")]).strip())
+    if ending:
+        raise ending
+    limits = [f"{name} {f'within {limit}' if limit else 'exactly'}" for name, limit in TOLERANCES.items()]
+    return f"As on the CPU: {', '.join(limits)}."
