@@ -10,7 +10,7 @@ from support.wheels import PURE, python_312, write_wheel
 from tt_wheels.errors import BadInput
 from tt_wheels.network import index
 from tt_wheels.network.settings import build_constraint_files, resolver_inputs
-from tt_wheels.network.uv import make_venv, resolve
+from tt_wheels.network.uv import make_venv, resolve, uv
 from tt_wheels.smoke.environment.install import install_locked
 from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target
@@ -87,10 +87,13 @@ def test_settings_for_the_users_own_installs_change_nothing(user, tmp_path):
     assert resolver_inputs() == before
 
 
-def test_a_recipes_own_release_is_found_whatever_format_the_user_prefers(user):
+def test_no_binary_shapes_the_lock_but_not_the_sets_own_wheels(user, tmp_path):
     user({"PIP_NO_BINARY": ":all:"}, {})
     assert not resolve(Runner(), python_312(), ["dep"]).ok
     assert index.find_release(Runner(), Target("3.12"), "dep", "1.0", binary=True).wheels
+    python = make_venv(Runner(), python_312(), tmp_path / "venv")
+    uv(Runner(), "pip", "install", "--python", python, tmp_path / f"links/dep-1.0-{PURE}.whl")
+    assert list(tmp_path.glob("venv/lib/*/site-packages/dep.py"))
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ class Release:
 
 
 def look_up(runner: Runner, target: Target, requirement: str, *options: str) -> Release | None:
-    settings = load_settings().with_any_format()  # the recipe chooses between the wheel and the sdist
+    settings = load_settings().allowing_wheels().allowing_sdists()  # the recipe chooses between the wheel and the sdist
     process = resolve(runner, find_python(target).executable, [requirement], "--no-deps", *options, settings=settings)
     if not process.ok:
         if "No solution found" in process.output:

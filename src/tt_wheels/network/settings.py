@@ -16,7 +16,6 @@ from tt_wheels.system.redact import redact_values
 
 _NAMED_INDEX = re.compile(r"([\w.-]+)=(.+)")  # a URL has a colon before any "=" of its password
 _INCLUDED_FILE = re.compile(r"^\s*(?:-[cr]|--constraint|--requirement)[\s=]*(\S+)", re.MULTILINE)
-_FORMAT_SETTINGS = ("no-binary", "no-build", "only-binary", "UV_NO_BINARY", "UV_NO_BUILD")
 _temporary_files: dict[str, Path] = {}
 
 
@@ -80,15 +79,19 @@ class Settings:
     def no_index(self) -> bool:
         return bool(_flattened(self.config).get("no-index"))
 
-    def with_any_format(self) -> "Settings":
-        """Return the settings without the user's choice between wheels and sdists."""
+    def allowing_wheels(self) -> "Settings":
+        return self._without(("no-binary", "UV_NO_BINARY"))
 
-        def without_formats(table: Table) -> Table:
-            return {key: value for key, value in table.items() if not key.startswith(_FORMAT_SETTINGS)}
+    def allowing_sdists(self) -> "Settings":
+        return self._without(("no-build", "only-binary", "UV_NO_BUILD"))
 
-        config = without_formats(self.config)
-        config["pip"] = without_formats(config.get("pip", {}))
-        return replace(self, config=config, env=without_formats(self.env))
+    def _without(self, prefixes: tuple[str, ...]) -> "Settings":
+        def filtered(table: Table) -> Table:
+            return {key: value for key, value in table.items() if not key.startswith(prefixes)}
+
+        config = filtered(self.config)
+        config["pip"] = filtered(config.get("pip", {}))
+        return replace(self, config=config, env=filtered(self.env))
 
 
 def _temporary_file(text: str) -> str:

@@ -69,8 +69,13 @@ def _network_error(output: str) -> Error | None:
     return None
 
 
+def _settings_to_install() -> Settings:
+    """Return the settings without `no-binary`. It has shaped the lock, and would now refuse our own wheels."""
+    return load_settings().allowing_wheels()
+
+
 def uv_from_cache(runner: Runner, *arguments: str | Path, cwd: Path | None = None) -> Process:
-    return _run(runner, ["--offline", *arguments], cwd, load_settings())
+    return _run(runner, ["--offline", *arguments], cwd, _settings_to_install())
 
 
 def uv(
@@ -81,7 +86,7 @@ def uv(
     settings: Settings | None = None,
 ) -> Process:
     """Run uv. A failure of the network, a certificate or a login is raised even without `check`."""
-    settings = settings or load_settings()
+    settings = settings or _settings_to_install()
     process = _run(runner, arguments, cwd, settings)
     if process.ok:
         return process

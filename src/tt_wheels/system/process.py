@@ -83,7 +83,8 @@ def _tell_watchdog(session: int) -> None:
     with _starting_watchdog:
         pipe = _watchdog().stdin
     if pipe:
-        pipe.write(b"%d\n" % session)
+        with contextlib.suppress(BrokenPipeError):  # the run can go on after someone has killed the watchdog
+            pipe.write(b"%d\n" % session)
 
 
 @dataclass(frozen=True)
