@@ -30,6 +30,7 @@ _MODULES = {
     "schema": "recipes",
     "bisect": "bisect",
     "model": "model",
+    "bundle": "model",
     "verify": "verify",
     "diff": "diff",
     "index": "publish",

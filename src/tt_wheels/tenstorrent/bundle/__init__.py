@@ -1,0 +1,1 @@
+"""`tt-wheels bundle`: the inputs of a thin bundle for Tenstorrent's `tt-model`."""

@@ -1,0 +1,103 @@
+"""Turn the settings with which a model is served into options of `tt-model package-thin`."""
+
+import argparse
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from tt_wheels.errors import BadInput
+from tt_wheels.recipe.model import SITE_PACKAGES
+from tt_wheels.system.redact import is_secret_name
+from tt_wheels.tenstorrent.environment import Settings
+from tt_wheels.tenstorrent.meshes import mesh_shape, name_for_plugin
+from tt_wheels.tenstorrent.serving.defaults import BLOCK_SIZE, MAX_SEQUENCES
+
+
+@dataclass(frozen=True)
+class ServingOptions:
+    options: list[str]
+    revision: str | None
+    architecture: str | None
+    """The one that `--hf-overrides` names, if any."""
+    warnings: list[str]
+
+
+def _json_object(option: str, text: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError):
+        raise BadInput(f"the value of {option} is not a JSON object: {text}", "Fix it in `serve-args`.") from None
+
+
+def _split(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Return the arguments for which tt-model has options of its own, and the rest."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    defaults = {"max-num-seqs": str(MAX_SEQUENCES), "block-size": str(BLOCK_SIZE)}
+    for name in (*defaults, "max-model-len", "revision", "additional-config", "hf-overrides"):
+        spellings = {f"--{name}", f"--{name.replace('-', '_')}"}
+        parser.add_argument(*spellings, default=defaults.get(name))
+    try:
+        return parser.parse_known_args(arguments)
+    except argparse.ArgumentError as error:
+        raise BadInput(str(error), "Fix it in `serve-args`.") from None
+
+
+def _chip_architecture(mesh: str, settings: Settings) -> str:
+    if mesh.startswith(("P", "BH")):
+        return "blackhole"
+    if mesh.startswith(("N", "T")):
+        return "wormhole_b0"
+    if "ARCH_NAME" not in settings.serve_env:
+        raise BadInput(
+            f"the mesh {mesh} does not tell the kind of chip", "Set ARCH_NAME to blackhole or wormhole_b0 in `env`."
+        )
+    return settings.serve_env["ARCH_NAME"]
+
+
+def _mesh_options(settings: Settings) -> list[str]:
+    shape = mesh_shape(settings.mesh)
+    if not settings.mesh or not shape:
+        raise BadInput("a bundle is for one mesh, and none is named", "Pass --mesh, or give the model a `mesh`.")
+    mesh = name_for_plugin(settings.mesh)
+    rows, columns = shape
+    return ["--arch", _chip_architecture(mesh, settings), "--mesh", mesh, "--device-count", str(rows * columns)]
+
+
+def _env_options(settings: Settings, python: str, warnings: list[str]) -> list[str]:
+    site_packages = f"$HERE/venv/lib/python{python}/site-packages"  # the bundle's run.sh has its own folder in $HERE
+    options = []
+    for name, value in settings.serve_env.items():
+        if is_secret_name(name):
+            warnings.append(f"{name} is left out of the bundle, as it looks like a secret")
+        elif name == "EXTRA_MODELS_DIR":
+            warnings.append(f"{name} is left out, as the bundle sets it to register its own model")
+        else:
+            options += ["--env", f"{name}={value.replace(SITE_PACKAGES, site_packages)}"]
+    return options
+
+
+def serving_options(settings: Settings, python: str) -> ServingOptions:
+    if any(re.match(r"--(api[-_]k|hf[-_]t)", argument) for argument in settings.serve_arguments):
+        raise BadInput("the model's arguments hold a key or a token", "Take it out: a bundle is handed on.")
+    known, extra = _split(settings.serve_arguments)
+    warnings: list[str] = []
+    options = [*_mesh_options(settings), "--max-num-seqs", known.max_num_seqs, "--block-size", known.block_size]
+    if known.max_model_len:
+        options += ["--max-model-len", known.max_model_len]
+    if known.revision:
+        options += ["--weights-revision", known.revision]
+    if known.additional_config:
+        config = _json_object("--additional-config", known.additional_config)
+        if config.keys() == {"tt"}:
+            options += ["--tt-config-json", json.dumps(config["tt"])]
+        else:
+            extra += ["--additional-config", known.additional_config]
+    architecture = None
+    if known.hf_overrides:
+        extra += ["--hf-overrides", known.hf_overrides]
+        architecture = next(iter(_json_object("--hf-overrides", known.hf_overrides).get("architectures", [])), None)
+    options += _env_options(settings, python, warnings)
+    for argument in extra:
+        options += ["--extra-arg", argument]
+    return ServingOptions(options, known.revision, architecture, warnings)

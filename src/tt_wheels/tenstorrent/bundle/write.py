@@ -1,0 +1,175 @@
+"""Write a bundle's inputs and the command that packs them, and run that command where `tt-model` is installed."""
+
+import hashlib
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+from tt_wheels.errors import BadInput, Failed
+from tt_wheels.recipe.model import SITE_PACKAGES
+from tt_wheels.recipe.recipes import Recipes
+from tt_wheels.records import LevelResult, Record, WheelRecord
+from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
+from tt_wheels.smoke.request import SmokeOptions, SmokeRequest
+from tt_wheels.smoke.run import folder_subject
+from tt_wheels.system.cache.store import scratch_folder
+from tt_wheels.system.files import sha256_of, write_whole
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.tenstorrent.bundle.contents import bundle_contents
+from tt_wheels.tenstorrent.bundle.options import ServingOptions, serving_options
+from tt_wheels.tenstorrent.environment import PROBES, QUIET, Settings, hub_env
+from tt_wheels.wheelhouse.folder import Wheelhouse
+from tt_wheels.wheelhouse.manifest import read_record
+from tt_wheels.wheelhouse.verify import verify
+
+_TOOL = "tt-model"
+_PROVENANCE = "provenance.json"
+_WHEEL_OPTIONS = {"vllm": "--vllm-wheel", "vllm-tt-plugin": "--plugin-wheel", "tt-metal-models": "--models-wheel"}
+_FILE_OPTIONS = {
+    "model.py": "--model-py",
+    "requirements.txt": "--requirements",
+    "constraints.txt": "--constraints",
+    "common.txt": "--vllm-common-requirements",
+    _PROVENANCE: "--provenance",
+}
+
+
+class Provenance(Record):
+    """It goes into the bundle. It also tells a later run which files it may replace."""
+
+    format: int = 1
+    files: dict[str, str]
+    commits: dict[str, str | None]
+    wheelhouse_levels: dict[str, str]
+    """The verdict on the wheelhouse that the bundle was made from. The bundle itself is not tested."""
+
+
+class Bundle(Record):
+    folder: Path
+    command: list[str]
+    bundle: Path | None
+    """None if `tt-model` is not installed."""
+
+
+def _find_adapter(
+    recipes: Recipes, wheelhouse: Wheelhouse, settings: Settings, serving: ServingOptions, reporter: Reporter
+) -> tuple[str, str]:
+    """Return the model's architecture and its class. Only the installed plugin knows which class it registers."""
+    subject = folder_subject(reporter, recipes, wheelhouse.folder, wheelhouse.required_manifest(), None)
+    assert subject.python
+    with reporter.step("install the set, and import the adapter"), scratch_folder() as scratch:
+        request = SmokeRequest(
+            wheels=subject.wheels,
+            lock=subject.lock,
+            python=subject.python.executable,
+            scratch=scratch,
+            logs=reporter.logs,
+            options=SmokeOptions(),
+            env=QUIET,
+        )
+        venv = Venv(request)
+        venv.install()
+        env = {
+            name: value.replace(SITE_PACKAGES, str(venv.site_packages)) for name, value in settings.serve_env.items()
+        }
+        try:
+            architecture, adapter = venv.probe(
+                PROBES / "adapter_class.py",
+                {**hub_env(), **env},
+                weights=settings.model,
+                revision=serving.revision,
+                architecture=serving.architecture,
+                adapter=settings.adapter,
+            )
+        except ProbeFailed as error:
+            failure = Failed(
+                f"the bundle's wheels cannot {error.probe_step}", "Check the model's `weights` and `adapter`."
+            )
+            failure.excerpt = error.excerpt
+            raise failure from None
+        finally:
+            venv.keep_bytecode()
+    return architecture, adapter
+
+
+def _earlier_files(folder: Path, to_write: Sequence[str]) -> list[Path]:
+    """Return the files that an earlier run wrote. Raise if any other file would be overwritten."""
+    earlier = []
+    if (folder / _PROVENANCE).exists():
+        hashes = read_record(Provenance, folder / _PROVENANCE).files
+        for path in [*folder.iterdir(), *folder.glob("wheels/*.whl")]:
+            name = path.relative_to(folder).as_posix()
+            if name in hashes and path.is_file() and sha256_of(path) == hashes[name]:
+                earlier.append(path)
+    for name in to_write:
+        if (folder / name).exists() and folder / name not in earlier:
+            raise BadInput(f"{folder / name} would be overwritten", "Move it away, or name another folder with -o.")
+    return earlier
+
+
+def _write_inputs(
+    folder: Path, texts: dict[str, str], wheels: Sequence[WheelRecord], source: Path, levels: Sequence[LevelResult]
+) -> None:
+    hashes = {f"wheels/{wheel.file}": wheel.sha256 for wheel in wheels}
+    hashes.update({name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()})
+    for path in _earlier_files(folder, list(hashes)):
+        path.unlink()
+    provenance = Provenance(
+        files=hashes,
+        commits={wheel.name: wheel.commit for wheel in wheels},
+        wheelhouse_levels={result.level: result.status for result in levels},
+    )
+    write_whole(folder / _PROVENANCE, provenance.model_dump_json(indent=1))
+    for name, text in texts.items():
+        write_whole(folder / name, text)
+    for wheel in wheels:
+        write_whole(folder / "wheels" / wheel.file, (source / wheel.file).read_bytes())
+
+
+def _input_options(folder: Path, wheels: Sequence[WheelRecord]) -> list[str]:
+    options = []
+    for name, option in _FILE_OPTIONS.items():
+        options += [option, str(folder / name)]
+    for wheel in wheels:
+        options += [_WHEEL_OPTIONS.get(wheel.name, "--ops-wheel"), str(folder / "wheels" / wheel.file)]
+        if wheel.name == "vllm":
+            options += ["--vllm-version", Version(wheel.version).public]
+    return options
+
+
+def make_bundle(
+    recipes: Recipes, wheelhouse: Wheelhouse, name: str, settings: Settings, folder: Path, reporter: Reporter
+) -> Bundle:
+    assert settings.model
+    manifest = wheelhouse.required_manifest()
+    verified = verify(wheelhouse)
+    if verified.problems:
+        raise Failed("\n  - ".join([f"{wheelhouse.folder} is not sound:", *verified.problems]), "Build it again.")
+    contents = bundle_contents(wheelhouse.folder, manifest)
+    serving = serving_options(settings, manifest.python)
+    for warning in [*contents.warnings, *serving.warnings]:
+        reporter.warn(warning)
+    if Path(settings.model).is_absolute():
+        reporter.warn(f"a bundle only names its weights, so it will need the folder {settings.model} on every host")
+
+    architecture, adapter = _find_adapter(recipes, wheelhouse, settings, serving, reporter)
+    module, _, class_name = adapter.partition(":")
+    # Every value follows an option. A lone ORG/NAME would make tt-model upload the bundle.
+    command = [_TOOL, "package-thin", "--out", str(folder / "bundle"), "--name", name, "--python", manifest.python]
+    command += ["--weights", settings.model, "--arch-name", architecture, "--main-class", f"model:{class_name}"]
+    command += [*_input_options(folder, contents.wheels), *serving.options]
+    texts = {
+        **contents.files,
+        "model.py": f"from {module} import {class_name}  # noqa: F401\n",
+        "command.txt": f"{shlex.join(command)}\n",
+    }
+    _write_inputs(folder, texts, contents.wheels, wheelhouse.folder, verified.levels)
+    if not shutil.which(_TOOL):
+        return Bundle(folder=folder, command=command, bundle=None)
+    with reporter.step(f"{_TOOL} package-thin") as runner:
+        runner.run(command, env=dict(os.environ))
+    return Bundle(folder=folder, command=command, bundle=folder / "bundle")
