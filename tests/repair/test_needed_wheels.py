@@ -86,7 +86,8 @@ def test_the_file_points_to_the_needed_wheel_however_the_build_named_the_library
     site = install(tmp_path / "site", core, wheel)
     theirs = site / {"core": "engine/a.so", "dep": "engine/dep.so"}[function]
     assert answers(site / "ext/a.so", theirs) == answers(theirs, site / "ext/a.so") == ["1", "2"]
-    assert {finding.code for finding in api.audit(wheel).findings} <= {"licence"}
+    report = api.audit(wheel)
+    assert {finding.code for finding in report.findings} <= {"licence"} and report.host_libraries == ["libc.so.6"]
 
 
 @pytest.mark.parametrize(("function", "soname"), [("dep", "libdep.so.2"), ("odd", "libodd.so.0")])

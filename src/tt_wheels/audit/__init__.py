@@ -27,6 +27,7 @@ class _Verdict:
     binaries: Binaries
     platform: str
     platform_reason: str | None
+    host_libraries: list[str]
     findings: list[Finding]
     not_judged: list[str]
 
@@ -52,14 +53,16 @@ def _judge_on(
         *pythons.unjudged_abi(binaries),
         *libraries.unjudged(),
     ]
-    return _Verdict(binaries, platform, reason, findings, not_judged)
+    return _Verdict(
+        binaries, platform, reason, _host_libraries(binaries, libraries.in_needed_wheels), findings, not_judged
+    )
 
 
-def _host_libraries(binaries: Binaries) -> list[str]:
+def _host_libraries(binaries: Binaries, in_needed_wheels: Collection[str] = ()) -> list[str]:
     needed: set[str] = set()
     for elf in binaries.values():
         needed.update(elf.needed)
-    return sorted(library for library in needed if not binaries.called(library))
+    return sorted(library for library in needed.difference(in_needed_wheels) if not binaries.called(library))
 
 
 def audit(
@@ -89,7 +92,8 @@ def audit(
         findings += platforms.foreign_extension_findings(wheel, systems)
         first = verdicts[0]
     else:
-        first = _Verdict(Binaries(wheel), "unknown", None, [], [])
+        binaries = Binaries(wheel)
+        first = _Verdict(binaries, "unknown", None, _host_libraries(binaries), [], [])
 
     size = path.stat().st_size
     sizes = contents.sizes_by_kind(first.binaries)
@@ -105,7 +109,7 @@ def audit(
         size=size,
         platform=first.platform,
         platform_reason=first.platform_reason,
-        host_libraries=_host_libraries(first.binaries),
+        host_libraries=first.host_libraries,
         sizes=sizes,
         licences=contents.licences(wheel, fields),
         findings=sorted(findings, key=lambda finding: (finding.severity, finding.code)),

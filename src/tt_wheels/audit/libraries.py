@@ -22,8 +22,9 @@ class Libraries:
     missing: list[tuple[str, str]]
     """A member, and the library that it needs."""
     in_required_wheels: dict[str, str]
-    """A library, and the folder of a required wheel where it is looked for."""
+    """A library, and the folders of required wheels in which the loader looks for it."""
     in_needed_wheels: set[str]
+    """The libraries that come from the wheels that this wheel was built against."""
 
     def is_provided(self, library: str) -> bool:
         """Whether the library is not asked of the platform."""
@@ -67,11 +68,13 @@ def find_libraries(binaries: Binaries, system: System, exclude: Sequence[str], o
         if policy.host_supplies(library, policy.most_lenient(system)) or matches_any(library, exclude):
             continue
         folders = [str(folder) for _, folder in loader.search_order(request)]
-        folder = next(filter(others.may_own, folders), None)
+        candidates = list(dict.fromkeys(filter(others.may_own, folders)))
         if others.ship(library, folders):
             in_needed_wheels.add(library)
-        elif folder and not binaries.called(library) and not policy.is_libpython(library):
-            in_required_wheels[library] = folder
+        elif candidates and not binaries.called(library) and not policy.is_libpython(library):
+            in_required_wheels[library] = " or ".join(candidates)
+            if others.were_linked(candidates):
+                in_needed_wheels.add(library)
         else:
             missing.add((request.asker.name, library))
     return Libraries(binaries, exclude, sorted(missing), in_required_wheels, in_needed_wheels)

@@ -28,6 +28,10 @@ class OtherWheels:
         """Tell whether a needed wheel has any library in the folder."""
         return any(folder in map(installed_folder, binaries) for binaries in self._needed.projects.values())
 
+    def were_linked(self, folders: Sequence[str]) -> bool:
+        """Tell whether repair pointed the wheel's files into one of the folders."""
+        return any(folder in self._recorded for folder in folders)
+
     def may_own(self, folder: str) -> bool:
         """Tell whether the folder seems to belong to a required wheel that cannot be read.
 

@@ -39,14 +39,19 @@ def under_a_hashed_name(loaded: Loaded, requires: Mapping[str, set[str]]) -> lis
             is_required = loaded.projects[original] in requires[loaded.projects[copy]]
             if _is_needless_copy(copy, original, is_required=is_required):
                 problems[original, copy] = f"{library} is loaded from {original} and {copy}"
-    return list(problems.values())
+    # A wheel's own library, such as libtt_metal, tells the user more than the vendored ones below it.
+    return [problems[pair] for pair in sorted(problems, key=lambda pair: _is_hashed(pair[0]))]
+
+
+def _is_hashed(library: Path) -> bool:
+    return unhashed_name(library.name) != library.name
 
 
 def _is_needless_copy(copy: Path, original: Path, *, is_required: bool) -> bool:
     """Two unrelated wheels may each vendor a library of the host. Any other vendored copy splits a library's state."""
-    if unhashed_name(copy.name) == copy.name or copy.name == original.name:
+    if not _is_hashed(copy) or copy.name == original.name:
         return False
-    is_a_wheels_own = unhashed_name(original.name) == original.name and not original.parent.name.endswith(".libs")
+    is_a_wheels_own = not _is_hashed(original) and not original.parent.name.endswith(".libs")
     original_stem = original.name.partition(".")[0]
-    was_vendored_twice = unhashed_name(original.name) != original.name and copy.name.startswith(f"{original_stem}-")
+    was_vendored_twice = _is_hashed(original) and copy.name.startswith(f"{original_stem}-")
     return is_a_wheels_own or was_vendored_twice or is_required
