@@ -1,4 +1,4 @@
-"""Audit and repair published wheels: no fault but the confirmed ones, and no needless change."""
+"""Audit and repair published wheels. Only the confirmed faults may be found, and sound wheels must not change."""
 
 import hashlib
 import shutil
@@ -29,7 +29,7 @@ class Wrong(Exception):
 
 
 def _index_entries(names):
-    """Every wheel of the corpus's releases on the user's index, by file name."""
+    """Return every wheel of the corpus's releases on the user's index, by file name."""
     pins = set()
     for name in names:
         project, version, _, _ = parse_wheel_filename(name)
@@ -65,7 +65,7 @@ def _check_audit(wheel, expected, exclude):
 
 
 def _payload(wheel):
-    """The hash and the executable bit of each file outside .dist-info."""
+    """Return the hash and the executable bit of each file outside .dist-info."""
     files = {}
     with zipfile.ZipFile(wheel) as archive:
         for info in archive.infolist():
@@ -93,7 +93,7 @@ def _check_left_alone(wheel, exclude, out):
 
 
 def _check_fixed(wheel, faults, out):
-    """What is missing is excluded, so that the result does not depend on this host's libraries."""
+    """Check that repair fixes the faults. Missing libraries are excluded, so this host's libraries do not matter."""
     exclude = []
     for fault in faults:
         code, _, library = fault.partition(":")

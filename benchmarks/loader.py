@@ -14,7 +14,7 @@ CASES = 2000
 
 
 def _repair_with_auditwheel(case):
-    """In a forked process, which saves its imports. None if it refuses."""
+    """Return auditwheel's repaired wheel, or None if it refuses. A fork saves the time of its imports."""
     from auditwheel.main import main
 
     output = case.folder / "stock"

@@ -25,7 +25,7 @@ def _result_size(folder):
 
 
 def _tenfold(raw, folder):
-    """Ten copies of the package, each with its own bytes, so that none is skipped as a repeat."""
+    """Write a wheel with ten copies of the package. Each copy has its own bytes, so none is skipped as a repeat."""
     name, version, *tag = raw.stem.split("-")
     content = members(raw)
     files = {}

@@ -33,7 +33,7 @@ REFUSALS = {
     "must keep their name": "A name that cannot be kept",
     "and no longer from": "The plan would load another file",
 }
-"""A part of each message, and the row of docs/repair.md that lists it."""
+"""A part of each message, and the row of docs/reference/repair.md that lists it."""
 
 _WHO = b"W" * 64
 _OPENED = b"O" * 16
@@ -95,7 +95,7 @@ class Case:
 
 
 def _entry(rng, asker, folder, root):
-    """An RPATH entry by which a file reaches a folder, if it can have one."""
+    """Return an RPATH entry by which a file reaches a folder, or None if it can have none."""
     relative = "$ORIGIN/" + os.path.relpath(folder, Path(asker).parent)
     if folder.startswith("tree/"):
         return relative if asker.startswith("tree/") and rng.random() < 0.5 else f"{root}/{folder}"
@@ -133,7 +133,7 @@ def _draw(rng, root):
 
 
 def _load(folder, libraries):
-    """Who was loaded for each extension; None if one of them fails."""
+    """Return the libraries that were loaded for each extension, or None if an extension fails to load."""
     paths = [folder / library.path for library in libraries if library.is_extension]
     environment = {key: value for key, value in os.environ.items() if key == "LD_LIBRARY_PATH"}
     done = subprocess.run([sys.executable, "-I", "-S", "-c", _LOAD, *paths], env=environment, capture_output=True)
@@ -175,7 +175,7 @@ class Graphs:
         subprocess.run(command, check=True)
 
     def case(self, seed):
-        """The first graph of this seed that loads as it is built. Its build tree is in place."""
+        """Return the first graph of this seed that loads as it is built, with its build tree in place."""
         rng = random.Random(seed)
         root = self.folder / "case"
         as_built = None
@@ -203,7 +203,7 @@ class Graphs:
 
 
 def repair_with_ours(case):
-    """The repaired wheel, or the row of the docs that gives the reason for a refusal."""
+    """Return the repaired wheel or, for a refusal, the row of the docs that gives the reason."""
     options = repair.Options(exclude=case.exclude, add_libs=case.add_libs)
     with open_wheel(case.wheel) as wheel:
         try:
@@ -217,7 +217,7 @@ def repair_with_ours(case):
 
 
 def works_the_same(case, wheel):
-    """Install the wheel beside the second one, remove the build tree, and load it."""
+    """Install the wheel beside the second wheel, remove the build tree, and tell whether the same libraries load."""
     shutil.rmtree(case.folder / "tree", ignore_errors=True)
     for installed in (case.folder / "site").glob("demo*"):
         shutil.rmtree(installed)

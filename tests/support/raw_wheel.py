@@ -1,4 +1,4 @@
-"""Undo the repair of an official wheel, to have real input for ours."""
+"""Undo the repair of an official wheel, to have real input for our repair."""
 
 import re
 import shutil
@@ -19,9 +19,9 @@ def _soname_before_repair(name):
 
 
 def unrepaired_files(official, folder, *, developer_tree):
-    """The wheel's files as a compile leaves them, in `folder`/stage, with absolute RPATHs into `folder`/tree.
+    """Write the wheel's files into `folder`/stage as a compile leaves them, with absolute RPATHs into `folder`/tree.
 
-    In a developer's tree the wheel's own libraries lie there too, first in every RPATH.
+    A developer's tree also holds the wheel's own libraries, first in every RPATH.
     """
     stage, outside, own = folder / "stage", folder / "tree/deps/lib", folder / "tree/build/lib"
     with zipfile.ZipFile(official) as archive:
@@ -48,7 +48,7 @@ def unrepaired_files(official, folder, *, developer_tree):
 
 
 def make_raw(official, folder, *, developer_tree):
-    """Those files as a wheel in `folder`."""
+    """Write the unrepaired files as a wheel in `folder`, and return its path."""
     stage = unrepaired_files(official, folder, developer_tree=developer_tree)
     name, version, python, abi, platform = official.stem.split("-")
     files = {str(path.relative_to(stage)): path for path in sorted(stage.rglob("*")) if path.is_file()}
@@ -61,9 +61,9 @@ def make_raw(official, folder, *, developer_tree):
 
 
 def make_compiled_checkout(official, folder, *, forgotten):
-    """A checkout with the wheel's run-time sources, whose packaging leaves out the paths in `forgotten`.
+    """Make a checkout with the wheel's run-time sources, whose packaging leaves out the paths in `forgotten`.
 
-    Nothing is compiled: build/package holds the official binaries, made raw, and the backend only zips that folder.
+    Nothing is compiled: build/package holds the official binaries, unrepaired, and the backend only zips that folder.
     """
     stage = unrepaired_files(official, folder, developer_tree=True)
     checkout = folder / "tree"

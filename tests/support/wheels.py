@@ -26,7 +26,7 @@ def record_row(name, data):
 
 
 def write_wheel(folder, files, *, name="demo", version="1.0", tag=LINUX, requires=(), modes=(), respell=None):
-    """`files` maps members to text, bytes or paths. `respell` rewrites the text of RECORD."""
+    """Write a wheel. `files` maps members to text, bytes or paths, and `respell` rewrites the text of RECORD."""
     info = f"{name}-{version}.dist-info"
     head = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
     files = {
@@ -67,7 +67,7 @@ def gcc(path, code, *flags, needs=(), rpath=None, runpath=None, shared=True):
 
 
 def for_another_cpu(path):
-    """The same file, marked as RISC-V."""
+    """Return the file's bytes, marked as RISC-V."""
     data = path.read_bytes()
     return data[:18] + (243).to_bytes(2, "little") + data[20:]
 
@@ -88,7 +88,7 @@ def venv_with(folder, *requirements):
 
 
 def run_python(python, code):
-    """In an environment that gives the wheel no help."""
+    """Run the code in a bare environment, which gives the wheel no help, and return its output."""
     env = {"PATH": "/usr/bin:/bin", "HOME": str(python.parents[1]), "OMPI_MCA_btl": "self"}
     done = subprocess.run([python, "-I", "-c", code], cwd=python.parents[1], env=env, text=True, capture_output=True)
     assert done.returncode == 0, done.stderr

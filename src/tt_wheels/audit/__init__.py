@@ -1,4 +1,4 @@
-"""Say whether a wheel is sound, and why not. Changes nothing."""
+"""Judge whether a wheel is sound, and list the findings. The wheel is not changed."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.metadata import RawMetadata, parse_email
 
 from tt_wheels.audit import contents, platforms, pythons
-from tt_wheels.audit.findings import excused, weigh
+from tt_wheels.audit.findings import apply_excuses, excused
 from tt_wheels.audit.installing import install_findings
 from tt_wheels.audit.libraries import find_libraries
 from tt_wheels.audit.linking import linking_findings
@@ -21,8 +21,8 @@ from tt_wheels.wheel.binaries import Binaries
 
 
 @dataclass(frozen=True)
-class _Verdict:
-    """On a wheel's ELF files, for one kind of machine."""
+class _SystemReport:
+    """The result of judging a wheel's ELF files for one kind of machine."""
 
     binaries: Binaries
     platform: str
@@ -34,7 +34,7 @@ class _Verdict:
 
 def _judge_on(
     system: System, wheel: Wheel, fields: RawMetadata, rules: Repair, needed_wheels: Sequence[Path]
-) -> _Verdict:
+) -> _SystemReport:
     binaries = Binaries(wheel, system.cpu)
     if rules.disable_isa_ext_check:
         binaries.ignore_cpu_marks()
@@ -53,9 +53,8 @@ def _judge_on(
         *pythons.unjudged_abi(binaries),
         *libraries.unjudged(),
     ]
-    return _Verdict(
-        binaries, platform, reason, _host_libraries(binaries, libraries.in_needed_wheels), findings, not_judged
-    )
+    host_libraries = _host_libraries(binaries, libraries.in_needed_wheels)
+    return _SystemReport(binaries, platform, reason, host_libraries, findings, not_judged)
 
 
 def _host_libraries(binaries: Binaries, in_needed_wheels: Collection[str] = ()) -> list[str]:
@@ -84,16 +83,16 @@ def audit(
     not_judged = list(platforms.unjudged_platforms(wheel))
 
     systems = platforms.tagged_systems(wheel)
-    verdicts = [_judge_on(system, wheel, fields, recipe.repair, needed_wheels) for system in systems]
-    for verdict in verdicts:
-        findings += verdict.findings
-        not_judged += verdict.not_judged
-    if verdicts:
+    reports = [_judge_on(system, wheel, fields, recipe.repair, needed_wheels) for system in systems]
+    for report in reports:
+        findings += report.findings
+        not_judged += report.not_judged
+    if reports:
         findings += platforms.foreign_extension_findings(wheel, systems)
-        first = verdicts[0]
+        first = reports[0]
     else:
         binaries = Binaries(wheel)
-        first = _Verdict(binaries, "unknown", None, _host_libraries(binaries), [], [])
+        first = _SystemReport(binaries, "unknown", None, _host_libraries(binaries), [], [])
 
     size = path.stat().st_size
     sizes = contents.sizes_by_kind(first.binaries)
@@ -101,7 +100,7 @@ def audit(
     if recipe.audit.named_sources:
         findings += missing_sources(first.binaries, recipe.audit.named_sources, checkout)
 
-    findings = [weigh(finding, recipe, checkout) for finding in dict.fromkeys(findings)]
+    findings = [apply_excuses(finding, recipe, checkout) for finding in dict.fromkeys(findings)]
     if official:
         findings = [excused(finding) for finding in findings]
     return AuditReport(

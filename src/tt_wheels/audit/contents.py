@@ -1,4 +1,4 @@
-"""What a wheel holds: its metadata, sizes and licences, and what its recipe asks for."""
+"""Judge a wheel's metadata, size and licences, and look for the files that its recipe requires."""
 
 import posixpath
 import textwrap
@@ -50,7 +50,7 @@ def _kind(binaries: Binaries, name: str) -> str:
 
 
 def sizes_by_kind(binaries: Binaries) -> dict[str, int]:
-    """Compressed, and the largest first."""
+    """Return the compressed size of each kind of file, the largest first."""
     sizes: Counter[str] = Counter()
     for name in binaries.wheel.members:
         sizes[_kind(binaries, name)] += binaries.wheel.packed_size(name)

@@ -1,4 +1,4 @@
-"""The two kinds of finding, and which faults are excused."""
+"""Make faults and warnings, and turn the faults that are excused into warnings."""
 
 import posixpath
 from collections.abc import Collection
@@ -20,8 +20,8 @@ def excused(finding: Finding) -> Finding:
     return finding.model_copy(update={"severity": "warning", "known": True})
 
 
-def weigh(finding: Finding, recipe: Recipe, checkout: Collection[str] | None) -> Finding:
-    """Make a warning of a fault that the recipe knows, or that the source could not avoid."""
+def apply_excuses(finding: Finding, recipe: Recipe, checkout: Collection[str] | None) -> Finding:
+    """Return the finding as a warning if the recipe lists it as known, or if the checkout lacks the file too."""
     known = recipe.audit.known
     if finding.code in known or matches_any(f"{finding.code}:{finding.subject}", known):
         return excused(finding)

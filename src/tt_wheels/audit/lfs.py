@@ -1,4 +1,4 @@
-"""Find Git LFS pointers that stand in a wheel in the place of their files."""
+"""Refuse a wheel that holds Git LFS pointers instead of the files that they stand for."""
 
 import re
 from collections.abc import Sequence

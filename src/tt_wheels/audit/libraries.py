@@ -1,4 +1,4 @@
-"""Who supplies each library that a wheel's files need: the wheel, another wheel or the host."""
+"""Find out where each library that a wheel's files need comes from: the wheel, another wheel or the host."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from tt_wheels.wheel.loader import Loader
 
 @dataclass(frozen=True)
 class Libraries:
-    """What the loader does not find in the wheel, apart from what is excluded or on every host."""
+    """The needed libraries that are not in the wheel, not excluded, and not on every host."""
 
     binaries: Binaries
     exclude: Sequence[str]
@@ -27,7 +27,7 @@ class Libraries:
     """The libraries that come from the wheels that this wheel was built against."""
 
     def is_provided(self, library: str) -> bool:
-        """Whether the library is not asked of the platform."""
+        """Tell whether the library comes from somewhere other than the platform."""
         if self.binaries.called(library) or library in self.in_required_wheels or library in self.in_needed_wheels:
             return True
         return matches_any(library, self.exclude) or policy.is_libpython(library)
@@ -51,7 +51,7 @@ class Libraries:
 
 
 def _as_musl_reads_them(binaries: Binaries) -> Binaries:
-    """musl's loader hands a DT_RUNPATH on, as glibc's does only with a DT_RPATH."""
+    """Return the files with each DT_RUNPATH as a DT_RPATH, because musl's loader lets libraries inherit both."""
     elves = {name: replace(elf, rpath=elf.search_path, runpath=()) for name, elf in binaries.items()}
     return Binaries(binaries.wheel, binaries.cpu, planned=elves)
 

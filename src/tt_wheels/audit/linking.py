@@ -1,4 +1,4 @@
-"""What is wrong with how a wheel's ELF files were linked."""
+"""Find mistakes in how a wheel's ELF files were linked."""
 
 from collections.abc import Iterator, Sequence
 

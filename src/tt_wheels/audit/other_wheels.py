@@ -1,4 +1,4 @@
-"""The folders and libraries that other wheels install beside the wheel under audit."""
+"""Tell which folders and libraries other wheels install beside the wheel under audit."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Whether a wheel's platform tags are true. Only its own files are read, so any host can judge."""
+"""Judge whether a wheel's platform tags are true. Only the wheel's files are read, so any host can do this."""
 
 from collections.abc import Callable, Iterator
 
@@ -26,7 +26,7 @@ def _system_to_judge(platform: str) -> System | None:
 
 
 def tagged_systems(wheel: Wheel) -> list[System]:
-    """Those that can be judged, with the host's first."""
+    """Return the systems in the wheel's tags that can be judged, with the host's system first."""
     systems = []
     for platform in _platforms(wheel):
         system = _system_to_judge(platform)
@@ -36,7 +36,7 @@ def tagged_systems(wheel: Wheel) -> list[System]:
 
 
 def foreign_extension_findings(wheel: Wheel, systems: list[System]) -> Iterator[Finding]:
-    """Any other ELF file for another CPU is data, such as firmware."""
+    """Yield a fault for each extension for another CPU. Other ELF files for that CPU are data, such as firmware."""
     cpus = sorted({system.cpu for system in systems})
     for name, member in wheel.members.items():
         if not name.endswith(".so") or not is_loadable(member.head):
@@ -48,7 +48,7 @@ def foreign_extension_findings(wheel: Wheel, systems: list[System]) -> Iterator[
 
 
 def earned_platform(binaries: Binaries, system: System, provided: Callable[[str], bool]) -> tuple[str, str | None]:
-    """The most portable tag that is known to be true, and what rules out the next better one."""
+    """Return the most portable tag that is known to be true, and the reason that rules out a better tag."""
     if not binaries:
         return "any", None
     elves = without_optional_cpu_marks(binaries)
@@ -99,7 +99,7 @@ def unjudged_platforms(wheel: Wheel) -> Iterator[str]:
 
 
 def unjudged_on(system: System, binaries: Binaries) -> Iterator[str]:
-    """What the binaries for a system cannot tell about themselves."""
+    """Yield the questions that the binaries for this system cannot answer."""
     if system.is_musl and any(elf.needed for elf in binaries.values()):
         yield "which release of musl it needs: musl's symbols carry no version"
     if binaries and system.cpu != policy.host_arch():

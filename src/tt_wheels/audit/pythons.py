@@ -1,4 +1,4 @@
-"""Whether every Python that a wheel's tags promise can import its extensions."""
+"""Judge whether every Python that a wheel's tags promise can import the wheel's extensions."""
 
 import re
 from collections import defaultdict
@@ -16,7 +16,7 @@ from tt_wheels.records import Finding
 from tt_wheels.wheel.binaries import Binaries, installed_path
 
 _MINORS = range(2, 40)
-"""Stands for every Python 3, past and to come."""
+"""The minor versions that stand for every Python 3, past and future."""
 _FIRST_MINOR_TO_NAME_MUSL = 11
 _INTERPRETER = re.compile(r"(?P<kind>cp|pp|py)3(?P<minor>\d*)")
 _SUFFIX = re.compile(
@@ -42,7 +42,7 @@ class _Python:
 
 @dataclass(frozen=True)
 class _Extension:
-    """What its name and bytes tell. None means that they do not."""
+    """An extension module, with the Python, CPU and libc in its file name. None means that the name is silent."""
 
     member: str
     python: _Python | None
@@ -50,7 +50,7 @@ class _Extension:
     libc: str | None
 
     def obstacle(self, python: _Python, system: System) -> str | None:
-        """Why that Python cannot import it."""
+        """Return the reason why this Python cannot import the extension, or None if it can."""
         if self.python and self.python != python:
             return f"is for {self.python} only, and the tag promises {python}"
         if self.cpu and self.cpu != system.cpu:
@@ -66,7 +66,7 @@ class _Extension:
 def _allowed_minors(requires_python: str) -> list[int]:
     try:
         specifier = SpecifierSet(requires_python)
-    except InvalidSpecifier:  # installers ignore it too
+    except InvalidSpecifier:  # pip ignores it too
         return list(_MINORS)
     return [minor for minor in _MINORS if f"3.{minor}.0" in specifier or f"3.{minor}.99" in specifier]
 
@@ -93,7 +93,7 @@ def _named_extension(member: str, suffix: re.Match[str]) -> _Extension:
 
 
 def _modules(binaries: Binaries) -> dict[str, list[_Extension]]:
-    """Each module's installed path without a suffix, with the files that can supply it."""
+    """Return the files that can supply each module, by the module's installed path without a suffix."""
     wheel = binaries.wheel
     # Such a wheel may hold a library that is named as an extension, and that ctypes opens.
     claims_no_abi = all(tag.abi == "none" for tag in wheel.tags)
@@ -110,7 +110,7 @@ def _modules(binaries: Binaries) -> dict[str, list[_Extension]]:
 
 
 def _compiled_for_another(binaries: Binaries, extension: _Extension) -> Iterator[Finding]:
-    """A file can be renamed, but its bytes may still name the Python that it was compiled for."""
+    """Yield a fault if the extension's bytes name another Python than the tag does. The file may have been renamed."""
     member = extension.member
     tagged = set()
     for tag in binaries.wheel.tags:
@@ -127,7 +127,7 @@ def _compiled_for_another(binaries: Binaries, extension: _Extension) -> Iterator
 
 
 def _example(pythons: list[_Python], extension: _Extension) -> _Python:
-    """The nearest says more than Python 3.2 does."""
+    """Return the Python to name in a message: the nearest to the extension's, which says more than 3.2 does."""
     if not extension.python:
         return pythons[0]
     minor = extension.python.minor

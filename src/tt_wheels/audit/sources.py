@@ -10,7 +10,7 @@ from tt_wheels.wheel.named_sources import Gap, Tracer, named_paths
 
 
 def missing_sources(binaries: Binaries, rules: NamedSources, checkout: Collection[str] | None) -> Iterator[Finding]:
-    """A missing file is a fault only if the checkout is known to have it: some names are dead."""
+    """Yield a finding for each missing source. It is a fault only if the checkout has it: some names are unused."""
     named = named_paths(binaries, rules.pattern)
     tracer = Tracer(binaries.wheel, named, root=rules.root, generated=rules.generated, checkout=checkout or ())
     by_name: dict[str, Gap] = {}

@@ -1,4 +1,4 @@
-"""An audit's findings as the rows of a table."""
+"""Turn an audit's findings into the rows of a table."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -66,7 +66,7 @@ def _show_json(outcomes: list[Outcome], explain: bool) -> None:
 
 
 def _fail_with(errors: list[Error | OSError]) -> NoReturn:
-    """The first one sets the exit code."""
+    """Show all the errors, and raise the first, which sets the exit code."""
     for error in errors[1:]:
         show_error(error if isinstance(error, Error) else Failed(str(error)))
     raise errors[0]

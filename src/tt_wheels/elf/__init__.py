@@ -1,1 +1,1 @@
-"""ELF files, and the manylinux policies that they must meet."""
+"""Read and strip ELF files, and judge them by the manylinux policies."""

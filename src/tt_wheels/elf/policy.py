@@ -1,6 +1,6 @@
-"""What manylinux and musllinux allow. The only module that imports auditwheel, which has no public API.
+"""The rules of manylinux and musllinux. Only this module imports auditwheel, which has no public API.
 
-It is imported at first use, since a warm build never asks.
+auditwheel is imported at first use, because a warm build never needs it.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _LEGACY_NAMES = {
     "manylinux2014": "manylinux_2_17",
 }
 _LAST_GLIBC_MINOR = 999
-"""Bounds the work for an absurd tag."""
+"""Limits the work for a tag with an absurd glibc version."""
 _LINUX_TAG = re.compile(r"(?:(?P<family>manylinux|musllinux)_(?P<major>\d+)_(?P<minor>\d+)|linux)_(?P<cpu>.+)")
 
 
@@ -60,7 +60,7 @@ def _parse(platform: str) -> re.Match[str] | None:
 
 
 def system_of(platform: str) -> System | None:
-    """None if the tag is not for Linux. Plain `linux` names no libc, so the host's is assumed."""
+    """Return the system that a tag is for, or None if it is not Linux. Plain `linux` is given the host's libc."""
     found = _parse(platform)
     if not found:
         return None
@@ -72,7 +72,7 @@ def is_for_this_host(platform: str) -> bool:
 
 
 def oldest_libc(platform: str) -> tuple[int, int] | None:
-    """The libc that a platform tag promises to run on; None if it promises nothing."""
+    """Return the oldest libc that a platform tag promises to run on, or None if it promises nothing."""
     found = _parse(platform)
     if not found or not found["family"]:
         return None
@@ -81,7 +81,7 @@ def oldest_libc(platform: str) -> tuple[int, int] | None:
 
 @functools.cache
 def _policies(system: System) -> list[Policy]:
-    """From the most portable down to plain `linux`."""
+    """Return the system's policies, from the most portable down to plain `linux`."""
     from auditwheel.architecture import Architecture
     from auditwheel.libc import Libc
     from auditwheel.policy import WheelPolicies
@@ -115,10 +115,10 @@ def by_name(name: str) -> Policy:
 
 
 def promised_by(platform: str) -> Policy | None:
-    """The rules that a tag must meet to be true; None if it promises nothing that can be checked.
+    """Return the policy that a tag promises, or None if it promises nothing that can be checked.
 
-    PEP 600 lets a tag name any glibc. One between two policies may use its own glibc's symbols,
-    and otherwise what the older policy allows.
+    PEP 600 lets a tag name any glibc. A tag between two policies may use the symbols of its own glibc, and otherwise
+    follows the older policy.
     """
     system = system_of(platform)
     libc = oldest_libc(platform)
@@ -135,7 +135,7 @@ def promised_by(platform: str) -> Policy | None:
 
 
 def _glibc_versions(base: Policy, glibc: tuple[int, int]) -> frozenset[str]:
-    """The symbol versions of one release of glibc."""
+    """Return the symbol versions that this release of glibc has."""
     major, minor = glibc
     versions = {f"{major}.{earlier}" for earlier in range(min(minor, _LAST_GLIBC_MINOR) + 1)}
     for version in base.symbol_versions["GLIBC"]:
@@ -167,7 +167,7 @@ def banned_symbols(elf: Elf, library: str, policy: Policy) -> list[str]:
 
 
 def loader_folders() -> tuple[list[Path], list[Path]]:
-    """The folders of LD_LIBRARY_PATH, and the system's own."""
+    """Return the folders of LD_LIBRARY_PATH, and the system's library folders."""
     from auditwheel.lddtree import load_ld_paths
     from auditwheel.libc import Libc
 
@@ -202,7 +202,7 @@ def _violations(name: str, elf: Elf, policy: Policy, provided: Callable[[str], b
 
 
 def _severity(violation: str) -> tuple[bool, bool, list[int]]:
-    """What no policy allows is the worst; then the newest glibc symbol."""
+    """Return a sort key. A violation of every policy is the worst, and then the newest glibc symbol."""
     version = re.search(r"@(\w+?)_([\d.]+) from ", violation)
     if not version:
         return True, False, []
@@ -210,7 +210,7 @@ def _severity(violation: str) -> tuple[bool, bool, list[int]]:
 
 
 def violation(binaries: Mapping[str, Elf], policy: Policy, provided: Callable[[str], bool]) -> str | None:
-    """Why the binaries miss a policy. `provided` tells the libraries not asked of the host."""
+    """Return the worst reason why the binaries miss a policy. `provided` tells which libraries are not the host's."""
     if policy.name.startswith("linux_"):
         return None
     found: list[str] = []
@@ -222,7 +222,7 @@ def violation(binaries: Mapping[str, Elf], policy: Policy, provided: Callable[[s
 def best_policy(
     binaries: Mapping[str, Elf], provided: Callable[[str], bool], system: System | None = None
 ) -> tuple[Policy, str | None]:
-    """The most portable policy that is met, and what rules out the next better one."""
+    """Return the most portable policy that the binaries follow, and the reason that rules out a better policy."""
     reason = None
     for policy in _policies(system or host()):
         found = violation(binaries, policy, provided)
@@ -233,6 +233,6 @@ def best_policy(
 
 
 def is_true(platform: str, binaries: Mapping[str, Elf], provided: Callable[[str], bool]) -> bool:
-    """Whether a tag promises something, and the binaries keep the promise."""
+    """Tell whether a tag promises a policy, and the binaries follow that policy."""
     promised = promised_by(platform)
     return promised is not None and violation(binaries, promised, provided) is None

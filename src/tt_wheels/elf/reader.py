@@ -1,4 +1,4 @@
-"""What the dynamic loader reads from an ELF file."""
+"""Read the parts of an ELF file that the dynamic loader uses."""
 
 import contextlib
 import errno
@@ -59,7 +59,7 @@ class Elf:
     """The loader that starts a program."""
     filters: tuple[str, ...] = ()
     auxiliaries: tuple[str, ...] = ()
-    """Filters that may be missing."""
+    """The filters that the loader can do without."""
     has_module_init: bool = False
     opens: tuple[str, ...] = ()
     """The library names among the constants of a file that calls `dlopen`."""
@@ -88,7 +88,7 @@ def _host_machine() -> bytes:
 
 
 def is_loadable(head: bytes) -> bool:
-    """A program or a shared library, for any machine."""
+    """Tell whether these first bytes are those of a program or a shared library, for any machine."""
     if head[:4] != MAGIC or len(head) < 18:
         return False
     if head[5:6] == _LITTLE_ENDIAN:
@@ -145,7 +145,7 @@ def well_formed(label: str) -> Iterator[None]:
     ) as error:
         raise _damaged(label, str(error)) from None
     except OSError as error:
-        if error.errno != errno.EINVAL:  # what a seek past the largest possible file gives
+        if error.errno != errno.EINVAL:  # a seek past the largest possible file gives EINVAL
             raise
         raise _damaged(label, "an offset points outside it") from None
 
@@ -234,7 +234,7 @@ class _DynamicTables:
         return self._data.find(text, self._strings, self._strings + self.values.get("DT_STRSZ", 0)) >= 0
 
     def needed_versions(self) -> Iterator[tuple[str, int, str]]:
-        """Each symbol version that is needed: its library, its index and its name."""
+        """Yield the library, the index and the name of each symbol version that the file needs."""
         if "DT_VERNEED" not in self.values:
             return
         entry = self._offset("DT_VERNEED")
@@ -340,7 +340,7 @@ def _asks_for_a_newer_cpu(notes: Any) -> bool:
 
 
 def python_minor(path: Path, name: str) -> str | None:
-    """The Python that an extension was compiled for, where its bytes or its name tell."""
+    """Return the Python version that an extension was compiled for, if its bytes or its name tell."""
     with mapped(path) as data:
         for pattern in (rb"libpython3\.(\d+)[a-z]*\.so", rb"include/python3\.(\d+)"):
             minors = set(re.findall(pattern, data))
@@ -352,7 +352,7 @@ def python_minor(path: Path, name: str) -> str | None:
 
 
 def is_extension(path: Path, name: str) -> bool:
-    """Whether Python would import this file as a module."""
+    """Tell whether Python would import this file as a module."""
     if re.search(r"\.(cpython-[^/]+|abi3)\.so$", name):
         return True
     with mapped(path) as data:

@@ -19,7 +19,7 @@ def _is_debug(name: str) -> bool:
 
 
 def loaded_bytes(data: bytes) -> list[tuple[Any, bytes]]:
-    """Each segment's header and content, less the section table's offset, which no loader reads."""
+    """Return each segment's header and content. The section table's offset is blanked: no loader reads it."""
     elf = parse_headers(io.BytesIO(data))
     header = elf.header.copy()
     header["e_shoff"] = 0
@@ -32,7 +32,7 @@ def loaded_bytes(data: bytes) -> list[tuple[Any, bytes]]:
 
 
 def _sizes_to_keep(elf: Any, sections: list[Any], *, symbols: bool) -> dict[int, int]:
-    """The sections to empty, by index, with the number of bytes that each must keep."""
+    """Return the indexes of the sections to empty, each with the number of bytes that it must keep."""
     sizes = {}
     for index, section in enumerate(sections):
         if index == 0 or section["sh_flags"] & _SHF_ALLOC:
@@ -56,7 +56,7 @@ def _end_of_loaded_bytes(elf: Any) -> int:
 
 
 def appended_data(data: bytes | mmap.mmap) -> bytes:
-    """What follows the ELF file proper, such as the archive of a self-extracting program."""
+    """Return the bytes that follow the ELF file proper, such as the archive of a self-extracting program."""
     elf = parse_headers(data if isinstance(data, mmap.mmap) else io.BytesIO(data))  # type: ignore[arg-type]
     ends = [_end_of_loaded_bytes(elf), elf["e_shoff"] + elf.num_sections() * elf["e_shentsize"]]
     for section in elf.iter_sections():
@@ -73,7 +73,7 @@ def _pad(out: bytearray, alignment: int) -> None:
 
 
 def strip(data: bytes, *, symbols: bool) -> bytes:
-    """Returns `data` itself if there is nothing to strip, or if appended data would move."""
+    """Return the stripped file, or `data` itself if there is nothing to strip or if appended data would move."""
     if appended_data(data):
         return data
     elf = parse_headers(io.BytesIO(data))

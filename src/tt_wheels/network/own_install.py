@@ -35,7 +35,7 @@ def uv_options() -> tuple[list[str], dict[str, str]]:
 
 
 def _as_url(location: str) -> str:
-    """uv splits a path at spaces."""
+    """Return the location as a URL, because uv splits a path at spaces."""
     return location if "://" in location else Path(location).as_uri()
 
 

@@ -1,4 +1,4 @@
-"""Make all that a diff says true of a tree, or change nothing and say which part is in the way."""
+"""Apply a diff whole, or change nothing and name the part that does not fit."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,7 @@ _HINTS = {
 
 
 def _has_unanchored_hunk(file: FileDiff, tree: Path) -> bool:
-    """Git takes a hunk with no context for one at the end of the file."""
+    """Tell whether a hunk has no context and is not at the end of its file, where git would apply it."""
     if file.creates:
         return False
     lines = presence.lines_of(tree / file.old_name)
@@ -24,13 +24,13 @@ def _has_unanchored_hunk(file: FileDiff, tree: Path) -> bool:
         if hunk.side(b" "):
             continue
         ends_early = hunk.old_start + len(hunk.old) < len(lines)
-        if ends_early and presence.stands_at(lines, hunk.old, hunk.old_start):
+        if ends_early and presence.occurs_at(lines, hunk.old, hunk.old_start):
             return True
     return False
 
 
 def _lost_parts(diff: Diff, tree: Path) -> list[str]:
-    """What git would pass over, or put in the wrong place, and still report success."""
+    """Describe each part of the diff that git would skip or misplace, while still reporting success."""
     parts = list(diff.lost_parts)
     for file in diff.files:
         if file.is_submodule:
@@ -53,19 +53,19 @@ def _why_not(text: bytes, options: list[str], tree: Path, output: str) -> str:
     return cause
 
 
-def _is_there_already(diff: Diff, text: bytes, tree: Path) -> bool:
+def _is_applied_already(diff: Diff, text: bytes, tree: Path) -> bool:
     if not git.apply(Runner(), tree, text, *diff.git_options, "--reverse", "--check").ok:
         return False
     if git.apply(Runner(), tree, text, *diff.git_options, "--check").ok:
-        return presence.is_surely_there(diff, tree)
+        return presence.is_surely_applied(diff, tree)
     places = presence.lookalikes(diff, tree)
     if places:
-        raise PatchMisfit(f"it does not fit at {', '.join(places)}, though its new lines stand elsewhere in that file")
+        raise PatchMisfit(f"it does not fit at {', '.join(places)}, though its new lines occur elsewhere in that file")
     return True
 
 
 def _set_modes(diff: Diff, tree: Path) -> None:
-    """Git does not look at the mode when it finds that a diff fits in reverse."""
+    """Set the modes that the diff gives. Git ignores them when it checks whether a diff is applied already."""
     for file in diff.files:
         path = tree / file.name
         if path.is_symlink() or not path.is_file():
@@ -87,7 +87,7 @@ def apply_diff(runner: Runner, diff: Diff, tree: Path) -> None:
             raise PatchMisfit(f"a hunk for {file.name} has no lines of context; make the diff without -U0")
 
     text = line_ends.fitted_to(tree, diff)
-    if _is_there_already(diff, text, tree):
+    if _is_applied_already(diff, text, tree):
         _set_modes(diff, tree)
         return
     process = git.apply(runner, tree, text, *diff.git_options)

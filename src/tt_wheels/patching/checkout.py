@@ -1,4 +1,4 @@
-"""Patch a user's own files, all or none: the work is done on a copy of them."""
+"""Patch a user's checkout. The patches are applied to a copy first, so either all files change or none."""
 
 import difflib
 import os
@@ -18,16 +18,16 @@ from tt_wheels.system.process import Runner
 from tt_wheels.system.reporter import Reporter
 
 
-def _is_there(path: Path) -> bool:
+def _exists(path: Path) -> bool:
     return path.is_file() or path.is_symlink()
 
 
 def _copy_files(patches: Sequence[Patch], checkout: Path, copy: Path) -> None:
     for patch in patches:
         for name in patch.files:
-            if _is_there(checkout / name) and not _is_there(copy / name):
+            if _exists(checkout / name) and not _exists(copy / name):
                 (copy / name).parent.mkdir(parents=True, exist_ok=True)
-                # A program edits what a link leads to; a diff changes the link.
+                # A .py patch edits a link's target, and a diff changes the link itself.
                 shutil.copy(checkout / name, copy / name, follow_symlinks=patch.is_program)
         if patch.diff:
             for file in patch.diff.files:
@@ -47,13 +47,13 @@ def _difference(name: str, checkout: Path, copy: Path) -> str:
     old = _lines(checkout / name)
     new = _lines(copy / name)
     if old == new:
-        return f"{name}: its mode changes, or it is an empty file that comes or goes\n"
+        return f"{name}: its mode changes, or it is an empty file that is added or removed\n"
     lines = difflib.diff_bytes(difflib.unified_diff, old, new, os.fsencode(f"a/{name}"), os.fsencode(f"b/{name}"))
     return b"".join(lines).decode(errors="replace")
 
 
 def _write_back(names: list[str], checkout: Path, copy: Path) -> None:
-    kept = [name for name in names if _is_there(copy / name)]
+    kept = [name for name in names if _exists(copy / name)]
     for name in names:
         if name not in kept:  # first, as a folder may take its place
             (checkout / name).unlink(missing_ok=True)
@@ -69,7 +69,7 @@ def _write_back(names: list[str], checkout: Path, copy: Path) -> None:
 def patch_files(
     patches: Sequence[Patch], checkout: Path, version: str | None, *, write: bool
 ) -> tuple[list[PatchResult], str]:
-    """What became of each patch, and the diff."""
+    """Patch the checkout, or only a copy without `write`. Return each patch's result, and the diff of the changes."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch)
         _copy_files(patches, checkout, copy)
@@ -85,7 +85,7 @@ def patch_files(
 
 
 def _source_of(recipes: Recipes, checkout: Path) -> str:
-    """Of the sources in git, the one whose patched files are there."""
+    """Return the name of the git source whose patched files are in the checkout."""
     wanted = []
     found = []
     for name, source in recipes.sources.items():
@@ -108,7 +108,7 @@ def _source_of(recipes: Recipes, checkout: Path) -> str:
 def patch_checkout(
     recipes: Recipes, checkout: Path, source: str | None, reporter: Reporter, *, write: bool
 ) -> tuple[list[PatchResult], str]:
-    """What became of each patch, and the diff."""
+    """Apply a source's patches to the checkout. Return each patch's result, and the diff of the changes."""
     name = known_name(source or _source_of(recipes, checkout), recipes.sources, "source")
     version, _ = nearest_version(checkout, recipes.sources[name].tag)
     patches = recipes.read_patches(name)
@@ -116,5 +116,7 @@ def patch_checkout(
         for warning in each.warnings:
             reporter.warn(warning)
         if each.versions and not version:
-            reporter.warn(f"{each.name} is for versions {each.versions}, and is tried regardless: no tag tells one")
+            reporter.warn(
+                f"{each.name} is for versions {each.versions}, and is tried regardless: no tag gives a version"
+            )
     return patch_files(patches, checkout, version, write=write)

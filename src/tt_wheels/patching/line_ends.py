@@ -1,4 +1,4 @@
-"""Give back to a diff the line ends that an editor or a mail took from it."""
+"""Restore the line ends of a diff that an editor or a mail program has converted."""
 
 import hashlib
 import re
@@ -11,14 +11,14 @@ _LF = b"\n"
 
 
 def read_file(path: Path) -> bytes:
-    """Empty for all but a regular file."""
+    """Return a regular file's content. A symlink or a missing file gives no bytes."""
     if path.is_symlink() or not path.is_file():
         return b""
     return path.read_bytes()
 
 
 def is_result_of(file: FileDiff, content: bytes) -> bool:
-    """Whether this is the very content that the diff was made from, by its `index` line."""
+    """Tell whether the content is exactly the result that the diff's `index` line names."""
     blob = hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False)
     return bool(file.new_blob) and blob.hexdigest().startswith(file.new_blob)
 
@@ -31,7 +31,7 @@ def _only_line_end(content: bytes) -> bytes | None:
 
 
 def _ended_lines(hunk: Hunk) -> dict[int, bytes]:
-    """By their position in the diff, without one that is marked as having no line end."""
+    """Return the hunk's lines by their position in the diff, without a line that is marked as having no line end."""
     lines: dict[int, bytes] = {}
     for position, line in enumerate(hunk.lines, hunk.position):
         if line.startswith(b"\\"):
@@ -42,7 +42,7 @@ def _ended_lines(hunk: Hunk) -> dict[int, bytes]:
 
 
 def fitted_to(tree: Path, diff: Diff) -> bytes:
-    """The diff's text. Where it quotes a file with other line ends than the file has, it gets the file's."""
+    """Return the diff's text, with the line ends of each hunk changed to those of the file that it patches."""
     text = list(diff.lines)
     for file in diff.files:
         lines: dict[int, bytes] = {}
@@ -58,7 +58,7 @@ def fitted_to(tree: Path, diff: Diff) -> bytes:
 
 
 def restore_crlf(path: Path, file: FileDiff) -> None:
-    """For a new file, only the diff's `index` line still tells that it had CRLF."""
+    """Give a new file its CRLF line ends back, if the diff's `index` line shows that it had them."""
     content = read_file(path)
     with_crlf = re.sub(rb"\r?\n", _CRLF, content)
     if with_crlf != content and is_result_of(file, with_crlf):

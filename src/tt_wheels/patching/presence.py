@@ -1,6 +1,6 @@
-"""Tell whether a tree has a diff's change already.
+"""Tell whether a tree already has a diff's change.
 
-That the diff fits in reverse does not show it: its new lines may also stand elsewhere in the file.
+A diff that fits in reverse does not prove that: its new lines may also occur elsewhere in the file.
 """
 
 import re
@@ -10,21 +10,21 @@ from tt_wheels.patching.line_ends import is_result_of, read_file
 from tt_wheels.recipe.diffs import Diff, FileDiff, Hunk, split_lines
 
 _HEADING = re.compile(rb"[A-Za-z_$]")
-"""How git knows the line that starts a function."""
+"""Git takes a line that starts like this for the start of a function."""
 
 
 def lines_of(path: Path) -> list[bytes]:
     return [line.rstrip(b"\r\n") for line in split_lines(read_file(path))]
 
 
-def stands_at(lines: list[bytes], block: list[bytes], start: int) -> bool:
+def occurs_at(lines: list[bytes], block: list[bytes], start: int) -> bool:
     return lines[start : start + len(block)] == block
 
 
 def _nearest_place(lines: list[bytes], block: list[bytes], start: int) -> int | None:
     if not block:
         return None
-    places = [place for place in range(len(lines)) if stands_at(lines, block, place)]
+    places = [place for place in range(len(lines)) if occurs_at(lines, block, place)]
     return min(places, key=lambda place: abs(place - start), default=None)
 
 
@@ -33,13 +33,16 @@ def _is_in_its_place(file: FileDiff, path: Path) -> bool:
         return True
     lines = lines_of(path)
     for hunk in file.hunks:
-        if not stands_at(lines, hunk.new, hunk.new_start) or stands_at(lines, hunk.old, hunk.new_start):
+        if not occurs_at(lines, hunk.new, hunk.new_start) or occurs_at(lines, hunk.old, hunk.new_start):
             return False
     return True
 
 
-def is_surely_there(diff: Diff, tree: Path) -> bool:
-    """For a diff that fits both ways: is each file its known result, or each change at its very line?"""
+def is_surely_applied(diff: Diff, tree: Path) -> bool:
+    """Tell whether each file is the diff's known result, or has each change at the stated line.
+
+    This decides for a diff that fits both forwards and in reverse.
+    """
     if not any(file.hunks for file in diff.files):
         return False
     return all(_is_in_its_place(file, tree / file.name) for file in diff.files)
@@ -59,14 +62,17 @@ def _is_a_lookalike(hunk: Hunk, lines: list[bytes]) -> bool:
     removed = [line for line in hunk.side(b"-") if line.strip()]
     if place is None:
         return bool(removed) and set(removed) <= set(lines)
-    # The lines that it removes may still stand where it says.
+    # The lines that it removes may still be at the place that the hunk gives.
     stated = lines[hunk.new_start : hunk.new_start + len(hunk.old)]
     gone = set(removed) - set(hunk.new)
     return _is_in_another_function(hunk, lines, place) or (bool(gone) and gone <= set(stated))
 
 
 def lookalikes(diff: Diff, tree: Path) -> list[str]:
-    """For a diff that only fits in reverse: the hunks whose new lines were found in another place than theirs."""
+    """Return the places of the hunks whose new lines are found only somewhere else in their file.
+
+    This decides for a diff that fits only in reverse.
+    """
     found = []
     names = [file.name for file in diff.files]
     for file in diff.files:

@@ -1,4 +1,4 @@
-"""Run a .py patch: the user's own function from a file's bytes to its new bytes."""
+"""Run a .py patch, whose function `edit` turns a file's bytes into its new bytes."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +21,7 @@ def _load(patch: Patch) -> Callable[[bytes], object]:
 
 
 def run_program(patch: Patch, tree: Path) -> None:
-    """Writes nothing if it raises."""
+    """Apply a .py patch to the tree. If it does not fit, no file is written."""
     edit = _load(patch)
     edited = {}
     misfits = []
@@ -31,7 +31,7 @@ def run_program(patch: Patch, tree: Path) -> None:
             continue
         try:
             content = edit((tree / name).read_bytes())
-        except (Exception, SystemExit) as error:  # its way to say that the file does not fit
+        except (Exception, SystemExit) as error:  # a patch raises to say that the file does not fit
             misfits.append(f"{name}: {str(error) or type(error).__name__}")
             continue
         if not isinstance(content, bytes | bytearray):

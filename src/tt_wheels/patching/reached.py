@@ -1,4 +1,4 @@
-"""Check that the patches of a source show in its wheel."""
+"""Check that the changes of a source's patches are in its wheel."""
 
 import posixpath
 from collections.abc import Sequence
@@ -16,9 +16,9 @@ _STEER_THE_BUILD = ("*setup.py", "*setup.cfg", "*pyproject.toml", "*MANIFEST.in"
 def check_reached(
     wheel: Wheel, patches: Sequence[Patch], results: Sequence[PatchResult], *, was_built: bool
 ) -> list[str]:
-    """A patch must show in the wheel's files, unless it steers a build or is compiled.
+    """Raise if a patch's changes are not in the wheel, and return a warning for each patch that is only partly in.
 
-    Returns a warning for each patch of which only a part shows.
+    Build files and compiled sources need not be in the wheel.
     """
     # A backend may move a file, as out of src/, so a file is known by its last name and its content.
     shipped = {(posixpath.basename(name), member.sha256) for name, member in wheel.members.items()}

@@ -1,4 +1,4 @@
-"""Apply a source's patches in order, and record what each did to the tree."""
+"""Apply a source's patches in order, and record how each patch changed the tree."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ from tt_wheels.system.process import Runner
 
 @dataclass(frozen=True)
 class _FileState:
-    """All that a patch can change of a file."""
+    """The properties of a file that a patch can change."""
 
     sha256: str | None = None
     executable: bool = False
@@ -63,7 +63,10 @@ def _apply(runner: Runner, patch: Patch, tree: Path, version: str | None) -> Pat
 def apply_all(
     runner: Runner, patches: Sequence[Patch], tree: Path, version: str | None, *, insist: bool = False
 ) -> list[PatchResult]:
-    """An optional patch may miss, unless we `insist`."""
+    """Apply the patches, and return their results. Raise if a patch does not fit and is not optional.
+
+    With `insist`, optional patches must fit too.
+    """
     results = []
     missed = []
     for patch in patches:
@@ -78,7 +81,7 @@ def apply_all(
 
 @contextlib.contextmanager
 def keeping_times(tree: Path, patches: Sequence[Patch]) -> Iterator[None]:
-    """A file that is restored and patched again to the same bytes must not look new to Ninja."""
+    """Keep the time of each patched file that has the same bytes after the block, so that Ninja does not rebuild."""
     before: dict[str, _FileState] = {}
     for patch in patches:
         before.update(_states(tree, patch.files))

@@ -1,4 +1,4 @@
-"""What a unified diff says, file by file, and what in it `git apply` would pass over in silence."""
+"""Parse a unified diff file by file, and find the parts that `git apply` would skip in silence."""
 
 import codecs
 import os
@@ -27,16 +27,16 @@ _NOT_A_CHANGE = {
 @dataclass
 class Hunk:
     position: int
-    """Of its first line in the diff, after the @@."""
+    """The index in the diff of the first line after the @@."""
     old_start: int
     new_start: int
-    """Both are indexes into the file's lines."""
+    """Both starts are indexes into the file's lines."""
     heading: bytes
-    """The function that it lies in, where the diff tells."""
+    """The function that the hunk is in, if the diff names it."""
     lines: list[bytes] = field(default_factory=list)
 
     def side(self, marks: bytes) -> list[bytes]:
-        """The lines with one of these marks, without mark and line end."""
+        """Return the lines that start with one of these marks, without the mark and the line end."""
         return [line[1:].rstrip(b"\r\n") for line in self.lines if line[:1] in marks]
 
     @property
@@ -51,9 +51,9 @@ class Hunk:
 @dataclass
 class FileDiff:
     name: str = ""
-    """The path in the tree. Git tells it, once the whole diff is parsed."""
+    """The path in the tree. It is filled in from git, after the whole diff is parsed."""
     git_names: bytes = b""
-    """What follows `diff --git`; empty in a plain diff."""
+    """The text after `diff --git`. It is empty in a plain diff."""
     headers: dict[bytes, bytes] = field(default_factory=dict)
     hunks: list[Hunk] = field(default_factory=list)
 
@@ -69,12 +69,12 @@ class FileDiff:
 
     @property
     def new_mode(self) -> bytes:
-        """Only where the diff sets one."""
+        """The mode that the diff sets. It is empty if the diff sets none."""
         return self._header(b"new mode", b"new file mode")
 
     @property
     def new_blob(self) -> str:
-        """The start of git's name for the content afterwards, if the diff has it."""
+        """The start of git's hash of the patched content. It is empty if the diff has none."""
         found = re.match(rb"[0-9a-f]+\.\.([0-9a-f]+)", self._header(b"index"))
         if not found:
             return ""
@@ -93,7 +93,7 @@ class FileDiff:
 
     @property
     def has_no_prefix(self) -> bool:
-        """As `git diff --no-prefix` writes it."""
+        """Tell whether the paths lack a/ and b/, as `git diff --no-prefix` writes them."""
         old = self._header(b"rename from", b"copy from")
         new = self._header(b"rename to", b"copy to")
         if not old:
@@ -102,7 +102,7 @@ class FileDiff:
 
     @property
     def doubtful_prefix(self) -> str:
-        """The first folder of a plain diff's new file, where nothing shows that it is a prefix."""
+        """The first folder in the path of a plain diff's new file, if it may be a real folder and not a prefix."""
         old_top = _unquoted(self._header(b"---")).partition("/")[0]
         new_top, slash, _ = _unquoted(self._header(b"+++")).partition("/")
         if self.creates and slash and not self.git_names and new_top != "b" and old_top in ("", new_top):
@@ -115,7 +115,7 @@ class Diff:
     lines: list[bytes]
     files: list[FileDiff] = field(default_factory=list)
     lost_parts: list[str] = field(default_factory=list)
-    """What it says, and git would not do."""
+    """A description of each part that git would skip."""
 
     @property
     def git_options(self) -> list[str]:
@@ -125,7 +125,7 @@ class Diff:
 
 
 def split_lines(data: bytes) -> list[bytes]:
-    """As git does: a lone CR ends no line."""
+    """Split the data into lines as git does: a lone CR does not end a line."""
     return re.findall(rb"[^\n]*\n|[^\n]+", data)
 
 
@@ -137,7 +137,7 @@ def _unquoted(name: bytes) -> str:
 
 
 def _first_index(start: bytes, count: int) -> int:
-    """A side with no lines is numbered by the line before it."""
+    """Return the index of a hunk's first line. A side with no lines is numbered by the line before it."""
     if count == 0:
         return int(start)
     return int(start) - 1
@@ -154,7 +154,7 @@ class _Parser:
         self.position = 0
 
     def _line(self, ahead: int = 0) -> bytes:
-        """Empty past the end."""
+        """Return the current line, or a later line. Past the end of the diff it is empty."""
         position = self.position + ahead
         return b"".join(self.diff.lines[position : position + 1])
 
@@ -173,7 +173,7 @@ class _Parser:
         while self._line():
             if self._line().startswith(_GIT_HEADER) or self._at_plain_file():
                 self._read_file()
-                self._read_overhang()
+                self._read_extra_lines()
                 may_be_prose = False
                 continue
             if _NEXT_COMMIT.match(self._line()):
@@ -201,7 +201,7 @@ class _Parser:
         self.diff.files.append(file)
 
     def _read_hunk(self, header: re.Match[bytes]) -> Hunk:
-        """If it is shorter than it says, git refuses the diff."""
+        """Read as many lines as the header counts. Git itself refuses a hunk that is too short."""
         old_left = int(header[2] or 1)
         new_left = int(header[4] or 1)
         hunk = Hunk(
@@ -222,13 +222,13 @@ class _Parser:
             self.position += 1
         return hunk
 
-    def _read_overhang(self) -> None:
-        """Lines that were added to a hunk by hand, and not to its count."""
+    def _read_extra_lines(self) -> None:
+        """Report the lines that were added to a hunk by hand, past the count in its header."""
         while self._line().startswith((b"+", b"-", b" ", b"\n", b"\r\n")):
             if self._at_plain_file() or _SEPARATOR.fullmatch(self._line()):
                 return
             if self._line().startswith((b"+", b"-")):
-                self._lose("lies past the count of lines in its hunk's @@; make the diff again")
+                self._lose("is past the count of lines in its hunk's @@; make the diff again")
             self.position += 1
 
 

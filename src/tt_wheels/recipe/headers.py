@@ -1,4 +1,4 @@
-"""The `Key: value` lines above a patch, and those that look meant as such and would have no effect."""
+"""Read the `Key: value` lines above a patch, and warn of lines that look like headers but have no effect."""
 
 import difflib
 import re
@@ -22,7 +22,7 @@ def _meant_key(line: str) -> str | None:
 
 
 def read_headers(text: str) -> tuple[dict[str, str], list[str]]:
-    """The values by their keys, and a warning for each line that has no effect."""
+    """Return the values by their keys, and a warning for each line that has no effect."""
     values: dict[str, str] = {}
     warnings = []
     for line in text.split("\n"):

@@ -24,9 +24,9 @@ _AGAIN = "Make it again with `git diff`."
 class Patch:
     path: Path
     content: bytes
-    """As a clean file would hold it."""
+    """The text without a byte-order mark or an editor's line ends."""
     diff: Diff | None
-    """None for a program."""
+    """None for a .py patch."""
     files: tuple[str, ...]
     one_file_is_enough: bool
     versions: str
@@ -49,7 +49,7 @@ class Patch:
 
 
 def _with_lf(text: bytes) -> bytes:
-    """A diff of a CRLF file has CRs in its hunks alone. One whose first line has a CR was converted whole."""
+    """Undo an editor's conversion to CRLF. The first line tells: a diff of a CRLF file has CRs only in its hunks."""
     if text.partition(b"\n")[0].endswith(b"\r"):
         return text.replace(b"\r\n", b"\n")
     return text

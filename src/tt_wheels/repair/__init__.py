@@ -1,4 +1,4 @@
-"""Make a Linux wheel portable: vendor its outside libraries, and bind to them by $ORIGIN."""
+"""Make a Linux wheel portable: vendor the libraries that it needs, and point its files to them through $ORIGIN."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Repaired:
 
 
 def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
-    """A wheel with no ELF file for this host is left as it is, whatever its tag."""
+    """Repair the open wheel in place. A wheel with no ELF file for this host is not changed, whatever its tag."""
     plan = make_plan(wheel, options)
     repaired = apply(runner, plan, options)
     unused = unused_excludes(options, plan.names_asked_for())
@@ -52,7 +52,7 @@ def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
 
 def make_plan(wheel: Wheel, options: Options) -> Plan:
     _check_is_for_this_host(wheel)
-    target = _asked_for(options)
+    target = _requested_policy(options)
     if not target or target is policy.linux():
         target = policy.most_lenient()
     loader = HostLoader(
@@ -89,7 +89,7 @@ def _record_links(plan: Plan) -> list[str]:
     return sorted(folders)
 
 
-def _asked_for(options: Options) -> policy.Policy | None:
+def _requested_policy(options: Options) -> policy.Policy | None:
     if options.plat == "auto":
         return None
     return policy.by_name(options.plat)
@@ -111,7 +111,7 @@ def _check_is_for_this_host(wheel: Wheel) -> None:
 
 
 def _store(runner: Runner, wheel: Wheel, node: Node, patched: dict[tuple[Path, tuple[str, ...]], Path]) -> None:
-    """Put the file into the wheel. `patched` holds earlier results, so that equal copies are patched once."""
+    """Put the node's file into the wheel, patched if need be. `patched` lets equal copies share one patchelf run."""
     arguments = patchelf.arguments_for(node)
     is_new = node.member != node.file.name
     if not arguments and not is_new:
@@ -127,7 +127,7 @@ def _store(runner: Runner, wheel: Wheel, node: Node, patched: dict[tuple[Path, t
 
 
 def platforms(plan: Plan, options: Options) -> list[str]:
-    """The tags of the repaired wheel. Those that it has stay if they are true."""
+    """Return the platform tags of the repaired wheel. A tag that the wheel has already stays if it is true."""
     wheel = plan.wheel
     own = {tag.platform for tag in wheel.tags}
     if not plan.nodes:
@@ -146,7 +146,7 @@ def platforms(plan: Plan, options: Options) -> list[str]:
         return policy.is_libpython(library)
 
     true = {platform for platform in own if policy.is_true(platform, elves, provided)}
-    asked = _asked_for(options)
+    asked = _requested_policy(options)
     if true == own and not asked:
         return sorted(own)
     best, reason = policy.best_policy(elves, provided)

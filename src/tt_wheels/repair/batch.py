@@ -1,4 +1,4 @@
-"""Repair wheels that are files, one after another. A bad one does not stop the rest.
+"""Repair wheel files one after another. A bad wheel does not stop the rest.
 
 This runs inside build containers too, on Python 3.10 and without pydantic.
 """
@@ -24,7 +24,7 @@ from tt_wheels.wheel.reader import open_wheel
 class Outcome:
     input: Path
     file: Path | None = None
-    """The wheel that was written or, if it is only explained, would be."""
+    """The wheel that was written or, with --explain, that would be written."""
     dropped: list[str] = field(default_factory=list)
     vendored: list[sbom.Vendored] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -57,7 +57,7 @@ class Batch:
     only_explain: bool
     _asked_for: set[str] = field(default_factory=set)
     _taken: dict[Path, Path] = field(default_factory=dict)
-    """The input that each file is, or was made from."""
+    """For each input and each result, the input that owns that path."""
 
     def run(self) -> Iterator[Outcome]:
         if not self.only_explain and _is_built_wheelhouse(self.folder):
@@ -96,7 +96,7 @@ class Batch:
         outcome.warnings = repaired.warnings
 
     def _explain(self, plan: Plan, outcome: Outcome) -> None:
-        """The plan is shown even where it ends in a refusal, which it then helps to understand."""
+        """Fill in the plan before raising a refusal, because the plan helps to understand the refusal."""
         outcome.plan = explain(plan)
         outcome.warnings = repair.plan_warnings(plan)
         plan.raise_if_refused()

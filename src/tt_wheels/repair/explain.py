@@ -1,4 +1,4 @@
-"""A plan as plain data, for `repair --explain`."""
+"""Turn a repair plan into plain data, for `repair --explain`."""
 
 from dataclasses import dataclass
 
@@ -14,14 +14,14 @@ class ExplainedLibrary:
     """DT_NEEDED, DT_FILTER, DT_AUXILIARY or dlopen."""
     rule: str
     found: list[str]
-    """Members or paths. There are several where it depends on which extension is imported."""
+    """Members or paths. There are several if the answer depends on which extension is imported."""
 
 
 @dataclass(frozen=True)
 class ExplainedFile:
     member: str
     origin: str | None
-    """Where it is copied or moved from."""
+    """The path or the member that the file is copied or moved from."""
     patched: bool
     libraries: list[ExplainedLibrary]
     search_path_before: str

@@ -51,7 +51,7 @@ def _readable(names: Iterable[str | Path]) -> list[Path]:
 
 
 def _debian_texts(package: str) -> list[Path]:
-    """The package's copyright file, and the common licences that it refers to."""
+    """Return the package's copyright file, and the common licences that it refers to."""
     copyright_file = Path("/usr/share/doc", package, "copyright")
     if not _readable([copyright_file]):
         return []
@@ -92,7 +92,7 @@ def _from_rpm(library: Path) -> Provenance | None:
 
 
 def _from_prefix(library: Path) -> Provenance:
-    """Look no further up than the library's own prefix: a licence above it is another project's."""
+    """Return the licence texts in the library's own prefix. A licence further up is another project's."""
     stem = library.name.partition(".")[0]
     prefix = library.parent.parent
     folders = [library.parent]

@@ -13,7 +13,7 @@ from tt_wheels.wheel.needed import NeededLibrary, NeededWheels
 
 
 def _is_folder_of(library: NeededLibrary, folder: Folder) -> bool:
-    """A folder of the build environment is judged by its name alone, because that environment may be gone."""
+    """Tell whether the library is installed in the folder. Only names are compared: the build's venv may be gone."""
     if isinstance(folder, Path):
         return posixpath.normpath(folder).endswith(posixpath.normpath(f"/site-packages/{library.folder}"))
     return folder == library.folder
@@ -26,7 +26,7 @@ class NeededSearch:
         self._files: dict[NeededLibrary, File] = {}
 
     def by_search_path(self, request: Request, folders: Sequence[Folder]) -> Found | None:
-        """Return the library that the file's own path for it leads to. `folders` are its search path."""
+        """Return the library that the asker's search path, `folders`, or a path in the needed name leads to."""
         folder, name = posixpath.split(request.name)
         if folder:
             folders = [follow(request.asker.name, folder) or Path(folder)]

@@ -1,4 +1,4 @@
-"""Patch one ELF file, and believe only what can be read back from it."""
+"""Patch one ELF file with patchelf, and read the result back to check it."""
 
 import shutil
 from pathlib import Path
@@ -12,7 +12,7 @@ from tt_wheels.system.process import Runner
 
 
 def _program() -> str:
-    # The copy beside us comes first: distributions ship releases that corrupt libraries.
+    # The patchelf of our own venv comes first, because distributions ship releases that corrupt libraries.
     found = shutil.which("patchelf", path=get_path("scripts")) or shutil.which("patchelf")
     if not found:
         raise MissingOnHost("patchelf is not installed", "Run `pip install 'patchelf>=0.19'`.")
@@ -30,7 +30,7 @@ def _rpath_arguments(before: Elf, after: Elf) -> list[str]:
 
 
 def arguments_for(node: Node) -> tuple[str, ...]:
-    """None are needed for a file that is right as it is."""
+    """Return patchelf's arguments for the node. They are empty if the file needs no change."""
     before = node.file.elf
     after = node.after
     arguments = _rpath_arguments(before, after)
@@ -64,7 +64,7 @@ def patch(runner: Runner, node: Node, source: Path, target: Path) -> None:
 
 
 def _restore_appended_data(node: Node, source: Path, target: Path) -> None:
-    """A program looks for it from the end of its file, which is where patchelf adds its tables."""
+    """Append a program's trailing data again. The program reads it from the end, where patchelf adds its tables."""
     with well_formed(node.member), mapped(source) as data:
         appended = appended_data(data)
     with mapped(target) as data:
@@ -76,7 +76,7 @@ def _restore_appended_data(node: Node, source: Path, target: Path) -> None:
 
 def _check_result(node: Node, result: Elf) -> None:
     after = node.after
-    for what, found, wanted in [
+    for part, found, wanted in [
         ("needed libraries", result.needed, after.needed),
         ("filters", result.filters + result.auxiliaries, after.filters + after.auxiliaries),
         ("symbol versions", result.versions, after.versions),
@@ -88,6 +88,6 @@ def _check_result(node: Node, result: Elf) -> None:
     ]:
         if found != wanted:
             raise Failed(
-                f"patchelf left {node.member} with the {what} {found}, not {wanted}",
+                f"patchelf left {node.member} with the {part} {found}, not {wanted}",
                 f"Check that {_program()} is patchelf 0.19.",
             )

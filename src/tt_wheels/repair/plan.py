@@ -1,4 +1,4 @@
-"""Decide what to vendor, under which name, and what each file must say. Nothing is changed here."""
+"""Decide which libraries to vendor, under which names, and how to patch each file. Nothing is changed here."""
 
 from __future__ import annotations
 
@@ -32,21 +32,21 @@ _STANDARD_LOADERS = {
     "ld-linux-loongarch-lp64d.so.1": "/lib64",
     "ld64.so.2": "/lib64",
 }
-"""The folder in which every host has each loader."""
+"""The folder that holds each loader on every host."""
 
 
 @dataclass
 class Binding:
-    """What one name, as one file asks for it, comes to."""
+    """The library that one file gets when it asks for one name."""
 
     need: Need
     rule: Rule
     targets: list[Node] = field(default_factory=list)
-    """More than one where it depends on which extension is imported."""
+    """There are several if the answer depends on which extension is imported."""
 
     @property
-    def holds_as_built(self) -> bool:
-        """Whether the installed wheel leads the loader there with no help from us."""
+    def works_as_built(self) -> bool:
+        """Tell whether the loader finds the targets in the installed wheel without any patch."""
         if self.rule is Rule.OWN_COPY:
             return False
         return not any(node.file.outside or node.file.project for node in self.targets)
@@ -59,9 +59,9 @@ class Node:
     file: File
     member: str
     after: Elf
-    """What the file must say. Where that is what it says already, it keeps its bytes."""
+    """The file after repair. If that equals the file before, the file keeps its bytes."""
     sha256: str = ""
-    """Of a vendored library, as it was found."""
+    """The hash of a vendored library before it is patched."""
     bindings: dict[str, Binding] = field(default_factory=dict)
     renamed: dict[str, str] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)
@@ -108,7 +108,7 @@ class Plan:
         for node in self.nodes:
             self._decide(node)
         if not self.refusals:
-            self._rehearse()
+            self._check_by_loading()
 
     def raise_if_refused(self) -> None:
         if self.refusals:
@@ -127,7 +127,7 @@ class Plan:
         self.refusals.append(Failed(f"{self.wheel.filename}: {cause}", next_step))
 
     def _load_added(self, links: Sequence[Link]) -> list[Link]:
-        """The libraries of --add-lib that no file is seen to open."""
+        """Find the libraries of --add-lib that no file is seen to open, and return the links of those libraries."""
         opened = {request.name for request, found in links if request.need is Need.DLOPEN and found.file}
         more: list[Link] = []
         for library in self.loader.add_libs:
@@ -145,13 +145,13 @@ class Plan:
         return more
 
     def _keep_names(self, links: Sequence[Link]) -> None:
-        """Only DT_NEEDED can be rewritten, so what is asked for in another way keeps its name."""
+        """Mark the libraries that must keep their names. patchelf can rewrite DT_NEEDED, but no other request."""
         from_the_system = {found.file for _, found in links if found.rule is Rule.SYSTEM}
         for request, found in links:
             if request.need is Need.NEEDED or not found.file or not found.file.outside:
                 continue
             is_a_guess = request.need is Need.DLOPEN and request.name not in self.loader.add_libs
-            # Under its own name, a system library would stand in for the host's in the whole process.
+            # Under its own name, a system library would replace the host's copy in the whole process.
             if is_a_guess and (found.file in from_the_system or found.file is request.asker):
                 continue
             self._keep_name(found.file, posixpath.basename(request.name))
@@ -222,7 +222,7 @@ class Plan:
                 self._missing.append(self.loader.why_missing(request.asker.name, request.name, places))
             node = self._node_of[request.asker]
             target = self._node_of[found.file] if found.file else None
-            if request.need is Need.DLOPEN and target and not _answers_to(target, request.name):
+            if request.need is Need.DLOPEN and target and not _has_name(target, request.name):
                 if target is not node:
                     self._warn_of_dlopen(request.asker, request.name, target.file)
                 continue
@@ -235,7 +235,7 @@ class Plan:
     def _bind_unshipped(self) -> None:
         for (asker, name), file in self.loader.unshipped.items():
             target = self._node_of.get(file)
-            if target and _answers_to(target, name):
+            if target and _has_name(target, name):
                 self._node_of[asker].bindings.setdefault(name, Binding(Need.DLOPEN, Rule.RPATH, [target]))
             else:
                 self._warn_of_dlopen(asker, name, file)
@@ -258,9 +258,9 @@ class Plan:
         node.after = dataclasses.replace(node.after, interpreter=self._interpreter(node))
 
         is_stray = not all(map(ORIGIN.match, elf.search_path))
-        holds = all(binding.holds_as_built for binding in node.bindings.values())
+        all_work = all(binding.works_as_built for binding in node.bindings.values())
         folders = []
-        if node.file.outside or node.is_moved or is_stray or not holds:
+        if node.file.outside or node.is_moved or is_stray or not all_work:
             folders = self._point_to_targets(node)
         if in_site_packages(node.member) and _may_open(node):
             for found in self._added:
@@ -270,7 +270,7 @@ class Plan:
 
     def _check_is_unambiguous(self, node: Node) -> None:
         for name, binding in node.bindings.items():
-            if len(binding.targets) > 1 and (node.file.outside or not binding.holds_as_built):
+            if len(binding.targets) > 1 and (node.file.outside or not binding.works_as_built):
                 choices = " or ".join(target.file.name for target in binding.targets)
                 self._refuse(
                     f"{node.file.name} gets {name} from {choices}, depending on what loads it",
@@ -283,8 +283,8 @@ class Plan:
         apart = []
         for binding in node.bindings.values():
             targets += binding.targets
-            if node.file.outside or not binding.holds_as_built:
-                apart += [target for target in binding.targets if _lie_apart(node, target)]
+            if node.file.outside or not binding.works_as_built:
+                apart += [target for target in binding.targets if _only_one_in_site_packages(node, target)]
         if not apart:
             return
         is_script = data_scheme(node.member) == "scripts"
@@ -314,14 +314,14 @@ class Plan:
         return interpreter
 
     def _point_to_targets(self, node: Node) -> list[str]:
-        """Rename what the file needs, and return the folders in which it then finds all of it."""
+        """Rename the libraries that the file needs, and return the folders that it must search for them."""
         folders = []
         for name, binding in node.bindings.items():
             if len(binding.targets) != 1:
                 continue
             (target,) = binding.targets
-            is_relative_path = binding.rule is Rule.PATH and binding.holds_as_built
-            if _lie_apart(node, target) or (is_relative_path and not node.is_moved):
+            is_relative_path = binding.rule is Rule.PATH and binding.works_as_built
+            if _only_one_in_site_packages(node, target) or (is_relative_path and not node.is_moved):
                 continue
             new_name = posixpath.basename(target.member)
             if binding.need is Need.NEEDED and new_name != name:
@@ -329,8 +329,8 @@ class Plan:
             folders += self.folders_for(target)
         return folders
 
-    def _rehearse(self) -> None:
-        """Load the planned wheel with nothing around it: each name must come to the same file."""
+    def _check_by_loading(self) -> None:
+        """Load the planned wheel in the loader's model, and refuse it if a name leads to another file than planned."""
         nodes = {node.member: node for node in [*self.in_needed_wheels, *self.nodes]}
         installed = Binaries(self.wheel, planned={member: node.after for member, node in nodes.items()})
         planned = {}
@@ -350,22 +350,22 @@ class Plan:
                 return
 
 
-def _answers_to(node: Node, name: str) -> bool:
+def _has_name(node: Node, name: str) -> bool:
     return name in (posixpath.basename(node.member), node.after.soname)
 
 
-def _lie_apart(one: Node, other: Node) -> bool:
+def _only_one_in_site_packages(one: Node, other: Node) -> bool:
     return in_site_packages(one.member) != in_site_packages(other.member)
 
 
 def _may_open(node: Node) -> bool:
-    """Whether it calls `dlopen`, or hands its RPATH on to a library that we cannot look into."""
+    """Tell whether the file calls `dlopen`, or passes its RPATH to an excluded library that might."""
     has_excluded = any(binding.rule is Rule.EXCLUDED for binding in node.bindings.values())
     return node.file.elf.calls_dlopen or has_excluded
 
 
 def _origin_entries(node: Node) -> list[str]:
-    """They all stay: one may serve `dlopen`, or lead into another wheel."""
+    """Return the file's $ORIGIN entries. All of them stay: an entry may serve `dlopen`, or lead into another wheel."""
     if node.file.outside:
         return []
     entries = list(filter(ORIGIN.match, node.file.elf.search_path))
@@ -391,7 +391,7 @@ def _with_search_path(node: Node, folders: Sequence[str]) -> Elf:
     needs_own_files = any(not target.file.outside for target in targets)
     if node.after.runpath and kept and not needs_own_files:
         return dataclasses.replace(node.after, rpath=(), runpath=entries)
-    # DT_RPATH comes before LD_LIBRARY_PATH, so that no other copy stands in for the wheel's.
+    # DT_RPATH comes before LD_LIBRARY_PATH, so no other copy can replace the wheel's library.
     return dataclasses.replace(node.after, rpath=entries, runpath=())
 
 

@@ -1,4 +1,4 @@
-"""Copy into a wheel the run-time sources that its libraries name, and that its packaging left in the checkout."""
+"""Copy into a wheel the run-time sources that its libraries name, but that its packaging left out."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

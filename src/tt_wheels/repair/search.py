@@ -1,4 +1,4 @@
-"""The loader as it runs on the machine that built the wheel, where the wheel's own copy wins."""
+"""Find libraries as the loader does on the machine that built the wheel, except that the wheel's own copy wins."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})")
 
 @functools.cache
 def _token_value(token: str) -> str:
-    """What this machine's loader puts for $LIB or $PLATFORM."""
+    """Return the text that this machine's loader puts in place of $LIB or $PLATFORM."""
     maps = Path("/proc/self/maps").read_text(errors="replace")
     loader = re.search(r"(?m)/\S*/ld[-\w.]*\.so[.\d]*$", maps)
     if loader:
@@ -34,14 +34,14 @@ def _token_value(token: str) -> str:
         said = Runner().run([loader[0], "--list-diagnostics"], check=False).stdout
         if value := re.search(rf'(?m)^{key}="(.*)"$', said):
             return value[1]
-    # Before glibc 2.33 the loader cannot be asked. $LIB is then the folder that it lies in.
+    # Before glibc 2.33 the loader cannot be asked. $LIB is then the loader's own folder.
     if loader and token == "LIB":
         return posixpath.dirname(loader[0]).removeprefix("/usr").lstrip("/")
     return platform.machine()
 
 
 def _on_this_machine(file: File, entry: str) -> Path | None:
-    """The path that an RPATH entry or a needed name stands for, unless it is in the wheel."""
+    """Return the path that an RPATH entry or a needed name stands for, or None if it leads into the wheel."""
     if not entry or (ORIGIN.match(entry) and not file.outside):
         return None
 
@@ -85,7 +85,7 @@ class HostLoader(Loader):
         self.add_libs = add_libs
         self.needed = NeededSearch(NeededWheels(binaries.wheel, needed_wheels))
         self.unshipped: dict[tuple[File, str], File] = {}
-        """What `dlopen` would find through an RPATH of this machine, by who asks and the name."""
+        """The libraries that `dlopen` would find through an RPATH of this machine, by the asker and the name."""
         self.searched: set[Path] = set()
         """Each path of this machine at which a library was looked for."""
         self._outside: dict[tuple[int, int], File] = {}
@@ -111,7 +111,7 @@ class HostLoader(Loader):
     def links(self) -> list[Link]:
         links = super().links()
         missing = {request.name for request, found in links if found.rule is Rule.NOT_FOUND and request.is_required}
-        # One extension may count on another to have loaded a library. That is plain if there is one.
+        # One extension may count on another to have loaded a library. Use that library if only one has the name.
         candidates: dict[str, dict[File, Found]] = {}
         for request, found in links:
             if request.name in missing and found.file:
@@ -126,7 +126,7 @@ class HostLoader(Loader):
 
     def find(self, request: Request) -> Found:
         if found := self.find_in_wheel(request):
-            return self._copy_of_an_earlier_one(request, found) or found
+            return self._copy_that_the_build_loaded(request, found) or found
         name = posixpath.basename(request.name)
         if found := self.find_in_wheel(dataclasses.replace(request, name=name)):
             return dataclasses.replace(found, rule=Rule.OWN_COPY)
@@ -146,8 +146,8 @@ class HostLoader(Loader):
             return found
         return outside or self._bound_for_others.get(request.name) or Found(Rule.NOT_FOUND)
 
-    def _copy_of_an_earlier_one(self, request: Request, found: Found) -> Found | None:
-        """Of several copies in the wheel, the one that the loader meets first in the build tree."""
+    def _copy_that_the_build_loaded(self, request: Request, found: Found) -> Found | None:
+        """Choose among the wheel's copies of a library: return the copy that equals the build tree's first match."""
         copies = self.binaries.called(request.name)
         if len(copies) < 2:
             return None
@@ -168,7 +168,7 @@ class HostLoader(Loader):
         return [member for member in members if self.binaries.wheel.members[member].sha256 == sha256]
 
     def find_added(self, name: str) -> Found | None:
-        """A library of --add-lib, where it is not known who opens it."""
+        """Find a library of --add-lib, without knowing which file opens it."""
         outside = self._search(name, self.places_for_added(name))
         return self.needed.by_name(None, posixpath.basename(name), outside) or outside
 
@@ -183,7 +183,7 @@ class HostLoader(Loader):
         return None
 
     def _opened(self, request: Request, outside: Found | None) -> Found:
-        """A name that may be passed to `dlopen` is no reason to vendor: it may be a driver."""
+        """Bind a name that may be passed to `dlopen`. That alone is no reason to vendor: it may be a driver."""
         if not outside or not outside.file or outside.rule is Rule.SYSTEM:
             return Found(Rule.NOT_FOUND)
         copies = self.binaries.called(request.name)
@@ -196,7 +196,7 @@ class HostLoader(Loader):
         return Found(Rule.NOT_FOUND)
 
     def places(self, request: Request) -> Iterator[tuple[Rule, Path]]:
-        """The folders of this machine that are searched, in order."""
+        """Yield the folders of this machine that the loader searches, in order."""
         if "/" in request.name:
             if path := _on_this_machine(request.asker, request.name):
                 yield Rule.PATH, path.parent
@@ -239,13 +239,13 @@ class HostLoader(Loader):
         return self._outside[identity]
 
     def _own_copy(self, request: Request, name: str, outside: Found | None) -> Found | None:
-        """The wheel's copy wins over any outside: a second would split the library's state."""
+        """Return the wheel's copy of the library. Vendoring a second copy would split the library's global state."""
         copies = [member for member in self.binaries.called(name) if member != request.asker.name]
         if not copies:
             return None
         if len({self.binaries.wheel.members[member].sha256 for member in copies}) == 1:
             return self.found_member(Rule.OWN_COPY, copies[0])
-        # They differ, so take the one that equals the file that was linked against.
+        # They differ, so take the copy that equals the file that was linked against.
         if outside and outside.file and (same := self._equal_to(Path(outside.file.name), copies)):
             return self.found_member(Rule.OWN_COPY, same[0])
         raise Failed(

@@ -1,4 +1,4 @@
-"""Drop what a wheel runs without."""
+"""Make a wheel smaller: drop duplicate libraries, debug information and the files that a recipe lists."""
 
 import posixpath
 import re
@@ -73,7 +73,7 @@ def _drop_matching(wheel: Wheel, patterns: Sequence[str]) -> int:
 
 
 def _strip_member(wheel: Wheel, name: str, *, symbols: bool) -> bool:
-    """Whether there was anything to strip."""
+    """Strip the member, and tell whether it changed."""
     before = wheel.read(name)
     with well_formed(f"{wheel.filename}: {name}"):
         after = strip(before, symbols=symbols)
@@ -112,7 +112,10 @@ def _slim(wheel: Wheel, patterns: Sequence[str]) -> list[str]:
 
 
 def shrink(wheel: Wheel, *, duplicates: bool, slim: Sequence[str] | None) -> list[str]:
-    """Say what was lost. Unless it is None, `slim` strips the wheel, and lists what goes too."""
+    """Shrink the wheel, and return a phrase for each kind of thing that was dropped.
+
+    Unless `slim` is None, the ELF files are stripped, and the members that match its globs are dropped.
+    """
     losses = []
     if duplicates and (copies := _drop_duplicates(wheel)):
         losses.append(f"the duplicates {', '.join(map(posixpath.basename, copies))}")

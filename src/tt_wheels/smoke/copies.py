@@ -28,7 +28,7 @@ def under_one_name(loaded: Loaded) -> list[str]:
 
 
 def under_a_hashed_name(loaded: Loaded, requires: Mapping[str, set[str]]) -> list[str]:
-    """`requires` holds the projects that each wheel of the set requires."""
+    """Describe each needless vendored copy. `requires` holds the projects that each wheel of the set requires."""
     copies: dict[str, set[Path]] = defaultdict(set)
     for name, files in loaded.by_name.items():
         library = _MINOR_VERSION.sub(r"\1", unhashed_name(name))
@@ -48,7 +48,7 @@ def _is_hashed(library: Path) -> bool:
 
 
 def _is_needless_copy(copy: Path, original: Path, *, is_required: bool) -> bool:
-    """Two unrelated wheels may each vendor a library of the host. Any other vendored copy splits a library's state."""
+    """Tell whether `copy` should not exist. Only unrelated wheels may each vendor the same library of a host."""
     if not _is_hashed(copy) or copy.name == original.name:
         return False
     is_a_wheels_own = not _is_hashed(original) and not original.parent.name.endswith(".libs")

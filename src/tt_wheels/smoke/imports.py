@@ -1,4 +1,4 @@
-"""Import the set's modules in one process, and see what that has loaded."""
+"""Import the set's modules in one process, and list the libraries that the process has loaded."""
 
 import re
 from collections import defaultdict
@@ -23,7 +23,7 @@ class Loaded:
     projects: dict[Path, str]
     """The project that ships each of those libraries."""
     by_name: dict[str, dict[Path, Elf]]
-    """All that the process has mapped, by soname and by file name."""
+    """The libraries that the process has mapped, by soname and by file name."""
     forked: dict[str, Any]
     """The answers of the probes that ran afterwards, in forks."""
 

@@ -1,4 +1,4 @@
-"""A wheel that is checked as it is opened, edited by member, and saved in one canonical form."""
+"""A wheel in memory: it is edited member by member, and saved in one canonical form."""
 
 import contextlib
 import hashlib
@@ -24,7 +24,7 @@ class Member:
     size: int
     executable: bool
     head: bytes
-    """Enough of the start to tell an ELF file and its machine."""
+    """The first bytes, which are enough to tell an ELF file and its machine."""
 
     def chunks(self) -> Iterator[bytes]:
         if isinstance(self.content, Deflated):
@@ -39,7 +39,7 @@ def read_chunks(file: IO[bytes], size: int) -> Iterator[bytes]:
 
 
 def measure(chunks: Iterable[bytes], copy: IO[bytes] | None = None) -> tuple[str, int, bytes]:
-    """The content's hash, size and first bytes."""
+    """Return the content's sha256, size and first bytes. With `copy`, also write the content there."""
     digest = hashlib.sha256()
     size = 0
     head = b""
@@ -53,9 +53,9 @@ def measure(chunks: Iterable[bytes], copy: IO[bytes] | None = None) -> tuple[str
 
 
 class Wheel(contextlib.ExitStack["bool | None"]):
-    """Members stay in their files until they are asked for.
+    """An open wheel. A member's content stays on disk until it is read.
 
-    RECORD is not among them: saving writes it.
+    RECORD is not among the members: `save` writes it.
     """
 
     def __init__(self, name: str, version: Version, tags: Iterable[Tag], build: str = "") -> None:
@@ -67,7 +67,7 @@ class Wheel(contextlib.ExitStack["bool | None"]):
         self.dist_info = f"{name}-{version}.dist-info"
         self.members: dict[str, Member] = {}
         self.unpacked: dict[str, Path] = {}
-        """Contents that lie on disk, by hash."""
+        """The members that have been unpacked to files, by their hash."""
         self._scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="tt-wheels-")))
         self._counter = itertools.count()
         self._spool = self.enter_context(self.scratch_file().open("w+b"))
@@ -89,7 +89,7 @@ class Wheel(contextlib.ExitStack["bool | None"]):
         return b"".join(self.members[name].chunks())
 
     def on_disk(self, name: str) -> Path:
-        """The member as a file, which must not be changed."""
+        """Return a file with the member's content. The caller must not change that file."""
         member = self.members[name]
         if isinstance(member.content, Path):
             return member.content
@@ -118,7 +118,7 @@ class Wheel(contextlib.ExitStack["bool | None"]):
         return member.size
 
     def _entries(self) -> Iterator[tuple[str, bool, Deflated]]:
-        """The members in order, with the metadata last. Equal files are compressed once."""
+        """Yield the members in sorted order, with the metadata last. Equal files are compressed once."""
         metadata_folder = f"{self.dist_info}/"
         packed: dict[str, Deflated] = {}
         rows = []
@@ -136,7 +136,7 @@ class Wheel(contextlib.ExitStack["bool | None"]):
         yield record_name, False, Deflated.append(self._spool, [text], len(text))
 
     def save(self, folder: Path, epoch: int = EARLIEST) -> Path:
-        """Write the whole wheel under its name, or nothing."""
+        """Write the wheel into the folder, and return its path. A failure leaves no partial file."""
         with whole_file(folder / self.filename) as out:
             write_zip(out, self._entries(), epoch)
         return folder / self.filename

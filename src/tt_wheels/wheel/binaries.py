@@ -1,4 +1,4 @@
-"""A wheel's ELF files, and how they find one another once installed."""
+"""A wheel's ELF files, and the paths by which they find each other once installed."""
 
 import dataclasses
 import posixpath
@@ -25,7 +25,7 @@ def is_vendored(name: str) -> bool:
 
 
 def _shortened(path: str) -> str:
-    """The path relative to site-packages, if it lies there."""
+    """Return the path relative to site-packages if it is inside, and otherwise unchanged."""
     found = _IN_SITE_PACKAGES.fullmatch(path)
     if not found:
         return path
@@ -39,7 +39,7 @@ def data_scheme(member: str) -> str | None:
 
 
 def installed_path(member: str) -> str:
-    """The path relative to site-packages. What is installed elsewhere gets an absolute one."""
+    """Return a member's installed path, relative to site-packages. A member outside it gets an absolute path."""
     found = _DATA.fullmatch(member)
     if not found:
         return member
@@ -62,7 +62,7 @@ def in_site_packages(member: str) -> bool:
 
 
 def follow(member: str, entry: str) -> str | None:
-    """The installed folder that a member's RPATH entry names in a venv, if it is relative to the member."""
+    """Return the installed folder that a member's $ORIGIN entry leads to in a venv, or None for another entry."""
     if not ORIGIN.match(entry):
         return None
     origin = posixpath.join(_SITE_PACKAGES, installed_folder(member))
@@ -77,7 +77,7 @@ def origin_entry(member: str, folder: str) -> str:
 
 
 def foreign_extensions(wheel: Wheel) -> list[str]:
-    """Python modules for another CPU. Any other ELF file for one is data, such as firmware."""
+    """Return the extension modules for another CPU. Other ELF files for such a CPU are data, such as firmware."""
     found = []
     for name, member in wheel.members.items():
         is_foreign = is_loadable(member.head) and not is_host_elf(member.head)
@@ -100,9 +100,9 @@ def _read_all(wheel: Wheel, cpu: str) -> dict[str, Elf]:
 
 
 class Binaries(dict[str, Elf]):
-    """A wheel's ELF files for one CPU, the host's unless another is named, by member name.
+    """A wheel's ELF files for one CPU, by member name. The default CPU is the host's.
 
-    With `planned`, they are the files that the wheel is going to have, and nothing is read.
+    With `planned`, these are the files that the wheel will have after repair, and nothing is read.
     """
 
     def __init__(self, wheel: Wheel, cpu: str | None = None, *, planned: dict[str, Elf] | None = None) -> None:
@@ -128,7 +128,7 @@ class Binaries(dict[str, Elf]):
         return self.installed_at(found["folder"] + found["name"])
 
     def is_variant(self, member: str) -> bool:
-        """Whether this is a copy for a newer CPU, of a library that the wheel has for every CPU."""
+        """Tell whether the member is a glibc-hwcaps copy of a library that the wheel also has for every CPU."""
         return self._baseline_of(member) is not None
 
     def variants_of(self, member: str) -> list[str]:
@@ -138,11 +138,11 @@ class Binaries(dict[str, Elf]):
         return self._installed.get(path)
 
     def called(self, library: str) -> list[str]:
-        """The members that have this file name or, failing that, this soname."""
+        """Return the members with this file name or, if there are none, with this soname."""
         return self._by_file_name.get(library) or self._by_soname.get(library, [])
 
     def ignore_cpu_marks(self) -> None:
-        """For a user who vouches that every host has the newer CPU."""
+        """Clear the marks that ask for a newer CPU, for a user who knows that every host has that CPU."""
         for name, elf in self.items():
             self[name] = dataclasses.replace(elf, beyond_baseline_cpu=False)
 

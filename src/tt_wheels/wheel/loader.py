@@ -1,7 +1,7 @@
-"""A model of glibc's loader: which file each needed name is bound to, once a wheel is installed.
+"""A model of glibc's loader, which tells the file that each needed name is bound to in the installed wheel.
 
-`Loader` looks only inside the wheel, which is all that another machine has. Repair extends it to
-this machine's folders.
+`Loader` looks only inside the wheel, because another machine has nothing else. Repair extends it to this machine's
+folders.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ Folder = str | Path
 
 
 class Rule(enum.Enum):
-    """Why a name is bound as it is."""
+    """The rule by which a name was bound."""
 
     LOADED = "already loaded"
     LOADED_ELSEWHERE = "loaded by another file of the wheel"
@@ -50,7 +50,7 @@ class Need(enum.Enum):
 
 @dataclass(frozen=True, eq=False)
 class File:
-    """One object stands for each file, as the loader maps a file only once."""
+    """An ELF file. Each file has one object, because the loader maps a file only once."""
 
     name: str
     """A member of the wheel, or a path of this machine."""
@@ -70,7 +70,7 @@ class Found:
 
 @dataclass(frozen=True)
 class Request:
-    """A file asks for a library."""
+    """One file's request for a library."""
 
     asker: File
     name: str
@@ -108,7 +108,10 @@ class Loader:
         self._loaded_by_entry_points: dict[str, Found] = {}
 
     def links(self) -> list[Link]:
-        """Load each extension and program in a process of its own, and then what is left."""
+        """Return each request with its answer.
+
+        Each extension and program is loaded in a process of its own, and then each library that none of them reached.
+        """
         self._loaded_by_entry_points = {}
         links: list[Link] = []
         reached: set[File | None] = set()
@@ -129,7 +132,7 @@ class Loader:
         return process.links
 
     def _in_order_of_loading(self) -> list[File]:
-        """Files that nothing asks for go first, so that the others inherit from them."""
+        """Return the files with those that nothing asks for first, so that the others inherit their RPATHs."""
         names: set[str] = set()
         for elf in self.binaries.values():
             names.update(elf.needed, elf.filters, elf.auxiliaries, elf.opens)
@@ -144,7 +147,7 @@ class Loader:
         return sorted(self.files.values(), key=rank)
 
     def own_folders(self, file: File) -> list[Folder]:
-        """What the file's DT_RUNPATH names or, if it has none, its DT_RPATH."""
+        """Return the folders of the file's DT_RUNPATH or, if it has none, of its DT_RPATH."""
         return list(self.binaries.search_folders(file.name))
 
     def search_order(self, request: Request) -> Iterator[tuple[Rule, Folder]]:
@@ -177,7 +180,7 @@ class Loader:
         return None
 
     def find_loaded_elsewhere(self, request: Request) -> Found | None:
-        """A library that nothing needs is taken for a plugin, which is opened after the import."""
+        """Find a name among the libraries that extensions loaded. Only a plugin, opened after them, sees those."""
         if is_entry_point(request.root.elf) or request.name not in self._loaded_by_entry_points:
             return None
         return dataclasses.replace(self._loaded_by_entry_points[request.name], rule=Rule.LOADED_ELSEWHERE)
@@ -188,7 +191,7 @@ class Loader:
 
 
 class _Process:
-    """Loads one file, breadth first. A name or a soname that is loaded is never searched again."""
+    """Loads one file and its libraries, breadth first. A name or soname that is loaded is not searched for again."""
 
     def __init__(self, loader: Loader, root: File) -> None:
         self.loader = loader
@@ -223,9 +226,9 @@ class _Process:
             loaded = dataclasses.replace(found, rule=Rule.LOADED)
             if "/" not in name:
                 self.by_name[name] = loaded
-            self._map(loaded, self._handed_on(asker), need)
+            self._map(loaded, self._passed_on(asker), need)
 
-    def _handed_on(self, file: File) -> tuple[Folder, ...]:
+    def _passed_on(self, file: File) -> tuple[Folder, ...]:
         if file.elf.runpath:
             return self.inherited[file]
         return tuple(dict.fromkeys([*self.loader.own_folders(file), *self.inherited[file]]))
@@ -244,9 +247,9 @@ class _Process:
 
 
 def without_optional_cpu_marks(binaries: Binaries) -> dict[str, Elf]:
-    """Clear the mark of a newer CPU on the files that a user with an older CPU need not load.
+    """Return the ELF files, without the mark of a newer CPU on files that an older CPU never has to load.
 
-    Those are the copies under glibc-hwcaps, and libraries that no extension or program needs.
+    Those are the copies under glibc-hwcaps, and the libraries that no extension or program needs.
     """
     elves = dict(binaries)
     if not any(elf.beyond_baseline_cpu for elf in elves.values()):

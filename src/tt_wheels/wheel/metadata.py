@@ -1,4 +1,4 @@
-"""Edit METADATA and WHEEL line by line: rewriting them through a parser drops unknown fields."""
+"""Read and edit a wheel's metadata. Edits go line by line, because a parser would drop unknown fields."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from tt_wheels.wheel.archive import Wheel
 
 
 def _set_field(wheel: Wheel, file: str, field: str, values: list[str]) -> None:
-    """Replace all of a field's values, at the place of the first."""
+    """Replace all of a field's values. The new values go where the first old value was."""
     name = f"{wheel.dist_info}/{file}"
     text = wheel.read(name).decode(errors="surrogateescape")
     first_line = text.partition("\n")[0]
@@ -108,7 +108,7 @@ def set_version(wheel: Wheel, version: Version) -> None:
 
 
 def new_wheel(project: str, version: str, summary: str, requires: Iterable[str]) -> Wheel:
-    """A pure wheel that holds only its metadata."""
+    """Return a pure wheel that holds only its metadata."""
     wheel = Wheel(project.replace("-", "_"), Version(version), [Tag("py3", "none", "any")])
     fields = [
         "Metadata-Version: 2.4",

@@ -18,17 +18,17 @@ _LONGEST_PATH = 512
 
 @dataclass(frozen=True)
 class Gap:
-    """A file that is asked for, and is not in the wheel."""
+    """A file that a library or an include names, and that is not in the wheel."""
 
     name: str
-    """As the library or the include spells it."""
+    """The path as the library or the include spells it."""
     needed_by: str
     fillers: dict[str, str]
-    """The members that would close it, each with its file in the checkout. Empty for a dead name."""
+    """The members that would supply the file, each with its path in the checkout. Empty if the checkout lacks it."""
 
 
 class _Files:
-    """Finds a header under any include folder, since only the compiled code lists them."""
+    """Finds a header under any folder, because only the compiled code knows the include folders."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._by_basename = defaultdict(list)
@@ -42,12 +42,12 @@ class _Files:
 
 
 def named_paths(binaries: Binaries, pattern: str) -> dict[str, str]:
-    """Each path, with the first library that names it."""
+    """Return each source path that matches the pattern, with the first library that names it."""
     whole = re.compile(b"(?<![\\w./-])(?:" + pattern.encode() + b")\\Z")
     named: dict[str, str] = {}
     for library in binaries:
         with mapped(binaries.wheel.on_disk(library)) as data:
-            # Searching for the ends of strings is the fast way.
+            # Searching for the ends of strings is much faster than for the whole pattern.
             ends = [found.end() - 1 for found in _FILE_NAME_END.finditer(data)]
             for end in ends:
                 text = data[max(end - _LONGEST_PATH, 0) : end].rpartition(b"\0")[2]
@@ -58,7 +58,7 @@ def named_paths(binaries: Binaries, pattern: str) -> dict[str, str]:
 
 
 class Tracer:
-    """The wheel's folder `root` is taken to mirror the top of the checkout."""
+    """Finds a wheel's gaps. The wheel's folder `root` is taken to mirror the top of the checkout."""
 
     def __init__(
         self, wheel: Wheel, named: dict[str, str], *, root: str, generated: Sequence[str], checkout: Iterable[str]
@@ -73,7 +73,7 @@ class Tracer:
         self._seen: set[str] = set()
 
     def gaps(self) -> list[Gap]:
-        """All that the wheel has now."""
+        """Return all the gaps that the wheel has now."""
         gaps = []
         sources = []
         for path, library in self._named.items():
@@ -85,7 +85,7 @@ class Tracer:
         return gaps + self.gaps_behind(sources)
 
     def gaps_behind(self, members: Iterable[str]) -> list[Gap]:
-        """Follow the includes of these members, except through files that were followed before."""
+        """Return the gaps among the includes of these members. A file that was followed before is skipped."""
         gaps = []
         queue = list(members)
         for member in queue:
@@ -101,7 +101,10 @@ class Tracer:
         return gaps
 
     def _find_header(self, header: str, includer: str) -> tuple[list[str], dict[str, str]]:
-        """Its members, or else its fillers. As for a compiler, a file beside the includer comes first."""
+        """Return the members that can be this header or, if there are none, the checkout's files that can.
+
+        As in a compiler, a file beside the includer comes first.
+        """
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), header))
         if beside in self._wheel.members:
             return [beside], {}
@@ -112,12 +115,12 @@ class Tracer:
         if shipped:
             return shipped, {}
         for name in self._checkout.ending_in(header):
-            if name.partition("/")[0] in self._top_folders:  # and not a namesake among the tests or the models
+            if name.partition("/")[0] in self._top_folders:  # not a file of that name among the tests or the models
                 fillers[posixpath.join(self._root, name)] = name
         return [], fillers
 
     def _at_the_same_place(self, member: str) -> dict[str, str]:
-        """The checkout's file for this member. It may lie deeper, as under `src/`, if only one does."""
+        """Map the member to its file in the checkout. A deeper file, as in `src/`, counts if it is the only match."""
         start = posixpath.join(self._root, "")
         if not member.startswith(start) or member.startswith(("/", "../")):
             return {}

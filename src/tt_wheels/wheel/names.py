@@ -8,7 +8,7 @@ _HASHES = re.compile(r"(-[0-9a-f]{8})+$")
 
 
 def original_name(name: str) -> str:
-    """A sound name is returned as it is."""
+    """Return a wheel's file name without a browser's changes, such as ` (1)` and `%2B`."""
     unmarked = _COPY_MARK.sub("", unquote(name))
     return unmarked.replace(" ", "+")
 

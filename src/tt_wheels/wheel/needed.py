@@ -33,7 +33,7 @@ class NeededLibrary:
 
 
 class NeededWheels:
-    """Opens the wheels at the first question, and closes them with `dependant`."""
+    """The wheels that `dependant` was built against. They are opened at first use, and closed with `dependant`."""
 
     def __init__(self, dependant: Wheel, paths: Sequence[Path], cpu: str | None = None) -> None:
         self._dependant = dependant
@@ -95,7 +95,7 @@ class NeededWheels:
 
 
 def record_links(wheel: Wheel, folders: Mapping[str, Iterable[str]]) -> None:
-    """Write down which project each folder belongs to. A folder's name need not tell, and the audit must know."""
+    """Record in the wheel the project of each folder that it points into. The audit cannot tell that from a name."""
     content = {project: sorted(set(folders[project])) for project in sorted(folders)}
     wheel.put(f"{wheel.dist_info}/{LINKS_FILE}", json.dumps(content, indent=1).encode())
 

@@ -1,4 +1,4 @@
-"""Open a wheel, and refuse one that is broken, unsafe or not what its RECORD says."""
+"""Open a wheel, and refuse it if it is damaged, unsafe or different from its RECORD."""
 
 import contextlib
 import csv
@@ -160,7 +160,7 @@ def _load(wheel: Wheel, file: IO[bytes], archive: zipfile.ZipFile, info: zipfile
     rest = deflated.inflated()
     first = next(rest, b"")
     chunks = itertools.chain([first], rest)
-    if is_host_elf(first):  # it will be wanted as a file, so keep it while it is inflated
+    if is_host_elf(first):  # repair and audit read it as a file, so this saves inflating it twice
         unpacked = wheel.scratch_file()
         with unpacked.open("wb") as copy:
             sha256, size, head = measure(chunks, copy)
@@ -171,7 +171,7 @@ def _load(wheel: Wheel, file: IO[bytes], archive: zipfile.ZipFile, info: zipfile
 
 
 def _resolve_links(path: Path, wheel: Wheel, links: set[str]) -> None:
-    """Installers write a symlink as a text file, so each becomes a copy of its target."""
+    """Replace each symlink by a copy of its target, because installers would write it as a text file."""
     targets = {}
     for name in links:
         targets[name] = posixpath.join(posixpath.dirname(name), wheel.read(name).decode())
@@ -228,14 +228,14 @@ def _check_record(path: Path, wheel: Wheel, links: set[str]) -> None:
 
 
 def read_metadata(path: Path) -> bytes:
-    """METADATA alone, without the cost of checking the rest."""
+    """Return the wheel's METADATA, without the cost of checking the other members."""
     with readable(path), path.open("rb") as file, _open_archive(path, file) as archive:
         infos = _entries(path, archive)
         return archive.read(infos[f"{_dist_info(path, infos)}/METADATA"])
 
 
 def write_shell(path: Path, target: Path) -> None:
-    """A wheel of the same name that holds only the metadata."""
+    """Write a wheel of the same name that holds only the metadata."""
     dist_info = "-".join(path.name.split("-")[:2]) + ".dist-info"
     target.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(target, "w") as archive:

@@ -1,4 +1,4 @@
-"""Read RECORD as its many writers spell it, and write it in one way."""
+"""Read RECORD in all the spellings that tools write, and write it in one spelling."""
 
 import base64
 import csv
@@ -27,7 +27,7 @@ def _encode(digest: bytes) -> str:
 
 
 def parse(data: bytes) -> dict[str, tuple[str, str, str]]:
-    """Each file's algorithm, digest and size, as text."""
+    """Return each file's algorithm, digest and size, as text."""
     rows = {}
     for row in csv.reader(io.StringIO(data.decode("utf-8-sig"), newline="")):
         name, digest, size = [*row, "", "", ""][:3]

@@ -1,4 +1,4 @@
-"""CycloneDX documents, with no date or serial number, so that they repeat byte for byte."""
+"""Write and read CycloneDX documents. They have no date or serial number, so that builds repeat byte for byte."""
 
 import json
 from dataclasses import dataclass
@@ -18,11 +18,11 @@ class Vendored:
     member: str
     origin: str
     sha256: str
-    """Of the original, before it was patched."""
+    """The hash of the library before it was patched."""
     package: str | None = None
     version: str | None = None
     licence_files: tuple[str, ...] = ()
-    """Relative to the wheel's .dist-info folder."""
+    """Paths relative to the wheel's .dist-info folder."""
     purl: str | None = None
     """The package URL, if the library came from a package of the system."""
 
@@ -63,7 +63,7 @@ def document(subject: dict[str, Any], components: list[dict[str, Any]]) -> str:
 
 
 def _library_of(item: dict[str, Any]) -> Vendored:
-    """The reverse of `library_component`."""
+    """Return the library that `library_component` made this component from."""
     properties = {}
     licence_files = []
     for each in item["properties"]:

@@ -25,9 +25,9 @@ _LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
 _ZIP64_END_SIZE = 76
 """The zip64 end record with its locator."""
 _LONGEST_END = _ZIP64_END_SIZE + 22 + 0xFFFF
-"""Those, the plain end record, and a comment."""
+"""The zip64 end, the plain end record, and the longest comment."""
 _SEE_ZIP64 = 0xFFFFFFFF
-"""Stands in a field whose value is in the zip64 record."""
+"""A field has this value if its real value is in the zip64 record."""
 _PLAIN_VERSION = 20
 _ZIP64_VERSION = 45
 
@@ -88,7 +88,7 @@ class Deflated:
 
 
 def _data_offset(file: IO[bytes], info: zipfile.ZipInfo) -> int:
-    """Return where a member's bytes start. Its own header must agree with the directory: uv reads one, pip both."""
+    """Return where a member's bytes start. Refuse a header that differs from the directory, as installers do."""
     name = info.orig_filename.encode("utf-8" if info.flag_bits & UTF8_FLAG else "cp437")
     header = os.pread(file.fileno(), _LOCAL_HEADER.size + len(name), info.header_offset)
     magic, flags, method, crc, length, size, name_length, extra_length = _LOCAL_HEADER.unpack_from(header)
@@ -114,7 +114,7 @@ def data_offsets(file: IO[bytes], archive: zipfile.ZipFile) -> dict[zipfile.ZipI
 
 
 def count_members(file: IO[bytes]) -> int:
-    """Without holding the directory in memory, and without trust in the count that it states."""
+    """Count the members without holding the directory in memory, and without trusting the count that it states."""
     size = os.fstat(file.fileno()).st_size
     tail = os.pread(file.fileno(), _LONGEST_END, max(size - _LONGEST_END, 0))
     end = tail.rfind(b"PK\5\6")
@@ -128,7 +128,7 @@ def count_members(file: IO[bytes]) -> int:
     stop = size - len(tail) + end
     count = 0
     for start in range(max(stop - length, 0), stop, CHUNK):
-        # Three bytes more, for a signature that lies across two chunks.
+        # Three bytes more, for a signature that spans two chunks.
         count += os.pread(file.fileno(), CHUNK + 3, start).count(b"PK\1\2")
     return count
 
@@ -147,7 +147,7 @@ def _dos_time(epoch: int) -> tuple[int, int]:
 
 
 def _headers(name: str, executable: bool, data: Deflated, offset: int, moment: tuple[int, int]) -> tuple[bytes, bytes]:
-    """A member's local header, and its entry in the central directory."""
+    """Return a member's local header, and its entry in the central directory."""
     sizes = (data.length, data.size)
     large_values = []
     if max(sizes) >= ZIP64_FROM:
@@ -185,7 +185,7 @@ def _write_directory(out: IO[bytes], entries: list[bytes]) -> None:
 
 
 def write_zip(out: IO[bytes], entries: Iterable[tuple[str, bool, Deflated]], epoch: int) -> None:
-    """Write (name, executable, bytes) entries with one date and two modes, so nothing else shows."""
+    """Write (name, executable, bytes) entries. They get one date and two modes, so the host leaves no trace."""
     moment = _dos_time(epoch)
     directory = []
     for name, executable, data in entries:

@@ -1,4 +1,4 @@
-"""`tt-wheels audit`: judge any wheel, by its recipe's rules if it has one."""
+"""Audit a wheel file, by the rules of its recipe if it has a recipe."""
 
 import os
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from tt_wheels.wheelhouse.folder import Wheelhouse
 
 
 def _is_official(path: Path, recipes: Recipes) -> bool:
-    """Known by a pinned hash, or by the manifest beside it."""
+    """Tell whether the file is an official wheel, by a pinned hash or by the manifest beside it."""
     pins: list[Pin] = list(recipes.sources.values())
     for named in recipes.sets.values():
         pins += named.pins.values()

@@ -1,4 +1,4 @@
-"""The wheels import, load only their own libraries, and write nothing."""
+"""Check that the wheels import, load only their own libraries, load each once, and write nothing."""
 
 from importlib.metadata import distributions
 from pathlib import Path
