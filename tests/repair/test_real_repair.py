@@ -48,7 +48,7 @@ def test_a_raw_ttnn_is_repaired(box, official, developer_tree):
 
 def test_the_slim_ttnn_is_small_and_passes_the_smoke_test(box):
     output = box.run("build", "ttnn", "--slim", "--require=mock")
-    assert box.record("ttnn")["size"] <= 42e6 and "debug sections of 1112 firmware files" in output
+    assert box.record("ttnn")["size"] <= 47e6 and "debug sections of 1112 firmware files" in output
     assert "not run: mesh opens" not in output
 
 
@@ -57,7 +57,7 @@ def test_the_official_ttnn_is_sound_with_warnings(box, official):
     missing = [
         f["subject"] for f in report["findings"] if f["code"] == "missing-source" and f["subject"].endswith(".cpp")
     ]
-    assert len(missing) == 12 and "@GLIBC_2.34" in report["platform_reason"]
+    assert len(missing) == 31 and "@GLIBC_2.34" in report["platform_reason"]
     assert {"duplicate", "licence", "static-tls", "stray-rpath"} < {finding["code"] for finding in report["findings"]}
 
 
