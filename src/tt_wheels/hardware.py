@@ -52,8 +52,8 @@ class Hardware(Protocol):
         """What a user must install beside the wheels."""
         return []
 
-    def next_steps(self, wheels: Sequence[Path], served: Sequence[Evidence]) -> NextSteps:
-        """How the report and the page end. `served` are the runs that passed `serve`, the oldest first."""
+    def next_steps(self, wheels: Sequence[Path], runs: Sequence[Evidence]) -> NextSteps:
+        """Return how the report and the page end. `runs` are those of these wheels, the oldest first."""
         return NextSteps()
 
     def caveat(self, levels: Sequence[LevelResult]) -> str | None:

@@ -19,7 +19,7 @@ NEED_HARDWARE: tuple[Level, ...] = ("device", "serve")
 
 def depends_on(level: Level, option: str) -> bool:
     """Tell whether a key of the evidence's `tested` can change what the level's checks do."""
-    if level in ("install", "import", "mock"):
+    if level in ("install", "import", "mock") or option == "architecture":  # that is found out, and not chosen
         return False
     if option == "simulator":
         return level == "simulator"

@@ -165,7 +165,7 @@ def test_a_set_that_cannot_serve_gets_no_command():
     ("model", "argument", "is_given"),
     [
         ("team/large", "--max-model-len=8", True),
-        ("/home/me/large", "--max-model-len=8", False),
+        ("/home/me/large", "--max-model-len=8", True),
         ("team/large", "--chat-template=/home/me/chat", False),
         ("team/large", "--api-key=secret", False),
     ],
@@ -174,7 +174,11 @@ def test_the_command_is_the_one_that_served_if_others_can_run_it(model, argument
     tested = HARDWARE.tested({"mesh": "1x2", "model": model, "serve_arguments": [argument]}, own_server=True)
     run = Evidence(created="", wheels={}, host={}, tested=tested, levels=[LevelResult(level="serve", status="passed")])
     command = HARDWARE.next_steps(SERVING_WHEELS, [run]).command
-    assert [part in command for part in ("MESH_DEVICE='(1, 2)'", model, argument)] == [is_given] * 3
+    assert [part in command for part in ("MESH_DEVICE='(1, 2)'", f"{model} ", argument)] == [
+        True,
+        "home" not in model,
+        is_given,
+    ]
     assert "secret" not in run.model_dump_json()
 
 

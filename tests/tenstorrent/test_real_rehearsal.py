@@ -22,7 +22,7 @@ ADAPTER = "models/tt_transformers/tt/generator_vllm.py"
 
 def failure_of_rehearsal(venv, model, timeout=300):
     with pytest.raises(Failed) as caught, rehearsal.serving(venv, "p150", model, Findings()) as client:
-        rehearsal.ask(Client(client.url, timeout), model.folder)
+        rehearsal.ask(Client(client.url, timeout), model)
     assert not processes_in(venv.request.scratch)
     assert "EngineDeadError" not in str(caught.value).splitlines()[0]
     return f"{caught.value}\n{caught.value.excerpt}\n{caught.value.next_step}"
@@ -62,8 +62,8 @@ def test_a_server_on_two_mock_chips_answers_on_loopback_but_never_passes_serve(v
     write_files(box.root, {"shapes.toml": "shape = [{ input = 16, output = 4 }]"})
     model = tiny_llama.folder
     with rehearsal.serving(venv, rehearsal.cluster_for("1x2"), tiny_llama, Findings()) as client:
-        rehearsal.ask(client, model)
-        from_zeros = judgement.ask(client, model, judgement.TOKEN_PROMPTS)
+        rehearsal.ask(client, tiny_llama)
+        from_zeros = judgement.ask(client, model, judgement.token_prompts(tiny_llama.vocabulary))
         assert listening_addresses(venv.request.scratch) == {"0100007F"}
 
         figures = bench.measure(venv, {}, client, model, bench.Shape(input=16, output=4, concurrency=2))

@@ -46,6 +46,8 @@ class Findings:
     bench: list[BenchRow] = field(default_factory=list)
     host: dict[str, str] = field(default_factory=dict)
     """Facts for the evidence's description of the host."""
+    tested: dict[str, str] = field(default_factory=dict)
+    """Facts for the evidence's description of what was tested."""
 
 
 FINDINGS = pytest.StashKey[Findings]()

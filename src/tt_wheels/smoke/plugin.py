@@ -180,6 +180,7 @@ def _record(item: pytest.Item) -> None:
         warnings=list(map(_clean, found.warnings)),
         bench=found.bench,
         host=found.host,
+        tested=found.tested,
         try_again=any(phase.excinfo and phase.excinfo.errisinstance(TryAgain) for phase in phases),
     )
     with smoke_request().outcomes_file.open("ab") as file:

@@ -94,5 +94,6 @@ class Outcome(Record):
     warnings: list[str] = []
     bench: list[BenchRow] = []
     host: dict[str, str] = {}
+    tested: dict[str, str] = {}
     try_again: bool = False
     """The check could not run, for a reason that can pass while the wheels and options stay the same."""

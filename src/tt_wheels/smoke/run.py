@@ -139,7 +139,7 @@ def run_smoke_test(
         host_name=digest_of(["tt-wheels", platform.node()])[:16],
         dependencies=_locked_dependencies(subject),
         conditions=conditions if results.is_reusable else None,
-        tested=machine.tested(options.settings, own_server=not options.url),
+        tested={**machine.tested(options.settings, own_server=not options.url), **results.tested},
         host={**_host(subject), **results.host},
         levels=results.levels,
         bench=results.bench,

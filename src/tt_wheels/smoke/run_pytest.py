@@ -27,6 +27,7 @@ class Results:
     levels: list[LevelResult]
     bench: list[BenchRow]
     host: dict[str, str]
+    tested: dict[str, str]
     is_reusable: bool
 
 
@@ -148,8 +149,10 @@ def run_checks(
         raise process.failure("The checks themselves did not finish.")
     bench = []
     host: dict[str, str] = {}
+    tested: dict[str, str] = {}
     for outcome in outcomes:
         bench += outcome.bench
         host.update(outcome.host)
+        tested.update(outcome.tested)
     levels = [_level_result(level, [*outcomes, *unreported], request, collected) for level in LEVELS]
-    return Results(levels, bench, host, is_reusable=not any(outcome.try_again for outcome in outcomes))
+    return Results(levels, bench, host, tested, is_reusable=not any(outcome.try_again for outcome in outcomes))

@@ -15,7 +15,7 @@ from tt_wheels.system.python import Target
 from tt_wheels.tenstorrent import next_steps, sfpi
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.environment import QUIET, Settings
-from tt_wheels.tenstorrent.serving.defaults import default_model
+from tt_wheels.tenstorrent.serving.defaults import default_model, description_files
 
 _HERE = Path(__file__).parent
 _UBUNTU_WITH_PYTHON = {"3.10": "22.04", "3.12": "24.04"}
@@ -50,8 +50,9 @@ class Tenstorrent:
         chosen = Settings.model_validate(settings)
         tested = {"mesh": chosen.mesh, "model": chosen.model, "serve arguments": next_steps.recorded_arguments(chosen)}
         tested["serve variables"] = next_steps.recorded_variables(chosen)
+        tested["adapter"] = chosen.adapter
         if chosen.simulator:
-            tested["simulator"] = self.outside_inputs(settings)["simulator"]
+            tested["simulator"] = f"sha256 {sha256_of(chosen.simulator)}"
         if own_server:
             tested["visible devices"] = os.environ.get("TT_VISIBLE_DEVICES")
         if own_server and chosen.serve and not chosen.model:
@@ -61,10 +62,12 @@ class Tenstorrent:
 
     def outside_inputs(self, settings: Mapping[str, object]) -> dict[str, str]:
         chosen = Settings.model_validate(settings)
-        hashes = {}
+        files = []
         if chosen.simulator:
-            hashes["simulator"] = f"sha256 {sha256_of(chosen.simulator)}"
-        return hashes
+            files.append(chosen.simulator)
+        if chosen.model:
+            files += description_files(Path(chosen.model))
+        return {str(file): sha256_of(file) for file in files}
 
     def diagnose(self, wheels: Sequence[Path], root: Path) -> list[Diagnosis]:
         return [*Host(root).diagnose(), sfpi.diagnose(wheels, root)]
@@ -75,8 +78,8 @@ class Tenstorrent:
             return []
         return [f"A card also needs SFPI {needed.version}, the kernel compiler: {needed.url}"]
 
-    def next_steps(self, wheels: Sequence[Path], served: Sequence[Evidence]) -> NextSteps:
-        return next_steps.for_set(wheels, served)
+    def next_steps(self, wheels: Sequence[Path], runs: Sequence[Evidence]) -> NextSteps:
+        return next_steps.for_set(wheels, runs)
 
     def caveat(self, levels: Sequence[LevelResult]) -> str | None:
         passed = [result.level for result in levels if result.status == "passed"]

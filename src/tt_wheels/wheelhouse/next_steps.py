@@ -56,8 +56,7 @@ def next_steps(folder: Path, manifest: Manifest) -> NextSteps:
     wheels = [folder / wheel.file for wheel in manifest.wheels]
     runs = evidence.current(folder, manifest)
     levels = verdict.of_runs(runs)
-    served = [run for run in runs.values() if "serve" in verdict.passed_levels(verdict.of_run(run))]
-    ending = hardware.load(manifest.hardware).next_steps(wheels, served)
+    ending = hardware.load(manifest.hardware).next_steps(wheels, list(runs.values()))
     needs = [f"CPython {manifest.python}", *_system_needs(folder, manifest), *ending.host_needs, *manifest.host_needs]
     failed = [result.level for result in failures.failed_levels(levels)]
     if failed and ending.command:

@@ -3,12 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tt_wheels.smoke.environment.venv import Venv
+from tt_wheels.smoke.fixtures import show_progress
 from tt_wheels.smoke.forked import Probe
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.redact import is_secret_name, note_secret
 from tt_wheels.tenstorrent import plugin_probe
 from tt_wheels.tenstorrent.early_probes import Started, start_probes
 from tt_wheels.tenstorrent.environment import settings_of
+from tt_wheels.tenstorrent.serving import own_model, small_model
+from tt_wheels.tenstorrent.serving.small_model import ModelFor, SmallModel
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,3 +26,23 @@ def started(venv: Venv, after_imports: dict[str, Probe], spare_cores: ThreadPool
     if set(plugin_probe.NEEDS) <= venv.request.wheels.keys():
         after_imports[plugin_probe.NAME] = plugin_probe.probe(venv)
     return start_probes(venv, spare_cores)
+
+
+@pytest.fixture(scope="session")
+def cut_down_model(venv: Venv) -> SmallModel:
+    """The user's model, which is cut down once for both levels that serve it."""
+    model = settings_of(venv.request).model
+    assert model
+    show_progress(f"cutting down {model}")
+    return own_model.cut_down(venv, model)
+
+
+@pytest.fixture
+def model_for(venv: Venv, request: pytest.FixtureRequest) -> ModelFor:
+    def chosen(mesh: str, vocabulary: int) -> SmallModel:
+        if not settings_of(venv.request).model:
+            return small_model.tiny_llama(venv, mesh, vocabulary)
+        model: SmallModel = request.getfixturevalue("cut_down_model")
+        return model
+
+    return chosen

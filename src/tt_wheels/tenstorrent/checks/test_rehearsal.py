@@ -2,7 +2,6 @@
 
 import pytest
 
-from tt_wheels.errors import Failed
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.smoke.request import SmokeRequest
@@ -11,12 +10,15 @@ from tt_wheels.tenstorrent.early_probes import Started
 from tt_wheels.tenstorrent.environment import settings_of
 from tt_wheels.tenstorrent.serving import rehearsal, small_model
 from tt_wheels.tenstorrent.serving.defaults import SERVING_SET
+from tt_wheels.tenstorrent.serving.server import ServerFailed
 
 pytestmark = pytest.mark.needs("ttnn")
 WRONG_GRID = "The compute worker grid on this device is"
 
 
-def test_vllm_serve_returns_every_token(venv: Venv, smoke: SmokeRequest, started: Started, findings: Findings) -> None:
+def test_vllm_serve_returns_every_token(
+    venv: Venv, smoke: SmokeRequest, started: Started, model_for: small_model.ModelFor, findings: Findings
+) -> None:
     missing = set(SERVING_SET) - smoke.wheels.keys()
     if missing:
         pytest.skip(f"the set has no {', '.join(sorted(missing))}")
@@ -26,12 +28,16 @@ def test_vllm_serve_returns_every_token(venv: Venv, smoke: SmokeRequest, started
     if mesh and mesh.lower() != cluster:
         findings.notes.append(f"There is no mock called {mesh}, so the {name} mock was used.")
     trial = rehearsal.working_mock(cluster, started.trials[cluster].result)
-    model = small_model.tiny_llama(venv, name, small_model.FULL_VOCABULARY)
+    model = model_for(name, small_model.FULL_VOCABULARY)
     try:
         with rehearsal.serving(venv, cluster, model, findings, slow_dispatch=trial.slow_dispatch) as client:
-            rehearsal.ask(client, model.folder)
-    except Failed as error:
+            rehearsal.ask(client, model)
+    except ServerFailed as error:
         if cluster == "n300" and WRONG_GRID in str(error):
             pytest.skip("on the N300 mock, ttnn checks an operation against another grid than it dispatches to")
+        if model.what_was_cut and not rehearsal.has_the_shape(cluster, mesh):
+            pytest.skip(
+                f"there is no mock of the mesh {mesh}, and the model does not serve on the {name} mock: {error}"
+            )
         raise
     findings.notes.append(f"On the {name} mock, where no kernel runs: it says nothing of answers or speed.")

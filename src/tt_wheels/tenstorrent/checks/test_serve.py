@@ -111,6 +111,8 @@ def test_it_runs_on_the_card_and_the_mesh(
     own_server: on_card.CardServer, smoke: SmokeRequest, findings: Findings
 ) -> None:
     findings.warnings += own_server.warnings
+    if own_server.architecture:
+        findings.tested["architecture"] = own_server.architecture
     findings.notes.append(f"The server opened {on_card.opened_cards(own_server, Host())}.")
     mesh = settings_of(smoke).mesh
     assert mesh

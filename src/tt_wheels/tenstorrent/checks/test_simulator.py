@@ -27,9 +27,11 @@ def test_operations_match_the_CPU(venv: Venv, simulator: session.Simulator, find
     findings.notes.append(operations.check(venv, simulator.env))
 
 
-def test_answers_match_the_CPU(venv: Venv, simulator: session.Simulator, findings: Findings) -> None:
+def test_answers_match_the_CPU(
+    venv: Venv, simulator: session.Simulator, model_for: small_model.ModelFor, findings: Findings
+) -> None:
     missing = set(SERVING_SET) - venv.request.wheels.keys()
     if missing:
         does_not_apply(f"the set has no {', '.join(sorted(missing))}")
-    model = small_model.tiny_llama(venv, simulator.mesh, small_model.SMALL_VOCABULARY)
+    model = model_for(simulator.mesh, small_model.SMALL_VOCABULARY)
     serving.check(venv, simulator.env, model, findings, [simulator.kernels])

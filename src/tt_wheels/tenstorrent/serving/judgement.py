@@ -4,6 +4,7 @@ Equal tokens would be the wrong test: rounding can swap two tokens that are almo
 follows differs. So the CPU scores each token that the server returned, after the same prefix.
 """
 
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,8 +15,6 @@ from tt_wheels.tenstorrent.serving.client import Client
 
 LIMIT = 1.0  # on the simulator, the real models were within 0.41, and 4.36 off with RoPE's sign flipped
 TOKENS = 6  # one from the prefill, and five from decode steps
-TOKEN_PROMPTS = [[100 + number * 37 % 150 for number in range(23)], [100 + number * 53 % 150 for number in range(9)]]
-"""For random weights. They differ in length, so that the two requests are at different positions."""
 TEXT_PROMPTS = ["The days of the week are Monday, Tuesday, Wednesday,", "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12,"]
 """For real weights, which a card rounds to as few as four bits. That moves a likely token least."""
 
@@ -32,6 +31,13 @@ class Continuation:
     prompt: list[int]
     tokens: list[int]
     logprobs: list[float]
+
+
+def token_prompts(vocabulary: int) -> list[list[int]]:
+    """Return prompts for random weights. They differ in length, so that two requests are at different positions."""
+    seeded = random.Random(0)
+    ordinary = range(vocabulary // 4, vocabulary // 2)  # special tokens are at either end
+    return [seeded.choices(ordinary, k=length) for length in (23, 9)]
 
 
 def ask(client: Client, model: str, prompts: Sequence[object]) -> list[Continuation]:

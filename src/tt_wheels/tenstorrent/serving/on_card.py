@@ -17,7 +17,8 @@ from tt_wheels.tenstorrent import device
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.environment import hub_env, settings_of
 from tt_wheels.tenstorrent.meshes import chip_count, mesh_shape, name_for_plugin
-from tt_wheels.tenstorrent.serving import variables
+from tt_wheels.tenstorrent.serving import own_model, variables
+from tt_wheels.tenstorrent.serving.arguments import with_adapter
 from tt_wheels.tenstorrent.serving.client import Client
 from tt_wheels.tenstorrent.serving.kept_caches import fingerprints, kept_folder
 from tt_wheels.tenstorrent.serving.server import Server, ServerFailed, vllm_serving
@@ -31,6 +32,8 @@ class CardServer(Server):
     weights: str
     """The folder or the hub id that the server was given."""
     warnings: list[str]
+    architecture: str | None
+    """Known only if the user has an adapter for it."""
 
 
 def _cache_inputs(venv: Venv, model: str) -> list[object]:
@@ -70,6 +73,11 @@ def on_card(
     if Path(model).is_dir() and not Path(model).is_absolute():
         arguments = [f"--served-model-name={model}", *arguments]
         model = str(Path(model).resolve())
+    architecture = None
+    adapter = settings_of(venv.request).adapter
+    if adapter:
+        architecture = own_model.architecture_of(venv, model)
+        arguments = with_adapter(arguments, architecture, adapter)
     timeout = venv.request.options.timeout
     # Each model has its own caches, since upstream does not put the model's name under TT_CACHE_PATH.
     with kept_folder(f"serving-{digest_of(model)[:16]}", _cache_inputs(venv, model)) as folder:
@@ -84,7 +92,7 @@ def on_card(
         try:
             with vllm_serving(venv, "serve", model, arguments, env, timeout * STARTING_TAKES_STEPS, growing) as server:
                 client = Client(server.client.url, timeout, pasted_key(API_KEY_VARIABLE))
-                yield CardServer(client, server.process, model, warnings)
+                yield CardServer(client, server.process, model, warnings, architecture)
                 client.call("/health")  # if the engine has died, this brings out its own error
         except ServerFailed as failure:
             failure.next_step = " ".join(filter(None, [failure.next_step, device.advice(failure.output), *warnings]))

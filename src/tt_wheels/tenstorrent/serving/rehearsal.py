@@ -3,24 +3,22 @@
 No kernel runs and every read gives zeros. So it shows that the wheels fit each other, and nothing about answers.
 """
 
-import contextlib
-import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.tenstorrent import mock
 from tt_wheels.tenstorrent.meshes import mesh_shape
-from tt_wheels.tenstorrent.serving import variables
+from tt_wheels.tenstorrent.serving import without_card
 from tt_wheels.tenstorrent.serving.client import Client
-from tt_wheels.tenstorrent.serving.server import vllm_serving
 from tt_wheels.tenstorrent.serving.small_model import SmallModel
 
 DEFAULT_CLUSTER = "p150"
 TOKENS = 4  # a plugin that takes decode for prefill still gives the first
-_NO_TRACE = json.dumps({"tt": {"trace_mode": "none"}})  # capturing a trace crashes ttnn on a mock
+_NO_TRACE = {"trace_mode": "none"}  # capturing a trace crashes ttnn on a mock
 
 
 def cluster_for(mesh: str | None) -> str:
@@ -46,18 +44,17 @@ def working_mock(cluster: str, trial_of: Callable[[], mock.Trial]) -> mock.Trial
     return trial
 
 
-@contextlib.contextmanager
+def has_the_shape(cluster: str, mesh: str | None) -> bool:
+    return not mesh or mesh_shape(mesh) == (1, mock.CLUSTERS[cluster].chips)
+
+
 def serving(
     venv: Venv, cluster: str, model: SmallModel, findings: Findings, *, slow_dispatch: bool = False
-) -> Iterator[Client]:
+) -> AbstractContextManager[Client]:
     env = mock.mock_env(venv, cluster, slow_dispatch=slow_dispatch)
     env["MESH_DEVICE"] = mock.CLUSTERS[cluster].mesh
-    env, left_out = variables.without_a_card(venv, env)
-    if left_out:
-        findings.notes.append(f"Variables that are left out without a card: {', '.join(left_out)}.")
-    arguments = ["--additional-config", _NO_TRACE]
-    with vllm_serving(venv, "rehearsal", model.folder, arguments, env, venv.request.options.timeout) as server:
-        yield server.client
+    stand_in = without_card.StandIn("rehearsal", env, venv.request.options.timeout, _NO_TRACE)
+    return without_card.serving(venv, stand_in, model, findings)
 
 
 def _count_tokens(client: Client, path: str, body: Mapping[str, object]) -> None:
@@ -67,10 +64,12 @@ def _count_tokens(client: Client, path: str, body: Mapping[str, object]) -> None
         raise Failed(f"{path} gave {count} tokens, not the {TOKENS} that were asked for")
 
 
-def ask(client: Client, model: str) -> None:
-    """A chat, and then a greedy and a sampled completion at once."""
-    chat = {"model": model, "messages": [{"role": "user", "content": "t10 t11 t12"}], "temperature": 0}
-    _count_tokens(client, "/v1/chat/completions", chat)
+def ask(client: Client, small: SmallModel) -> None:
+    """Ask for a chat, and then for a greedy and a sampled completion at once."""
+    model = small.folder
+    if small.can_chat:
+        chat = {"model": model, "messages": [{"role": "user", "content": "t10 t11 t12"}], "temperature": 0}
+        _count_tokens(client, "/v1/chat/completions", chat)
 
     greedy = {"model": model, "prompt": "t20 t21 t22", "temperature": 0}
     sampled = {"model": model, "prompt": "t30 t31 t32 t33 t34", "temperature": 0.8, "top_p": 0.9}

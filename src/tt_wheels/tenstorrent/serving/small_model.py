@@ -1,5 +1,6 @@
 """The model that is served without a card. It is made on the spot, with seeded random weights."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tt_wheels.smoke.environment.venv import Venv
@@ -13,6 +14,16 @@ SMALL_VOCABULARY = 2048
 @dataclass(frozen=True)
 class SmallModel:
     folder: str
+    vocabulary: int
+    can_chat: bool = True
+    arguments: Sequence[str] = ()
+    architecture: str | None = None
+    """Only a copy of the user's model has this and `what_was_cut`."""
+    what_was_cut: str | None = None
+
+
+ModelFor = Callable[[str, int], SmallModel]
+"""Gives the user's model cut down or else, for this mesh and vocabulary, `tiny_llama`."""
 
 
 def tiny_llama(venv: Venv, mesh: str, vocabulary: int) -> SmallModel:
@@ -22,4 +33,4 @@ def tiny_llama(venv: Venv, mesh: str, vocabulary: int) -> SmallModel:
         heads = {"heads": 9, "kv_heads": 3}
     folder = str(venv.new_folder() / "tiny-llama")
     venv.probe(PROBES / "tiny_llama.py", None, folder=folder, vocabulary=vocabulary, **heads)
-    return SmallModel(folder)
+    return SmallModel(folder, vocabulary)

@@ -10,7 +10,7 @@ from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.system.environment import inherited
 from tt_wheels.system.files import user_path
 from tt_wheels.system.globs import matches_any
-from tt_wheels.tenstorrent.environment import settings_of
+from tt_wheels.tenstorrent.environment import hub_env, settings_of
 
 _INHERITED = ("TT_*_VER", "MAX_PREFILL_CHUNK_SIZE", "VLLM_*")
 _INHERITED_FOLDERS = ("EXTRA_MODELS_DIR", "TT_CACHE_PATH", "TT_METAL_CACHE")
@@ -48,7 +48,7 @@ def _read_by_the_set(venv: Venv) -> set[str]:
 
 def warnings_of_dropped(venv: Venv, server_env: Mapping[str, str]) -> list[str]:
     """Name the caller's variables that the wheels may read, and that the server does not get."""
-    given = {*venv.env(Path(), server_env), "HF_MODEL"}
+    given = {*venv.env(Path(), server_env), "HF_MODEL", *settings_of(venv.request).serve_env, *hub_env()}
     read = _read_by_the_set(venv)
     names = []
     for name in sorted(os.environ.keys() - given):
