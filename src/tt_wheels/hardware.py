@@ -1,4 +1,4 @@
-"""The one way from the engine to the code that knows a kind of hardware. The recipes choose it by name."""
+"""The interface between the engine and the code for one kind of hardware, which the recipes choose by name."""
 
 import importlib
 from collections.abc import Mapping, Sequence
@@ -15,9 +15,9 @@ from tt_wheels.system.python import Target
 class NextSteps:
     host_needs: Sequence[str] = ()
     remark: str | None = None
-    """Leads in to the command, or says why there is none."""
+    """Introduces the command, or says why there is no command."""
     command: str | None = None
-    """For a shell in the activated venv. It puts the wheels to their use."""
+    """A shell command that uses the wheels, to be run in the activated venv."""
 
 
 class Hardware(Protocol):
@@ -26,18 +26,18 @@ class Hardware(Protocol):
     probe_env: dict[str, str]
     """Variables for every process that imports the wheels."""
     level_to_publish: Level
-    """What `publish` requires by default."""
+    """The level that `publish` requires by default."""
 
     def describe(self) -> dict[str, object]:
-        """This host, for the evidence."""
+        """Return this host's facts, for the evidence."""
         return {}
 
     def is_present(self) -> bool:
-        """Whether this host has the hardware, working or not."""
+        """Tell whether this host has the hardware, working or not."""
         return False
 
     def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
-        """What its checks run with under these settings, for the evidence."""
+        """Return the options that the checks run with under these settings, for the evidence."""
         return {}
 
     def outside_inputs(self, settings: Mapping[str, object]) -> dict[str, str]:
@@ -45,11 +45,11 @@ class Hardware(Protocol):
         return {}
 
     def diagnose(self, wheels: Sequence[Path], root: Path) -> list[Diagnosis]:
-        """What the host under `root` has and is missing, for `doctor`."""
+        """Return `doctor`'s rows for the host whose files are under `root`."""
         return []
 
     def needs(self, wheels: Sequence[Path]) -> list[str]:
-        """What a user must install beside the wheels."""
+        """Return the software that a user must install beside the wheels."""
         return []
 
     def next_steps(self, wheels: Sequence[Path], runs: Sequence[Evidence]) -> NextSteps:
@@ -57,11 +57,11 @@ class Hardware(Protocol):
         return NextSteps()
 
     def caveat(self, levels: Sequence[LevelResult]) -> str | None:
-        """What whoever takes the wheels must be told first."""
+        """Return the warning at the top of the published page."""
         return None
 
     def containerfile(self, wheels: Sequence[Path], target: Target) -> str | None:
-        """An image that runs the wheels, if they can make one."""
+        """Return a Containerfile that serves from the wheels, if the set can serve."""
         return None
 
 

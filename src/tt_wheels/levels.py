@@ -5,16 +5,16 @@ from typing import Literal, get_args
 Level = Literal["install", "import", "mock", "device", "serve", "rehearsal", "simulator"]
 
 LEVELS: tuple[Level, ...] = get_args(Level)
-"""In the order of JSON, where a released level keeps its place."""
+"""The order in JSON, where a released level keeps its place."""
 
 LADDER: tuple[Level, ...] = ("install", "import", "mock", "rehearsal", "simulator", "device", "serve")
-"""In the order in which they are run and shown."""
+"""The order in which the levels are run and shown."""
 
 ADVISORY: tuple[Level, ...] = ("rehearsal",)
-"""A failure of these is shown, but stops nothing unless the level was required."""
+"""A failure of these levels is shown, but stops nothing unless the level was required."""
 
 NEED_HARDWARE: tuple[Level, ...] = ("device", "serve")
-"""A build runs these again although nothing has changed."""
+"""A build runs these levels again even if nothing has changed."""
 
 
 def depends_on(level: Level, option: str) -> bool:

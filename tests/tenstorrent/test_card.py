@@ -240,7 +240,7 @@ def three_cards(tmp_path, monkeypatch):
 
 def test_cabled_cards_are_tested_as_one_mesh(three_cards):
     venv = MadeUpChips(three_cards, together=6)
-    assert str(chips.survey_host(venv, three_cards)) == "Tested 6 chips, as one mesh."
+    assert str(chips.try_host(venv, three_cards)) == "Tested 6 chips, as one mesh."
     assert "TT_VISIBLE_DEVICES" not in chips.env_for_mesh(venv, three_cards, (1, 2))
     assert venv.opened == [None]
 
@@ -248,9 +248,9 @@ def test_cabled_cards_are_tested_as_one_mesh(three_cards):
 @pytest.mark.parametrize("together", [0, 2])
 def test_uncabled_cards_are_tested_in_turn_and_a_small_mesh_gets_the_first(three_cards, together):
     venv = MadeUpChips(three_cards, together)
-    survey = chips.survey_host(venv, three_cards)
-    assert "6 chips, on the devices 0, 1, 2 in turn" in str(survey)
-    assert bool(survey.warning) == (together == 0)
+    tested = chips.try_host(venv, three_cards)
+    assert "6 chips, on the devices 0, 1, 2 in turn" in str(tested)
+    assert bool(tested.warning) == (together == 0)
     assert chips.env_for_mesh(venv, three_cards, (1, 2))["TT_VISIBLE_DEVICES"] == "0"
     assert venv.opened == [None, "0", "1", "2"]
 
@@ -258,7 +258,7 @@ def test_uncabled_cards_are_tested_in_turn_and_a_small_mesh_gets_the_first(three
 def test_one_bad_card_fails_by_name_and_the_rest_are_still_tested(three_cards):
     venv = MadeUpChips(three_cards, together=2, broken="1")
     with pytest.raises(Failed, match="these failed: 1\ndevice 1: chip 1: add is wrong"):
-        chips.survey_host(venv, three_cards)
+        chips.try_host(venv, three_cards)
     assert venv.opened[-1] == "2"
 
 

@@ -23,7 +23,7 @@ def test_every_uncabled_chip_is_opened_in_turn_and_fails_on_zeros(venv, count):
 
     names = [str(number) for number in range(count)]
     with pytest.raises(Failed) as caught:
-        chips.survey(venv, Host(), names, env_for)
+        chips.try_devices(venv, Host(), names, env_for)
     expected = []
     for name in names:
         for operation in ("copy", "add", "matmul"):

@@ -1,4 +1,4 @@
-"""What a wheel under test puts into site-packages."""
+"""List the files and modules that a wheel under test puts into site-packages."""
 
 import functools
 import re
@@ -16,7 +16,7 @@ _PLAIN_LIBRARY = re.compile(r"lib\w*\.so")
 
 @functools.cache
 def installed_files(path: Path) -> list[str]:
-    """Of a wheel, or of a package or module that is already installed."""
+    """Return the files of a wheel, or of a package or module that is already installed."""
     if path.is_dir():
         return [f"{path.name}/{name}" for name in files_under(path)]
     if path.suffix != ".whl":
@@ -44,7 +44,7 @@ def _top_level_modules(wheel: Path) -> list[str]:
 
 
 def modules_to_import(wheel: WheelUnderTest) -> list[str]:
-    """A glob that matches nothing stays as it is, so that importing it fails."""
+    """Return the wheel's modules to import. A glob that matches nothing is kept, so that importing it fails."""
     if not wheel.imports:
         return _top_level_modules(wheel.path)
     modules = []

@@ -39,7 +39,7 @@ def show_progress(text: str) -> None:
 
 @dataclass
 class Findings:
-    """What a check has to tell, beside passing or failing."""
+    """A check's notes, warnings and figures, which are reported whether it passes or fails."""
 
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -79,7 +79,7 @@ def venv() -> Iterator[Venv]:
 
 @pytest.fixture(scope="session")
 def spare_cores(venv: Venv) -> Iterator[ThreadPoolExecutor]:
-    """Threads for work beside the checks. Work that is left at the end is stopped."""
+    """Threads for work that runs beside the checks. Unfinished work is stopped at the end."""
     pool = parallel.Pool(len(os.sched_getaffinity(0)) - 1)
     yield pool
     pool.stop()
@@ -87,7 +87,7 @@ def spare_cores(venv: Venv) -> Iterator[ThreadPoolExecutor]:
 
 @pytest.fixture(scope="session")
 def after_imports() -> dict[str, Probe]:
-    """Probes that need much of what `loaded` imports. Add them before the level `import`."""
+    """Probes that reuse the imports of `loaded`. Add them before the level `import`."""
     return {}
 
 

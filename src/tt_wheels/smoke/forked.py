@@ -1,4 +1,4 @@
-"""Run several probes for the price of one import."""
+"""Run several probes in forks of one process, so that a slow import happens only once."""
 
 import json
 from collections.abc import Mapping
@@ -21,9 +21,9 @@ class Probe:
 
 
 def run_and_fork(venv: Venv, first: Probe, others: Mapping[str, Probe]) -> tuple[Any, dict[str, Any]]:
-    """Run `first`, and then each of the others in a fork of its process. Returns its answer, and theirs by name.
+    """Run `first`, and then each of the others in a fork of its process. Return all answers.
 
-    Of the others, only those that ended well have an answer. A library need not survive a fork, so a failure
+    Only the forks that succeeded have an answer. A library need not survive a fork, so a failure
     there proves nothing: run that probe alone.
     """
     folders = {}

@@ -1,4 +1,4 @@
-"""All that `tt-wheels smoke` was asked to do, as one value that runs the same here and on another machine."""
+"""A `tt-wheels smoke` command as one value, which runs the same way here and on another machine."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +37,7 @@ class SmokeJob:
 
 
 def run_job(reporter: Reporter, job: SmokeJob) -> tuple[Evidence, Path | None]:
-    """The evidence, and its file. That of a venv is saved only on request."""
+    """Run the job, and return the evidence and its file. The evidence of a venv is saved only on request."""
     if not job.venv:
         return smoke(
             reporter,
@@ -60,8 +60,8 @@ def _package_of(name: str, recipe: Recipe) -> str:
     return name.replace("-", "_")
 
 
-def _look_inside(reporter: Reporter, recipes: Recipes, folder: Path) -> Subject:
-    """The set is whichever of the recipes' packages the environment can import."""
+def _subject_in_venv(reporter: Reporter, recipes: Recipes, folder: Path) -> Subject:
+    """Return the set that a venv holds: the recipes' packages that it can import."""
     python = folder / "bin/python"
     packages = {}
     for name, recipe in recipes.by_name.items():
@@ -98,4 +98,4 @@ def smoke_venv(reporter: Reporter, recipes: Recipes, folder: Path, options: Smok
         raise BadInput(
             f"{folder} is not a virtual environment", "Name the folder that holds pyvenv.cfg and bin/python."
         )
-    return run_smoke_test(reporter, recipes, _look_inside(reporter, recipes, folder), options)
+    return run_smoke_test(reporter, recipes, _subject_in_venv(reporter, recipes, folder), options)

@@ -1,4 +1,4 @@
-"""What passes between the pipeline and the checks, which run in a process of their own."""
+"""The records that pass between tt-wheels and the checks, which run in a process of their own."""
 
 from pathlib import Path
 
@@ -25,12 +25,12 @@ class SmokeOptions(Record):
     url: str | None = None
     """A running server to test, in place of the wheels."""
     settings: dict[str, JsonValue] = {}
-    """For the hardware's own checks."""
+    """The options of the hardware's own checks."""
 
 
 class WheelUnderTest(Record):
     path: Path
-    """The wheel or, in an environment that exists, its package."""
+    """The wheel's file or, under --venv, its installed package."""
     imports: list[str] = []
     imports_need: list[str] = []
     exclude: list[str] = []
@@ -44,7 +44,7 @@ class SmokeRequest(Record):
     lock: Path | None
     python: Path
     existing: Path | None = None
-    """An environment to test as it is, in place of a fresh one."""
+    """An environment to test as it is, in place of a fresh venv."""
     only: tuple[Level, ...] | None = None
     """The levels to run, if not all."""
     scratch: Path
@@ -56,7 +56,7 @@ class SmokeRequest(Record):
     """Variables that the hardware wants for every probe."""
 
     def runs(self, level: Level) -> bool:
-        """Whether the wheels are to be tested at this level."""
+        """Tell whether the wheels are to be tested at this level."""
         if self.options.url or (self.only and level not in self.only):
             return False
         return LADDER.index(level) <= LADDER.index(self.options.up_to)
@@ -75,7 +75,7 @@ class SmokeRequest(Record):
 
 
 class Collected(Record):
-    """What pytest found, written before any check runs."""
+    """The checks that pytest found, written before any check runs."""
 
     checks: list[tuple[Level, str]]
     """The level and the name of each check that must report, in the order in which they run."""
@@ -85,7 +85,7 @@ class Collected(Record):
 
 
 class Outcome(Record):
-    """One check, written once it has run and been torn down."""
+    """A check's result, written once it has run and been torn down."""
 
     level: Level
     seconds: float

@@ -32,7 +32,7 @@ from tt_wheels.wheelhouse.manifest import Manifest
 
 @dataclass(frozen=True)
 class Subject:
-    """What a smoke test is of. With no wheels, it is of the server that the options name."""
+    """The wheels under test. If there are none, the server that the options name is tested."""
 
     hardware: str | None
     python: Python | None = None
@@ -69,7 +69,7 @@ def under_test(name: str, path: Path, recipes: Recipes, manifest: Manifest | Non
 
 
 def _this_machine() -> str | None:
-    """A digest, since the ID itself is meant to stay private. Most containers have none."""
+    """Return a digest of the machine's id, since the id itself is meant to stay private. Most containers have none."""
     try:
         machine_id = Path("/etc/machine-id").read_text().strip()
     except OSError:
@@ -98,7 +98,7 @@ def _locked_dependencies(subject: Subject) -> dict[str, str]:
 
 
 def conditions_of(recipes: Recipes, subject: Subject, options: SmokeOptions) -> str:
-    """A digest of all that a result depends on, beside the wheels and the lock."""
+    """Return a digest of everything that a result depends on, beside the wheels and the lock."""
     checks = [code_digest(), hashes_under(shipped.RECIPES / "clusters")]
     for folder in recipes.check_folders:
         # A check file may itself be a link, with its helpers beside its target.
@@ -150,7 +150,7 @@ def run_smoke_test(
 def folder_subject(
     reporter: Reporter, recipes: Recipes, folder: Path, manifest: Manifest | None, python: str | None
 ) -> Subject:
-    """The manifest, if there is one, tells the Python and the hardware that the wheels are for."""
+    """Return the wheels of a folder. Its manifest, if it has one, names their Python and hardware."""
     hardware_name = recipes.hardware
     default_python = recipes.python
     if manifest:
@@ -192,30 +192,30 @@ def smoke(
     python: str | None,
     evidence_folder: Path | None,
 ) -> tuple[Evidence, Path]:
-    """The evidence, and its file."""
+    """Test a folder of wheels or a URL, and return the evidence and its file."""
     evidence_folder = place_for_evidence(folder, evidence_folder)
     if options.url:
         pasted_key(API_KEY_VARIABLE)  # a key that cannot be sent is no failure of the server
     if not uses_wheels:
         result = run_smoke_test(reporter, recipes, Subject(recipes.hardware), options)
         return result, evidence.save(result, evidence_folder)
-    with Wheelhouse.opened(folder, reporter) as house:
-        subject = folder_subject(reporter, recipes, house.folder, house.manifest(), python)
-        if options.url:  # the wheels only lend their client
+    with Wheelhouse.opened(folder, reporter) as wheelhouse:
+        subject = folder_subject(reporter, recipes, wheelhouse.folder, wheelhouse.manifest(), python)
+        if options.url:  # the wheels only supply the benchmark's client
             subject = replace(subject, hashes={})
         result = run_smoke_test(reporter, recipes, subject, options)
-        result = with_changes(reporter, house, result)
+        result = with_changes(reporter, wheelhouse, result)
         return result, evidence.save(result, evidence_folder)
 
 
-def with_changes(reporter: Reporter, house: Wheelhouse, run: Evidence) -> Evidence:
+def with_changes(reporter: Reporter, wheelhouse: Wheelhouse, run: Evidence) -> Evidence:
     """Add to each failed level what has changed since it last passed in this wheelhouse."""
     if not run.wheels or not failures.failed_levels(run.levels):
         return run
-    manifest = house.manifest()
+    manifest = wheelhouse.manifest()
     stacks = manifest.stack_names if manifest else []
     try:
-        return failures.with_changes(run, evidence.stored(house.folder).values(), stacks)
+        return failures.with_changes(run, evidence.stored(wheelhouse.folder).values(), stacks)
     except BadInput as error:  # no reason to lose this run's result
         reporter.warn(str(error))
         return run

@@ -1,4 +1,4 @@
-"""Cards, their driver and their memory, as /sys, /dev and /proc show them. Nothing here opens a card."""
+"""Read the cards, their driver and their memory from /sys, /dev and /proc. Nothing here opens a card."""
 
 import os
 import re
@@ -72,7 +72,7 @@ class Host:
         return (self._in_sys(node) / "device").resolve().name
 
     def chosen_nodes(self, visible: str) -> list[Path]:
-        """Those that TT_VISIBLE_DEVICES lists, by PCI address or by their place in the order of the addresses."""
+        """Return the device files that TT_VISIBLE_DEVICES lists, by PCI address or by position among the addresses."""
         nodes = sorted(self.nodes(), key=lambda node: (self._address(node), int(node.name)))
         if not visible:
             return nodes
@@ -87,7 +87,7 @@ class Host:
         return _text(self._in_sys(node) / "tt_card_type")
 
     def _program(self, pid: str) -> str:
-        """The name of a process or, for an interpreter, of what it runs. Other arguments may hold secrets."""
+        """Return the name of a process, or of the script that it runs. Other arguments may hold secrets."""
         words = _text(self.root / f"proc/{pid}/cmdline").split("\0")
         name = Path(words[0]).name
         if name.startswith("python") and "-c" not in words:
@@ -97,7 +97,7 @@ class Host:
         return name
 
     def users(self, visible: str = "") -> list[str]:
-        """The processes that hold a chosen card open, without the monitors, which share it with any job."""
+        """Return the processes that hold a chosen card open. Monitors share a card with any job, and are left out."""
         pids = set()
         for node in self.chosen_nodes(visible):
             pids.update(_text(self.root / f"proc/driver/tenstorrent/{node.name}/pids").split())

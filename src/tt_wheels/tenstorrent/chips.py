@@ -1,4 +1,4 @@
-"""Reach every chip of a host: as one mesh if its cards are cabled, and else one PCI device after another."""
+"""Test every chip of a host: as one mesh if its cards are cabled, and otherwise each PCI device in turn."""
 
 import functools
 import os
@@ -15,17 +15,17 @@ EnvFor = Callable[[str | None], Mapping[str, str]]
 
 
 @dataclass(frozen=True)
-class Survey:
-    """The chips that computed rightly."""
+class TestedChips:
+    """The chips that gave the right results."""
 
     chips: dict[str | None, int]
-    """How many each PCI device opened. The one key is None if they opened together."""
+    """The number of chips of each PCI device. The only key is None if they opened together."""
     files: str
     """The device files that ttnn opened."""
     warning: str | None = None
 
     def device_for(self, shape: tuple[int, int]) -> str | None:
-        """The PCI device to which a mesh must be narrowed, if the cards do not open together."""
+        """Return the first PCI device that can hold the mesh, if the cards do not open together."""
         for name, count in self.chips.items():
             if count >= shape[0] * shape[1]:
                 return name
@@ -41,8 +41,8 @@ class Survey:
         return f"Tested {total} chips, as one mesh."
 
 
-def _in_turn(venv: Venv, host: Host, names: Sequence[str], env_for: EnvFor, warning: str | None) -> Survey:
-    """One bad card does not keep the others from being tested."""
+def _in_turn(venv: Venv, host: Host, names: Sequence[str], env_for: EnvFor, warning: str | None) -> TestedChips:
+    """Test each PCI device alone, and go on after a bad card."""
     chips: dict[str | None, int] = {}
     files = []
     failures: dict[str, Failed] = {}
@@ -56,7 +56,7 @@ def _in_turn(venv: Venv, host: Host, names: Sequence[str], env_for: EnvFor, warn
         except Failed as error:
             failures[name] = error
     if not failures:
-        return Survey(chips, ", ".join(dict.fromkeys(files)), warning)
+        return TestedChips(chips, ", ".join(dict.fromkeys(files)), warning)
 
     lines = [f"of the devices {', '.join(names)}, tested in turn, these failed: {', '.join(failures)}"]
     for name, failure in failures.items():
@@ -67,8 +67,8 @@ def _in_turn(venv: Venv, host: Host, names: Sequence[str], env_for: EnvFor, warn
     raise summary
 
 
-def survey(venv: Venv, host: Host, names: Sequence[str], env_for: EnvFor) -> Survey:
-    """Without cables, ttnn opens fewer chips than it counts, or refuses to open any."""
+def try_devices(venv: Venv, host: Host, names: Sequence[str], env_for: EnvFor) -> TestedChips:
+    """Test the chips together, or else in turn: without cables, ttnn opens too few chips, or none."""
     warning = None
     try:
         answer = device.run(venv, env_for(None), None)
@@ -80,18 +80,18 @@ def survey(venv: Venv, host: Host, names: Sequence[str], env_for: EnvFor) -> Sur
         )
     else:
         if answer["chips"] == answer["devices"]:
-            return Survey({None: answer["chips"]}, device.judge(answer, host))
+            return TestedChips({None: answer["chips"]}, device.judge(answer, host))
     return _in_turn(venv, host, names, env_for, warning)
 
 
 @functools.cache
-def survey_host(venv: Venv, host: Host) -> Survey:
-    """Of the PCI devices that TT_VISIBLE_DEVICES lists, or else of all."""
+def try_host(venv: Venv, host: Host) -> TestedChips:
+    """Test the PCI devices that TT_VISIBLE_DEVICES lists, or else all of them."""
     names = os.environ.get("TT_VISIBLE_DEVICES", "").replace(",", " ").split()
     if not names:
         names = [str(place) for place in range(len(host.nodes()))]
-    return survey(venv, host, names, functools.partial(device.card_env, venv, host))
+    return try_devices(venv, host, names, functools.partial(device.card_env, venv, host))
 
 
 def env_for_mesh(venv: Venv, host: Host, shape: tuple[int, int]) -> dict[str, str]:
-    return device.card_env(venv, host, survey_host(venv, host).device_for(shape))
+    return device.card_env(venv, host, try_host(venv, host).device_for(shape))

@@ -19,7 +19,7 @@ from tt_wheels.tenstorrent.meshes import architecture_of
 Matrix = list[list[float]]
 Answer = Mapping[str, Any]
 SIZE = 64
-TOLERANCE = 1 / 64  # right results lie a quarter apart
+TOLERANCE = 1 / 64  # right results are multiples of a quarter
 _ONE_CHIP = "ttnn/tt_metal/fabric/mesh_graph_descriptors/p150_mesh_graph_descriptor.textproto"
 _RESET = "If no other job uses it, reset that one card with `tt-smi -r N`; without N, every card is reset."
 _WHO_REDIRECTS = "Look for a .pth file, a module or a --serve-env that sends ttnn to a simulator or a mock."
@@ -75,7 +75,7 @@ def require_architecture(mesh: str, host: Host) -> None:
 
 
 def card_env(venv: Venv, host: Host, only: str | None = None) -> dict[str, str]:
-    """Only the choice of chips comes from the caller, so a mock or a simulator setting never arrives.
+    """Return ttnn's variables. Only the choice of chips is inherited, so no mock or simulator setting arrives.
 
     `only` narrows that choice to one PCI device.
     """
@@ -98,7 +98,7 @@ def random_matrix(seeded: random.Random) -> Matrix:
 
 
 def operands() -> tuple[Matrix, Matrix]:
-    """Halves in [-1, 1]: every product and running sum is exact in bfloat16, even at the lowest fidelity."""
+    """Return matrices of halves in [-1, 1], whose products and sums are exact in bfloat16 at any fidelity."""
     seeded = random.Random(0)
     return random_matrix(seeded), random_matrix(seeded)
 
@@ -157,7 +157,7 @@ def failed_to_open(error: ProbeFailed) -> bool:
 
 
 def run(venv: Venv, env: Mapping[str, str], shape: tuple[int, int] | None) -> Answer:
-    """What the chips computed, not yet judged."""
+    """Return the chips' results, without judging them."""
     a, b = operands()
     try:
         answer: Answer = venv.probe(PROBES / "device.py", env, shape=shape, a=a, b=b)

@@ -14,7 +14,7 @@ from tt_wheels.tenstorrent.environment import PROBES
 @dataclass(frozen=True)
 class Started:
     forked: Future[dict[str, Any]]
-    """By the probe's name, the answers of those that shared one import of ttnn and ended well."""
+    """The answer of each probe that succeeded in a fork, by the probe's name."""
     trials: dict[str, Future[mock.Trial]]
 
 
@@ -23,7 +23,7 @@ def _wants_mocks(venv: Venv) -> bool:
 
 
 def _share_one_import(venv: Venv) -> dict[str, Any]:
-    """ttnn imports torch, which takes several times as long as any of these probes."""
+    """Run the probes in forks of one process, since importing ttnn takes longer than any of them."""
     if not _wants_mocks(venv):
         return {}
     try:
@@ -32,7 +32,7 @@ def _share_one_import(venv: Venv) -> dict[str, Any]:
             probes[cluster] = mock.cluster_probe(venv, cluster)
         if "tt-metal-models" in venv.request.wheels:
             probes[ttnn_probes.MESH_FIXTURE] = ttnn_probes.mesh_fixture(venv)
-        # Should a ttnn choose its cluster on import, it is no card, and it is the one that the fixture needs.
+        # If a ttnn chooses its cluster on import, it must get a mock: the mock that the fixture needs.
         env = mock.mock_env(venv, ttnn_probes.FIXTURE_CLUSTER)
         _, answers = run_and_fork(venv, Probe(PROBES / "import_ttnn.py", env), probes)
     except (MissingOnHost, ProbeFailed):  # each probe then runs alone, and its check reports this

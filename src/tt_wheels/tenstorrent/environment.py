@@ -1,4 +1,4 @@
-"""Where the probes are, and the variables that ttnn and vLLM get."""
+"""The folder of the probes, the user's settings, and the variables that ttnn and vLLM get."""
 
 import os
 from pathlib import Path
@@ -16,11 +16,11 @@ QUIET = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_HOST_IP": "127.0.0.1",
 }
-"""These keep both off the network."""
+"""These keep ttnn and vLLM off the network."""
 
 
 def hub_env() -> dict[str, str]:
-    """The caller's own cache of weights and its login, since the probes' HOME is thrown away."""
+    """Return the variables for the user's Hugging Face cache and login, since a probe's HOME is thrown away."""
     cache = user_path(os.environ.get("XDG_CACHE_HOME", "~/.cache"))
     env = {"HF_HOME": str(cache / "huggingface")}
     env.update(inherited("HF_HOME", "HF_HUB_*", "HF_TOKEN", "HF_ENDPOINT", *NETWORK))

@@ -1,4 +1,4 @@
-"""What the engine asks about Tenstorrent hosts."""
+"""Answer the engine's questions about Tenstorrent hosts."""
 
 import contextlib
 import os

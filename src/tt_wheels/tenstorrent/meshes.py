@@ -23,7 +23,7 @@ MESHES = {
 
 
 def mesh_shape(name: str | None) -> tuple[int, int] | None:
-    """None stands for every chip of the host."""
+    """Return a mesh's rows and columns. No name gives None, which means every chip of the host."""
     if not name:
         return None
     typed = re.fullmatch(r"\(?(\d+)\s*[x,]\s*(\d+)\)?", name)
@@ -50,7 +50,7 @@ def architecture_of(name: str) -> str | None:
 
 
 def name_for_plugin(name: str) -> str:
-    """The plugin takes only an exact name, or a tuple."""
+    """Return the mesh as the plugin takes it: an exact name, or a tuple."""
     shape = mesh_shape(name)
     if name.upper() == "BHGLX":
         return "BH-Galaxy"

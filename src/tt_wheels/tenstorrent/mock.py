@@ -24,7 +24,7 @@ class Cluster:
     """Its name for MESH_DEVICE and, in lower case, of its file."""
     chips: int
     kind: str
-    """What ttnn calls it."""
+    """ttnn's name for its type."""
 
 
 CLUSTERS = {
@@ -40,14 +40,14 @@ ONE_OF_EACH_CHIP = ("p150", "n150")
 
 @dataclass(frozen=True)
 class Trial:
-    """What ttnn did on one mock."""
+    """The results of ttnn on one mock."""
 
     devices: int
     cluster: str
     values: list[float]
     opened: int
     errors: dict[str, str | None]
-    """For each operation, what it raised."""
+    """The error that each operation raised, if any."""
     slow_dispatch: bool = False
 
     def is_flawless_on(self, cluster: str) -> bool:
@@ -64,7 +64,7 @@ def missing_kernel(output: str) -> str | None:
 
 
 def error_summary(error: str) -> str:
-    """ttnn's errors end in a native backtrace of many lines."""
+    """Return an error of ttnn on one line, without its native backtrace."""
     return " ".join(error.partition("backtrace:")[0].split())
 
 
@@ -73,7 +73,7 @@ def needed_sfpi(venv: Venv) -> sfpi.Needed | None:
 
 
 def real_sfpi(venv: Venv, root: Path = Path("/")) -> Path | None:
-    """The folder of the SFPI that ttnn would take, if it is the release that ttnn needs."""
+    """Return the folder of the SFPI that ttnn would take, if it is the release that ttnn needs."""
     needed = needed_sfpi(venv)
     folder = sfpi.folder_for(venv.root_of("ttnn"), root)
     if needed and folder and sfpi.version_in(folder) == needed.version:
@@ -141,7 +141,7 @@ def try_cluster(venv: Venv, cluster: str) -> Trial:
 
 
 def check_own_sfpi(venv: Venv) -> None:
-    """With no ttnn in the way, a failure here is the fault of tt-sfpi."""
+    """Check tt-sfpi's compiler without ttnn, so that a failure is the fault of tt-sfpi."""
     folder = venv.site_packages / sfpi.VENV_FOLDER
     needed = needed_sfpi(venv)
     version = sfpi.version_in(folder)
@@ -173,7 +173,7 @@ def compiler_error(output: str) -> str | None:
 
 
 def compile_problem(venv: Venv, cluster: str, compiler: Path) -> str | None:
-    """Run the operations with a real SFPI, and tell the first thing that goes wrong."""
+    """Run the operations with a real SFPI, and return the first error."""
     try:
         trial = _run(venv, cluster, slow_dispatch=False, compiler=compiler)
     except ProbeFailed as failure:

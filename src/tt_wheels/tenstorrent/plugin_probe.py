@@ -25,7 +25,7 @@ def probe(venv: Venv, passed_over: Iterable[str] = ()) -> Probe:
 
 
 def is_sound(answer: dict[str, Any]) -> bool:
-    """An architecture that does not import is only a warning."""
+    """Tell whether the plugin loaded. An architecture that does not import is only a warning."""
     return answer["platform"] == "TTPlatform" and not any(answer["modules"].values())
 
 

@@ -1,4 +1,4 @@
-"""SFPI, the kernel compiler: the release that a ttnn wheel needs, and the one that a set or a host has."""
+"""SFPI, the kernel compiler: the release that a ttnn wheel needs, and the release that a set or a host has."""
 
 import functools
 import platform
@@ -39,9 +39,9 @@ class Needed:
     version: str
     build: str
     variables: dict[str, str]
-    """All that the version file sets."""
+    """Every variable of the version file."""
     is_bundled: bool
-    """The wheels bring it, in ttnn itself or as tt-sfpi."""
+    """The set holds SFPI, in ttnn itself or as tt-sfpi."""
 
     @property
     def repository(self) -> str:
@@ -49,12 +49,12 @@ class Needed:
 
     @property
     def url(self) -> str:
-        """Of the Debian package."""
+        """The URL of the Debian package."""
         return self.url_of(_DEB)
 
     @property
     def sha256(self) -> str | None:
-        """Of the Debian package."""
+        """The hash of the Debian package."""
         return self.sha256_of(_DEB)
 
     def url_of(self, package: _Package) -> str:
@@ -63,12 +63,12 @@ class Needed:
         return f"{self.repository}/releases/download/{self.version}/{file}"
 
     def sha256_of(self, package: _Package) -> str | None:
-        """None if the release has no such package."""
+        """Return the package's hash, or None if the release has no such package."""
         return self.variables.get(f"sfpi_{platform.machine()}_{package.family}_{package.suffix}_hash")
 
 
 def needed_by(wheels: Iterable[Path]) -> Needed | None:
-    """The wheels may also be packages that are already installed."""
+    """Return the SFPI that the ttnn among these wheels or installed packages names."""
     needed = None
     has_own_wheel = False
     for wheel in wheels:
@@ -101,7 +101,7 @@ def _read(root: Path | zipfile.Path) -> Needed | None:
 
 
 def version_in(folder: Path) -> str | None:
-    """None if the folder has no compiler."""
+    """Return the version of the SFPI in a folder, or None if it has no compiler."""
     compiler = folder / COMPILER
     if not compiler.is_file():
         return None
@@ -120,7 +120,7 @@ def installed_version(root: Path) -> str | None:
 
 
 def folder_for(site_packages: Path, root: Path = Path("/")) -> Path | None:
-    """The one that the ttnn in `site_packages` takes, whatever its version."""
+    """Return the SFPI that the ttnn in `site_packages` takes, whatever its version."""
     for folder in (site_packages / VENV_FOLDER, root / SYSTEM_FOLDER):
         if (folder / COMPILER).is_file():
             return folder
@@ -128,7 +128,7 @@ def folder_for(site_packages: Path, root: Path = Path("/")) -> Path | None:
 
 
 def _package_for(root: Path) -> _Package | None:
-    """A host that does not say what it is gets the commonest."""
+    """Return the kind of package for the host's distribution, which is Debian's if the host does not say."""
     release = root / "etc/os-release"
     if not release.is_file():
         return _DEB

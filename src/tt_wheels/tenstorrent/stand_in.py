@@ -60,7 +60,7 @@ class _Section:
 
 
 def _program() -> bytes:
-    """ttnn demands an entry point at the start of the first segment, and relocations for it."""
+    """Return the program. ttnn requires an entry point at the start of the first segment, and relocations."""
     names = b"\0.text\0.rela.text\0.symtab\0.strtab\0\0\0"  # padded to four bytes
     null_symbol = bytes(16)
     text = _Section(kind=_PROGBITS, flags=6, address=_LOAD_ADDRESS)
@@ -95,7 +95,7 @@ def _program() -> bytes:
         1,
         _SECTION_HEADER.size,
         len(parts) + 1,
-        len(parts),  # the sections' names are in the last one
+        len(parts),  # the sections' names are in the last section
     )
     segment = _SEGMENT_HEADER.pack(1, text.offset, text.address, text.address, text.size, text.size, 5, 4)
     return header + segment + body + table

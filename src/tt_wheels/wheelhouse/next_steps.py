@@ -1,4 +1,4 @@
-"""How the closing report and the pages end: what the host needs, and what to run."""
+"""Work out the end of the closing report and of the page: the host's requirements, and the command to run."""
 
 import re
 import tomllib

@@ -1,7 +1,7 @@
 """Keep bytecode from one fresh venv to the next, since compiling large packages takes most of an import.
 
 Under PYTHONPYCACHEPREFIX, Python mirrors each source's path. There, every top folder of site-packages is a link
-into the cache, chosen by the hashes of that folder's files. So other code never meets this code's bytecode.
+into the cache, chosen by the hashes of that folder's files. So a changed package never uses old bytecode.
 """
 
 import contextlib
@@ -14,12 +14,12 @@ from tt_wheels.smoke.environment import kept
 from tt_wheels.system.files import digest_of
 
 PRINT_STANDARD_LIBRARY = ("-ISB", "-c", "import os; print(os.path.dirname(os.__file__))")
-"""Arguments for a Python."""
+"""Arguments that make a Python print the folder of its standard library."""
 _FIXED_TIME = (1_000_000_000, 1_000_000_000)
 
 
 def _rows_by_top_folder(site_packages: Path) -> dict[str, list[str]]:
-    """The rows of every RECORD that name Python source. Each holds its file's hash."""
+    """Return the rows of every RECORD that name a Python source file. Each holds its file's hash."""
     rows = defaultdict(list)
     for record in sorted(site_packages.glob("*.dist-info/RECORD")):
         for row in record.read_text(errors="replace").splitlines():
@@ -30,7 +30,7 @@ def _rows_by_top_folder(site_packages: Path) -> dict[str, list[str]]:
 
 
 def _give_copies_one_time(site_packages: Path, rows: list[str]) -> None:
-    """Bytecode also holds its source's time, which is new on each install unless uv made a hard link."""
+    """Give copied sources a fixed time. Bytecode records that time, which is new on each install of a copy."""
     for row in rows:
         source = f"{site_packages}/{row.rsplit(',', 2)[0]}"
         if os.path.isfile(source) and os.stat(source).st_nlink == 1:  # noqa: PTH113, PTH116 (for 20,000 files)
@@ -55,14 +55,14 @@ class KeptBytecode:
         return files
 
     def link_installed(self, site_packages: Path) -> None:
-        """For a venv that was just installed, before anything has run in it."""
+        """Link the bytecode of a fresh venv. Call it before anything has run there."""
         with kept.locked():
             for top, rows in _rows_by_top_folder(site_packages).items():
                 _give_copies_one_time(site_packages, rows)
                 self._link(site_packages / top, top, sorted(rows))
 
     def link_existing(self, site_packages: Path) -> None:
-        """For files that stay where they are. Python tells by their times when they change, as it always does."""
+        """Link the bytecode of an existing venv. Python sees by the files' times when they change."""
         with kept.locked():
             self._link(site_packages, "existing-venv", str(site_packages))
 
@@ -82,7 +82,7 @@ class KeptBytecode:
             kept.seal(files.parent)
 
     def seal(self) -> None:
-        """Keep what Python has written. Python would fail on damaged bytecode, so only sealed bytecode is used."""
+        """Seal the bytecode that Python wrote. Damaged bytecode breaks imports, so only sealed bytecode is used."""
         with contextlib.suppress(OSError), kept.locked():  # an entry without a seal is only compiled again
             for entry in self._entries:
                 kept.seal(entry)

@@ -1,8 +1,8 @@
-"""Install a set into a venv, paying only once for a wheel that has not changed.
+"""Install a set into a venv, and unpack an unchanged wheel only once.
 
 uv knows a local wheel by its path and its time, so every run would leave another unpacked copy in uv's cache.
-So a large wheel is installed from a store of our own, where it lies under its hash with a uv cache to itself,
-and the small ones with no cache.
+So a large wheel is installed from a store of our own, where each hash has a uv cache of its own.
+Small wheels are installed with no cache.
 """
 
 import csv
@@ -28,26 +28,26 @@ _DO_NOT_INSTALL = "uv cannot install the wheels together"
 _WORTH_KEEPING = 500_000  # bytes; a smaller wheel is unpacked sooner than uv starts once more
 
 
-def _demand(process: Process) -> None:
+def _raise_if_failed(process: Process) -> None:
     if not process.ok:
         raise Failed(f"{_DO_NOT_INSTALL}\n{process.tail}")
 
 
 def _resolve(runner: Runner, request: SmokeRequest, shells: Path) -> Lock:
-    """For a folder without a lock. uv is shown only the wheels' metadata."""
+    """Resolve the dependencies of a folder that has no lock. uv is shown only the wheels' metadata."""
     names = []
     for wheel in request.wheels.values():
         write_shell(wheel.path, shells / wheel.path.name)
         names.append(f"./{wheel.path.name}")
     process = resolve(runner, request.python, names, cwd=shells)
-    _demand(process)
+    _raise_if_failed(process)
     lock = tomllib.loads(process.stdout)
     lock["packages"] = [package for package in lock["packages"] if package["name"] not in request.wheels]
     return lock
 
 
 def _take_local_wheels(lock: Lock, base: Path) -> list[Path]:
-    """Take those that lie in the lock's own folder out of it. Other paths are made absolute."""
+    """Remove from the lock the wheels in its own folder, and return them. Other paths are made absolute."""
     local = []
     remaining = []
     for package in lock["packages"]:
@@ -72,10 +72,10 @@ def install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path) -> N
     file = scratch / "pylock.toml"
     file.write_text(tomli_w.dumps(lock))
     command: list[str | Path] = ["pip", "install", "--python", python, "-r", file]
-    # What is locked by hash cannot be stale, and behind a mirror that forbids caching uv would fetch it anew.
+    # A file that is locked by hash cannot be stale, and behind a mirror that forbids caching uv would fetch it anew.
     with kept.downloading():
         if not uv_from_cache(runner, *command, cwd=scratch).ok:
-            _demand(uv(runner, *command, cwd=scratch, check=False))
+            _raise_if_failed(uv(runner, *command, cwd=scratch, check=False))
 
 
 def _install_large(runner: Runner, python: Path, wheel: Path) -> None:
@@ -88,7 +88,9 @@ def _install_large(runner: Runner, python: Path, wheel: Path) -> None:
     if not stored.exists():
         shutil.copyfile(wheel, stored)
     options = ["--no-deps", "--no-index", f"--cache-dir={files / 'uv'}"]
-    _demand(uv(runner, "pip", "install", "--python", python, *options, f"./{wheel.name}", cwd=files, check=False))
+    _raise_if_failed(
+        uv(runner, "pip", "install", "--python", python, *options, f"./{wheel.name}", cwd=files, check=False)
+    )
     kept.seal(entry)
 
 
@@ -103,7 +105,7 @@ def _install_local(runner: Runner, python: Path, wheels: list[Path], scratch: Pa
     small = [f"./{wheel.name}" for wheel in sorted(copies.iterdir())]
     if small:
         options = ["--no-deps", "--no-index", "--no-cache"]
-        _demand(uv(runner, "pip", "install", "--python", python, *options, *small, cwd=copies, check=False))
+        _raise_if_failed(uv(runner, "pip", "install", "--python", python, *options, *small, cwd=copies, check=False))
 
 
 def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
@@ -115,13 +117,13 @@ def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
         lock = _resolve(runner, request, shells)
         local = _take_local_wheels(lock, shells)
         local += [wheel.path for wheel in request.wheels.values()]
-    # Ours come first, since the dependencies may still be on their way.
+    # The set's wheels come first, since the dependencies may still be downloading.
     _install_local(runner, python, local, request.scratch)
     install_locked(runner, python, lock, request.scratch)
 
 
 def note_damaged_dependencies(request: SmokeRequest, site_packages: Path, sizes: Mapping[str, int]) -> None:
-    """Write down each dependency whose installed files are not those of its RECORD. uv trusts its cache unseen."""
+    """Write down each dependency whose installed files are not those of its RECORD. uv does not check its cache."""
     owners: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for record in site_packages.glob("*.dist-info/RECORD"):
         name = canonicalize_name(record.parent.name.partition("-")[0])

@@ -1,4 +1,4 @@
-"""Let a Python that needs LD_LIBRARY_PATH start, without lending the wheels the rest of that path."""
+"""Let a Python that needs LD_LIBRARY_PATH start, without showing the wheels the other libraries on that path."""
 
 import os
 from pathlib import Path
@@ -16,7 +16,7 @@ print(open("/proc/self/maps").read())
 
 
 def link_own_libraries(python: Path, folder: Path) -> bool:
-    """Link into `folder` what Python and its standard library load through LD_LIBRARY_PATH, if anything."""
+    """Link into `folder` the libraries that Python loads through LD_LIBRARY_PATH. Tell whether there are any."""
     search_path = os.environ.get("LD_LIBRARY_PATH")
     if not search_path:
         return False

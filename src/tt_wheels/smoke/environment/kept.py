@@ -1,4 +1,4 @@
-"""What smoke tests keep in the cache for one another. Each thing lies under a digest of what it was made from."""
+"""Cache bytecode and unpacked wheels by content hash, so that a changed package never uses old files."""
 
 import contextlib
 import os
@@ -21,12 +21,12 @@ def locked() -> contextlib.AbstractContextManager[None]:
 
 
 def downloading() -> contextlib.AbstractContextManager[None]:
-    """Held while dependencies come into uv's cache, so that a smoke test does not fetch them beside its build."""
+    """Lock the download of dependencies, so that a build and its smoke test do not both fetch them."""
     return held(cache_root() / LOCKS / "smoke_dependencies", "the dependencies", Reporter(Path()))
 
 
 def folder_for(kind: str) -> Path:
-    """To be used while `locked`."""
+    """Return the cache's folder for a kind of entry. Use it while `locked`."""
     return _part().folder / kind
 
 
@@ -49,7 +49,7 @@ def sealed_files(entry: Path) -> Path:
 
 
 def keep_newest(folder: Path) -> None:
-    """Of one thing's versions, remove all but those that were last used."""
+    """Remove all but the most recently used entries of a folder."""
     versions = sorted(folder.iterdir(), key=lambda version: version.stat().st_mtime_ns, reverse=True)
     for version in versions[_VERSIONS_KEPT:]:
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""The venv under test, driven from outside: a fresh one, or one that exists."""
+"""Make or open the venv under test, and run probes in it."""
 
 import contextlib
 import importlib.metadata
@@ -54,7 +54,7 @@ class Venv:
         return Runner(self.request.logs / f"smoke-{name}.log")
 
     def install(self) -> None:
-        """An environment that exists is only looked at."""
+        """Make the venv and install the set. An existing environment is not changed."""
         runner = self.runner("install")
         if not self.request.existing:
             make_venv(runner, self.request.python, self.folder)
@@ -75,13 +75,13 @@ class Venv:
         self._bytecode.seal()
 
     def root_of(self, name: str) -> Path:
-        """The folder that a wheel's files start from. That of an editable install is not site-packages."""
+        """Return the folder that holds a wheel's files. For an editable install, that is not site-packages."""
         if self.request.existing:
             return self.request.wheels[name].path.parent
         return self.site_packages
 
     def make_python_start(self) -> None:
-        """This comes before any wheel is installed, so a failure cannot be theirs."""
+        """Check that the venv's Python starts. No wheel is installed yet, so a failure is the host's."""
         libraries = self.request.scratch / "python-libraries"
         if link_own_libraries(self.python, libraries):
             self._python_needs["LD_LIBRARY_PATH"] = str(libraries)
@@ -120,7 +120,7 @@ class Venv:
         return Path(tempfile.mkdtemp(dir=self.request.scratch))
 
     def env(self, home: Path, extra: Mapping[str, str] | None = None) -> dict[str, str]:
-        """Nothing of the caller's: a wheel that works only through LD_LIBRARY_PATH or PYTHONPATH must fail."""
+        """Return a probe's variables. None is inherited, so a wheel that needs LD_LIBRARY_PATH or PYTHONPATH fails."""
         return {
             "PATH": f"{self.folder}/bin:/usr/bin:/bin",
             "HOME": str(home),

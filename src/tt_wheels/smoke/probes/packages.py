@@ -1,4 +1,4 @@
-"""Tell where some packages lie, without importing them."""
+"""Find the folders of some packages, without importing them."""
 
 import importlib.util
 import platform

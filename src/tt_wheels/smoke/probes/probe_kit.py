@@ -1,4 +1,4 @@
-"""Runs one probe in the venv under test, on the standard library alone, and has what probes share.
+"""Run a probe in the venv under test, with only the standard library. Also holds the helpers that probes share.
 
 The answer goes back through a file, since native libraries log to stdout.
 """
@@ -21,7 +21,7 @@ _STANDARD_LIBRARY = str(Path(traceback.__file__).parent)
 
 
 def cause_of(error: BaseException) -> str:
-    """The error at the bottom of a chain, which lazy importers hide, and the line that raised it."""
+    """Return the first error of a chain, which lazy importers hide, and the line that raised it."""
     while error.__cause__:
         error = error.__cause__
     text = f"{type(error).__name__}: {error}"
@@ -94,7 +94,7 @@ def _run() -> None:
     folder = Path(sys.argv[2])
     del sys.argv[1:]
     del sys.path[0]  # this folder
-    # tt_wheels is not installed in the venv, and this is all of it that a probe may import.
+    # tt_wheels is not installed in the venv, and this is the only module of it that a probe may import.
     sys.modules["tt_wheels.smoke.probes.probe_kit"] = sys.modules[__name__]
     faulthandler.enable(all_threads=False)
 

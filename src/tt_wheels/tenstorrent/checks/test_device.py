@@ -14,9 +14,9 @@ pytestmark = pytest.mark.needs("ttnn")
 
 
 @pytest.fixture(scope="module")
-def survey(venv: Venv, smoke: SmokeRequest) -> chips.Survey:
+def tested(venv: Venv, smoke: SmokeRequest) -> chips.TestedChips:
     device.require_card(smoke, Host())
-    return chips.survey_host(venv, Host())
+    return chips.try_host(venv, Host())
 
 
 def _compute_on(venv: Venv, shape: tuple[int, int]) -> None:
@@ -27,15 +27,17 @@ def _compute_on(venv: Venv, shape: tuple[int, int]) -> None:
         pytest.fail(f"{opened} chips opened, not {shape[0] * shape[1]}")
 
 
-def test_add_and_matmul_on_every_chip(survey: chips.Survey, venv: Venv, findings: Findings) -> None:
-    findings.notes += [str(survey), f"ttnn opened {survey.files}."]
+def test_add_and_matmul_on_every_chip(tested: chips.TestedChips, venv: Venv, findings: Findings) -> None:
+    findings.notes += [str(tested), f"ttnn opened {tested.files}."]
     findings.warnings += filter(
-        None, [survey.warning, mock.other_sfpi(venv, Host().root), *Host().older_than_advised()]
+        None, [tested.warning, mock.other_sfpi(venv, Host().root), *Host().older_than_advised()]
     )
 
 
 @pytest.mark.on_request("mesh")
-def test_add_and_matmul_on_the_mesh(survey: chips.Survey, venv: Venv, smoke: SmokeRequest, findings: Findings) -> None:
+def test_add_and_matmul_on_the_mesh(
+    tested: chips.TestedChips, venv: Venv, smoke: SmokeRequest, findings: Findings
+) -> None:
     mesh = settings_of(smoke).mesh
     shape = mesh_shape(mesh)
     assert mesh and shape
@@ -44,7 +46,7 @@ def test_add_and_matmul_on_the_mesh(survey: chips.Survey, venv: Venv, smoke: Smo
     findings.notes.append(f"ttnn opened the mesh {mesh}, as the grid {shape}.")
 
 
-def test_add_and_matmul_on_one_chip_of_several(survey: chips.Survey, venv: Venv) -> None:
-    if max(survey.chips.values()) == 1:
+def test_add_and_matmul_on_one_chip_of_several(tested: chips.TestedChips, venv: Venv) -> None:
+    if max(tested.chips.values()) == 1:
         does_not_apply("each mesh already was one chip")
     _compute_on(venv, (1, 1))

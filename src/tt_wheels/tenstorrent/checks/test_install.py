@@ -1,4 +1,4 @@
-"""What a resolver cannot see."""
+"""The installed packages fit each other in ways that a resolver cannot see."""
 
 import pytest
 

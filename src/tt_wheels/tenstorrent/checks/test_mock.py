@@ -48,7 +48,7 @@ def test_mesh_opens(trials: Trials, cluster: str, findings: Findings) -> None:
 
 
 def _compile_with_a_real_sfpi(venv: Venv, cluster: str, findings: Findings) -> None:
-    """This has not met the real SFPI, and the mock's own limits may stop it, so it only warns."""
+    """Compile the operations' kernels. A limit of the mock may stop that, so a failure is only a warning."""
     folder = mock.real_sfpi(venv)
     if not folder:
         return

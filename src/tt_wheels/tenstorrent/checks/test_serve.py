@@ -1,4 +1,4 @@
-"""A server gives a real answer: one that we start from the wheels, or any at --url."""
+"""A server gives right answers. It is started from the wheels, or is already running at --url."""
 
 from collections.abc import Iterator
 
@@ -53,7 +53,7 @@ def server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Client:
 
 @pytest.fixture(scope="module")
 def model(server: Client, smoke: SmokeRequest) -> str:
-    """A dead server or a 401 is named once, here, and stops the rest."""
+    """The model to ask. A dead server or a 401 fails here, which stops the other checks."""
     listed = list(server.models())
     chosen = settings_of(smoke).model
     if chosen and smoke.options.url:

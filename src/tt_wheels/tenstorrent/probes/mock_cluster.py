@@ -9,7 +9,7 @@ TOKENS = 1024  # enough to use every core, as serving does
 
 
 def _operations(ttnn: Any, mesh: Any) -> dict[str, Callable[[], object]]:
-    """Those that serving a Llama uses."""
+    """Return the operations that serving a Llama uses."""
 
     def tiled(*shape: int) -> Any:
         return ttnn.empty(list(shape), ttnn.bfloat16, ttnn.TILE_LAYOUT, mesh)

@@ -1,6 +1,6 @@
 """Run the operations that serving a Llama uses, on one chip. The caller judges the results.
 
-Each result goes into a file at once, because the simulator ends the process when it meets one of its limits.
+Each result goes into a file at once, because the simulator ends the process at any of its limits.
 """
 
 import json

@@ -18,7 +18,7 @@ def _platform_plugins() -> dict[str, str]:
 
 
 def _architectures() -> dict[str, str]:
-    """Those in the models tree. The registry holds only the names of their classes until one is served."""
+    """Return the class of each architecture in the models tree, by name: the registry imports none of them."""
     from vllm import ModelRegistry
     from vllm.plugins import load_general_plugins
 

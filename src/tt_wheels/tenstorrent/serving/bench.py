@@ -46,7 +46,7 @@ def read_shapes(file: Path | None) -> Shapes:
 
 
 def is_one_token_repeated(answer: object) -> bool:
-    """On a mock all logits are zero, so a greedy answer is the first token again and again."""
+    """Tell whether an answer is that of a mock, where all logits are zero and the first token always wins."""
     if not isinstance(answer, str):
         return False
     # A special token is decoded as nothing.
@@ -62,7 +62,7 @@ def past_capacity(shape: Shape, context: int | None, sequences: int | None) -> s
 
 
 def sequences_of(arguments: list[str]) -> int:
-    """How many a server that we started with these arguments takes at once."""
+    """Return how many requests a server that we started with these arguments takes at once."""
     given = re.findall(r"--max[-_]num[-_]seqs[= ](\d+)", " ".join(arguments))
     if given:
         return int(given[-1])
@@ -70,7 +70,7 @@ def sequences_of(arguments: list[str]) -> int:
 
 
 def _tokenizer(server: Client, model: str) -> str:
-    """The name under which a model is served may be made up. Its root is not, but may be a folder on another host."""
+    """Return the model's root, since its served name may be made up, unless that is a folder on another host."""
     root = server.models().get(model, {}).get("root")
     if not root or (Path(root).is_absolute() and not os.access(root, os.R_OK)):
         return model

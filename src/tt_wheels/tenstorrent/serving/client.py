@@ -42,7 +42,7 @@ class Client:
     key: str | None = None
 
     def call(self, path: str, body: Mapping[str, object] | None = None) -> "requests.Response":
-        import requests  # slow to import, and most smoke tests meet no server
+        import requests  # slow to import, and most smoke tests start no server
 
         method = "POST" if body else "GET"
         try:
@@ -61,7 +61,7 @@ class Client:
         return response
 
     def field(self, path: str, body: Mapping[str, object] | None, *keys: str | int) -> Any:
-        """The part of the JSON answer that the keys lead to."""
+        """Return the part of the JSON answer that the keys lead to."""
         response = self.call(path, body)
         try:
             value = response.json()

@@ -1,4 +1,4 @@
-"""What serves, and with which options and model when the user names none."""
+"""The wheels that serving needs, and the default options and model."""
 
 from pathlib import Path
 

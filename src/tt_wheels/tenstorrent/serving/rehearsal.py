@@ -1,4 +1,4 @@
-"""The real `vllm serve` on a mock cluster, with a model that is made on the spot.
+"""Run the real `vllm serve` on a mock cluster, with a model that is made on the spot.
 
 No kernel runs and every read gives zeros. So it shows that the wheels fit each other, and nothing about answers.
 """
@@ -22,7 +22,7 @@ _NO_TRACE = {"trace_mode": "none"}  # capturing a trace crashes ttnn on a mock
 
 
 def cluster_for(mesh: str | None) -> str:
-    """The mock of that name, or else of that shape, or else the default."""
+    """Return the mock of that name, or else of that shape, or else the default mock."""
     if not mesh:
         return DEFAULT_CLUSTER
     if mesh.lower() in mock.CLUSTERS:

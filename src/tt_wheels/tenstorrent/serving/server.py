@@ -45,7 +45,7 @@ def _free_port() -> int:
 
 
 def _progress(process: Process, growing: Sequence[Path]) -> tuple[int, int]:
-    """How many kinds of line it has logged, and how many bytes the folders hold.
+    """Return how many kinds of line the server has logged, and how many bytes the folders hold.
 
     A hung server spins, and may log one line with ever new times. So neither CPU time nor digits count.
     """
@@ -80,7 +80,7 @@ def _wait_until_healthy(process: Process, url: str, timeout: float, growing: Seq
 
 
 def _make_it_say_where_it_hangs(process: Process) -> None:
-    """Under PYTHONFAULTHANDLER, an abort prints every thread's stack. One at a time, or the lines mix."""
+    """Abort each process, which prints every thread's stack. They take turns, or the lines would mix."""
     for pid in sorted(watchdog.members(process.handle.pid), reverse=True):
         with contextlib.suppress(OSError):
             resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
@@ -126,7 +126,7 @@ def vllm_serving(
     timeout: float,
     growing: Sequence[Path] = (),
 ) -> Iterator[Server]:
-    """The venv's own `vllm serve`. A failure in the block is raised again with the engine's own cause."""
+    """Run the venv's own `vllm serve`. A failure in the block is raised again with the engine's own cause."""
     home = venv.new_folder()
     command: list[str | Path] = [venv.folder / "bin/vllm", "serve", model]
     command += [f"--block-size={BLOCK_SIZE}", f"--max-num-seqs={MAX_SEQUENCES}", *arguments]

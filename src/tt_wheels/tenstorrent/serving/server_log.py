@@ -25,7 +25,7 @@ _FRAMES_SHOWN = 6
 @dataclass(frozen=True)
 class Frame:
     file: str
-    """From site-packages, if it lies there."""
+    """Relative to site-packages, if it is there."""
     line: int
     function: str
 
@@ -54,7 +54,7 @@ def _frame(text: str) -> Frame | None:
 
 
 def _by_writer(log: str) -> dict[tuple[str, str], list[str]]:
-    """The lines of each process at each severity, without their prefixes, so that no two tracebacks mix."""
+    """Return the lines of each process at each severity, without their prefixes, so that no two tracebacks mix."""
     lines: dict[tuple[str, str], list[str]] = {}
     for line in _COLOUR.sub("", log).splitlines():
         prefix = _PREFIX.match(line)
@@ -101,7 +101,7 @@ def _first_error(log: str) -> Traceback | None:
 
 
 def _dumped_stacks(log: str) -> list[list[Frame]]:
-    """What faulthandler wrote for each thread, turned so that the innermost frame comes last."""
+    """Return the stack that faulthandler wrote for each thread, with the innermost frame last."""
     stacks = []
     for dump in log.split("(most recent call first):\n")[1:]:
         frames = itertools.takewhile(bool, map(_frame, dump.splitlines()))
@@ -122,13 +122,13 @@ class _Wheels:
         return owners
 
     def along(self, frames: list[Frame]) -> list[str]:
-        """Those that a call went through, from the innermost outward."""
+        """Return the wheels that a call went through, from the innermost outward."""
         owners = self._owners()
         names = [owners[frame.file] for frame in reversed(frames) if frame.file in owners]
         return list(dict.fromkeys(names))
 
     def named_by(self, error: str) -> list[str]:
-        """Those that define what a failed call or import asked for. Their code is in no frame."""
+        """Return the wheels that define the name in a failed call or import. Their code is in no frame."""
         call = _BAD_CALL.match(error)
         module = _BAD_NAME.search(error)
         names = []
@@ -168,7 +168,7 @@ def _with_frames(message: str, frames: list[Frame], next_step: str) -> Failed:
 
 
 def explain(symptom: Failed, log: str, venv: Venv, *, hung: bool) -> Failed | None:
-    """None if the log tells no more than the symptom does."""
+    """Return the failure's cause, or None if the log tells no more than the symptom does."""
     for name in venv.request.wheels:  # so that an editable install's files read as a wheel's do
         log = log.replace(f'"{venv.root_of(name)}/', '"site-packages/')
     wheels = _Wheels(venv)
