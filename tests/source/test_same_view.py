@@ -78,6 +78,10 @@ def test_a_folder_of_a_larger_checkout_takes_patches_and_names_what_is_untracked
     located = project.prepare().located
     assert "../../notes/" in located.warnings[0] and not located.record.dirty
 
+    box.git(box.root / "top", "rm", "-r", "--cached", "a")
+    located = project.prepare().located
+    assert "without git" in located.warnings[0] and not located.record.commit
+
 
 def test_a_login_in_the_users_git_settings_is_not_copied(box, project):
     box.commit(project.folder, {"before.py": "import shutil; shutil.copy('.git/config', 'src/demo')"})

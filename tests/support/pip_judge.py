@@ -133,6 +133,8 @@ def _contents(wheel):
             data = archive.read(member)
             if member.filename.endswith(".dist-info/METADATA"):
                 data = re.sub(rb"(?m)^(Version: [^+\n]*)\+.*", rb"\1", data)
+            if member.filename.endswith("/.git"):  # flit ships a submodule's pointer, which may name the user's folder
+                data = re.sub(rb"gitdir: .*/worktrees/.*|gitdir: .*/nested/.*", b"", data)
             name = re.sub(r"\+[^/]*\.dist-info/", ".dist-info/", member.filename)
             contents[name] = (data, bool(member.external_attr >> 16 & 0o100))
     return contents

@@ -26,6 +26,7 @@ class LeftOut(enum.Enum):
     IGNORED = "ignored by git, or a build's output; `git add --force` brings a file in"
     TOOL_OUTPUT = "an environment, a cache or an earlier build, which works only in its own place"
     TOO_LARGE = "ignored by git, and unreadable or past the 1 GB or 50,000 such files that are copied"
+    UNREADABLE = "you may not read it"
     OUTSIDE = "outside the project's folder, and not tracked by git"
 
 
@@ -144,13 +145,17 @@ class _Lister:
         if self.selection.only and name.endswith(".egg-info"):  # only a build backend reads it
             return False
         if not name.startswith(self.selection.project):
-            self._leave_out(name, LeftOut.OUTSIDE)
+            if not Path(name).name.startswith("."):  # the settings of editors and other tools
+                self._leave_out(name, LeftOut.OUTSIDE)
             return False
         return True
 
     def add_untracked(self, names: Iterable[str]) -> None:
         for name in self._add_files(filter(self._is_wanted, sorted(names))):
             folder = self.folder / name
+            if not os.access(folder, os.R_OK | os.X_OK):
+                self._leave_out(name, LeftOut.UNREADABLE)
+                continue
             inside = [path.name for path in folder.iterdir()]
             if not inside:
                 self.listing.files[name] = pack_stat(folder.stat())
@@ -160,14 +165,16 @@ class _Lister:
                 self.add_repository(f"{name}/")
             else:
                 self.add_untracked(f"{name}/{entry}" for entry in inside)
+                if ".git" in inside and not self.selection.only:  # sdists hold the dead `.git` files of submodules
+                    self._add_files([f"{name}/.git"])
 
     def _is_folder(self, name: str) -> bool:
         path = self.folder / name
-        return path.is_dir() and not path.is_symlink()
+        return not path.is_symlink() and path.is_dir()
 
     def _is_tool_output(self, name: str) -> bool:
         path = self.folder / name
-        if not self._is_folder(name) or not os.access(path, os.R_OK):
+        if not os.access(path, os.R_OK) or not path.is_dir():
             return False
         return walk.is_tool_output([entry.name for entry in path.iterdir()])
 
@@ -257,7 +264,8 @@ class _Lister:
     def drop_files_behind_links(self) -> None:
         """git still lists the files of a tracked folder that a link has replaced."""
         files = self.listing.files
-        links = tuple(f"{name}/" for name in self.listing.links if name in files and (self.folder / name).is_dir())
+        kept = [f"{name}/" for name in self.listing.links if name in files]
+        links = tuple(name for name in kept if os.access(f"{self.root}/{name}", os.F_OK))  # those to folders
         if links:
             self.listing.files = {name: packed for name, packed in files.items() if not name.startswith(links)}
 
@@ -268,7 +276,7 @@ def is_tracked(folder: Path, only: Sequence[str] = (), outputs: Sequence[str] = 
         opened = git.git(Runner(), folder, "rev-parse", check=False)
         if not opened.ok:
             raise opened.failure(f"git cannot read {folder}, so its commit is unknown.")
-    return bool(git.ask(folder, "ls-files", "--cached", "--", *pathspecs(only, outputs)))
+    return bool(git.ask(folder, "ls-files", "-z", "--cached", "--", *pathspecs(only, outputs)))
 
 
 def list_folder(folder: Path, selection: Selection) -> Listing:

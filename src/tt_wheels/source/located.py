@@ -19,7 +19,7 @@ from tt_wheels.source.copying import SourceChanged
 from tt_wheels.source.file_hashes import FileHashes
 from tt_wheels.source.file_stat import mtime_of
 from tt_wheels.source.listing import Listing, Selection, is_tracked, licence_files, list_folder, pathspecs
-from tt_wheels.source.omissions import omissions, unused_globs
+from tt_wheels.source.omissions import omissions, printable, unused_globs
 from tt_wheels.source.version import with_version
 from tt_wheels.system import git
 from tt_wheels.system.cache.store import StepCache
@@ -201,6 +201,17 @@ def _names_inside(folder: Path, paths: Sequence[Path]) -> list[str]:
     return names
 
 
+def _unseen_checkout(job: Job, listing: Listing) -> list[str]:
+    """Warn of a new folder in a checkout. An unpacked sdist or an ignored folder has no use for that checkout."""
+    folder = listing.folder
+    if "" in listing.repositories or not runs_a_build(job) or "PKG-INFO" in listing.files:
+        return []
+    top = git.ask(folder, "rev-parse", "--show-toplevel")
+    if not top or git.git(Runner(), folder, "check-ignore", ".", check=False, as_user=True).ok:
+        return []
+    return [f"git tracks no file of {printable(str(folder))}, so it is built as a folder without git; `git add` it"]
+
+
 def _locate_folder(cache: StepCache, job: Job, folder: Path, outputs: Sequence[Path]) -> LocatedSource:
     place = place_in_checkout(job)
     top = folder_above(folder, place)
@@ -225,7 +236,7 @@ def _locate_folder(cache: StepCache, job: Job, folder: Path, outputs: Sequence[P
         state["dirty"] = _is_dirty(listing, selection)
     return LocatedSource(
         with_version(job, _record_of(job.origin).model_copy(update=state), folder),
-        warnings=omissions(job, listing, place),
+        warnings=[*omissions(job, listing, place), *_unseen_checkout(job, listing)],
         repositories={name: git_state.of_checkout(top / name) for name in listing.repositories},
         order_of_times=_order_of_times(job, listing),
     )
