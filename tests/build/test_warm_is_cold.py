@@ -101,7 +101,7 @@ def test_a_warm_build_gives_the_bytes_of_a_cold_one(box, monkeypatch):
     toy_project(project.folder, "demo", {"before.py": BEFORE, "src/demo/patched.py": "p = 0\n"})
     write_files(box.root, {"outside.py": "y = 0\n"})
     box.commit(project.folder)
-    monkeypatch.setattr(file_stat, "_TICK_SECONDS", 0.02)  # or no file would be old enough for its stamp to count
+    monkeypatch.setattr(file_stat, "_TICK_SECONDS", 0.02)  # or no file would be old enough for its stat to be trusted
     changes = Changes(project, monkeypatch, seed=1)
     made = []
     seen = set()

@@ -1,4 +1,4 @@
-"""What stops a compile is told before it starts."""
+"""The problems that would stop a compile are reported before it starts."""
 
 import re
 import shutil

@@ -1,4 +1,4 @@
-"""Forks, and the hosts that they lie on."""
+"""Forks, and the git hosts that serve them."""
 
 import contextlib
 import http.server

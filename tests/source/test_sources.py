@@ -64,17 +64,17 @@ def test_a_file_saved_between_hashing_and_copying_gets_its_own_key(box, project,
     assert project.shipped()["demo/__init__.py"] == b"VALUE = 1\n"
 
 
-def test_the_ledger_trusts_a_stamp_only_once_its_tick_is_over(tmp_path):
+def test_a_files_stat_is_trusted_only_once_its_tick_is_over(tmp_path):
     folder = write_files(tmp_path / "source", {"a": "1"})
     listing = list_folder(folder, Selection())  # used throughout, as if the disk's clock stood still
     written_at = (folder / "a").stat().st_ctime
-    book = file_hashes.FileHashes(tmp_path / "ledger")
-    first = book.update(listing, written_at)
+    hashes = file_hashes.FileHashes(tmp_path / "hashes")
+    first = hashes.update(listing, written_at)
     write_files(folder, {"a": "2"})
-    second = book.update(listing, written_at + 10)
+    second = hashes.update(listing, written_at + 10)
     assert second != first
     (folder / "a").unlink()
-    assert book.update(listing, written_at + 10) == second  # the file is not read again
+    assert hashes.update(listing, written_at + 10) == second  # the file is not read again
 
 
 def test_dirty_follows_what_is_done_in_git_while_no_file_changes(box, project, monkeypatch):

@@ -31,8 +31,8 @@ class OwnProject:
     def prepare(self, name="demo", cache=None, overlays=(), **choices):
         recipes = load([self.recipes, *overlays], with_shipped=False)
         (planned,) = make_plan(recipes, Choices(names=[name], **choices), newest=None).wheels
-        stages = StepCache(cache or self.box.cache, name, Reporter(self.box.root / "logs"))
-        return prepare(planned, stages, BuildOptions())
+        steps = StepCache(cache or self.box.cache, name, Reporter(self.box.root / "logs"))
+        return prepare(planned, steps, BuildOptions())
 
     def build(self, name="demo", needed=(), **options):
         return make_wheel(self.prepare(name, **options), needed)

@@ -55,7 +55,7 @@ def _compile(recipes: Recipes, name: str, target: Target) -> list[Diagnosis]:
         problems = [Problem(str(error), error.next_step or "fix that first")]
     if not problems:
         return [Diagnosis(purpose="compile", name=name, found="the preflight finds nothing missing")]
-    return [Diagnosis(purpose="compile", name=name, found=problem.what, mend=problem.fix) for problem in problems]
+    return [Diagnosis(purpose="compile", name=name, found=problem.cause, mend=problem.fix) for problem in problems]
 
 
 def _container_engine() -> Diagnosis:

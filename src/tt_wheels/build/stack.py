@@ -51,7 +51,7 @@ def unmet_extras(wheels: Sequence[WheelRecord], folder: Path, *, has_stack: bool
 def make_stack(name: str, recipe: Recipe, wheels: Sequence[WheelRecord], out: Path) -> WheelRecord:
     with new_wheel(name, "1", recipe.summary, _requirements(wheels)) as new:
         edits = edit_metadata.edit_wheel(new, recipe)
-        edit_metadata.stamp(new, recipe.local_version, None)
+        edit_metadata.set_local_version(new, recipe.local_version, None)
         file = new.save(out)
     with open_wheel(file) as wheel:
         return WheelRecord(

@@ -1,4 +1,4 @@
-"""Pack a binary release, such as a toolchain, as a wheel. Repair then vendors what its programs link."""
+"""Pack a binary release, such as a toolchain, as a wheel. Repair then vendors the libraries of its programs."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tt_wheels import patching
-from tt_wheels import source as fetch
+from tt_wheels import source as sources
 from tt_wheels.builders.base import Builder
 from tt_wheels.builders.folders import put_file
 from tt_wheels.builders.workspace import Workspace
@@ -54,7 +54,7 @@ def _rules(job: Job) -> model.Archive:
     return job.recipe.archive
 
 
-def _download(cache: StepCache, job: Job) -> fetch.LocatedSource:
+def _download(cache: StepCache, job: Job) -> sources.LocatedSource:
     origin = job.origin
     if not origin.sha256:
         raise BadInput(f"{job.name} is {origin}, so it has no pin of its own", "Move that wheel's pin instead.")
@@ -68,7 +68,7 @@ def _download(cache: StepCache, job: Job) -> fetch.LocatedSource:
 
     entry = cache.get_or_make("download", request, str, make)
     record = SourceRecord(kind="url", location=redact(origin.location), version=origin.version, sha256=origin.sha256)
-    return fetch.LocatedSource(record, entry.folder / entry.record)
+    return sources.LocatedSource(record, entry.folder / entry.record)
 
 
 def _printed_version(runner: Runner, job: Job, tree: Path) -> str:
@@ -92,7 +92,7 @@ def _printed_version(runner: Runner, job: Job, tree: Path) -> str:
 
 
 def _checked_version(runner: Runner, job: Job, tree: Path) -> str:
-    """A local copy has no hash to go by, so its own program is asked."""
+    """Return the version that a local copy's own program prints, since that copy has no pinned hash."""
     printed = _printed_version(runner, job, tree)
     wanted = job.origin.version
     if wanted and printed != wanted:
@@ -103,14 +103,14 @@ def _checked_version(runner: Runner, job: Job, tree: Path) -> str:
 
 
 def _as_release(source: SourceRecord, release: str) -> SourceRecord:
-    """The name of a release, such as 1.2-topic, need not be a version for a wheel, so it is kept as the ref."""
+    """Return the record with the release's name as its ref. A name such as 1.2-topic is no version for a wheel."""
     number = _RELEASE_NUMBER.search(release)
     version = number[0] if number else "0"
     return source.model_copy(update={"ref": release, "version": version, "exact": True})
 
 
 def _entries(folder: Path, top: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """All but the folders. A wheel holds no links, so one to a folder is followed, unless it leaves or loops."""
+    """Yield all but the folders. A link to a folder is followed, unless it points outside or makes a loop."""
     above = (*above, folder.resolve())
     for entry in sorted(folder.iterdir()):
         target = Path(os.path.realpath(entry))
@@ -121,7 +121,7 @@ def _entries(folder: Path, top: Path, above: tuple[Path, ...] = ()) -> Iterator[
 
 
 def _add_files(wheel: Wheel, top: Path, into: str) -> list[str]:
-    """Returns warnings."""
+    """Add the release's files to the wheel, and return warnings."""
     warnings = []
     for entry in _entries(top, top):
         name = entry.relative_to(top)
@@ -134,15 +134,15 @@ def _add_files(wheel: Wheel, top: Path, into: str) -> list[str]:
 
 
 def _licence_texts(job: Job) -> dict[str, bytes]:
-    at_hand = {text.stem: text for text in _LICENCE_TEXTS.glob("*.txt")}
+    available = {text.stem: text for text in _LICENCE_TEXTS.glob("*.txt")}
     texts = {}
     for name in _rules(job).licences:
-        if name not in at_hand:
+        if name not in available:
             raise BadInput(
                 f"{job.name}: tt-wheels has no text of the licence {name}",
-                f"In `licences`, choose from {', '.join(sorted(at_hand))}.",
+                f"In `licences`, choose from {', '.join(sorted(available))}.",
             )
-        texts[at_hand[name].name] = at_hand[name].read_bytes()
+        texts[available[name].name] = available[name].read_bytes()
     return texts
 
 
@@ -173,29 +173,29 @@ class ArchiveBuilder(Builder[ArchiveRequest]):
         return bool(job.recipe.archive)
 
     def adopt(self, job: Job) -> Job:
-        """--slim strips the binaries of other CPUs, which here are a linker's input."""
+        """Turn off --slim. It would strip the binaries for other CPUs, which a toolchain's linker needs."""
         return replace(job, slim=False)
 
-    def locate(self, cache: StepCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
+    def locate(self, cache: StepCache, job: Job, outputs: Sequence[Path] = ()) -> sources.LocatedSource:
         if job.origin.kind == "url":
             return _download(cache, job)
         return super().locate(cache, job, outputs)
 
-    def lay_out(self, cache: StepCache, workspace: Workspace, located: fetch.LocatedSource) -> SourceFacts:
+    def lay_out(self, cache: StepCache, workspace: Workspace, located: sources.LocatedSource) -> SourceFacts:
         job = workspace.job
         with cache.reporter.step(f"{job.name}: unpack {job.origin}") as runner:
             self.clear_tree(workspace)
-            copied = fetch.lay_out(runner, cache, job, located, workspace.tree)
+            copied = sources.lay_out(runner, cache, job, located, workspace.tree)
             if job.origin.kind == "url":
                 release = job.origin.version or ""
             else:
                 release = _checked_version(runner, job, workspace.tree)
             source = _as_release(copied.record, release)
             results = patching.apply_all(runner, job.patches, workspace.tree, source.version)
-        tree = fetch.tree_state(job, copied, workspace.tree)
+        tree = sources.tree_state(job, copied, workspace.tree)
         return SourceFacts(source=source, tree=tree, patches=results, warnings=copied.warnings)
 
-    def request(self, workspace: Workspace, located: fetch.LocatedSource, facts: SourceFacts) -> ArchiveRequest:
+    def request(self, workspace: Workspace, located: sources.LocatedSource, facts: SourceFacts) -> ArchiveRequest:
         job = workspace.job
         return ArchiveRequest(
             name=job.name,

@@ -1,4 +1,4 @@
-"""What every route has. A route owns its preflight, its build's request and its working tree."""
+"""The base class of the builders. Each builder owns its preflight, its build request and its working tree."""
 
 import abc
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from tt_wheels import patching
-from tt_wheels import source as fetch
+from tt_wheels import source as sources
 from tt_wheels.builders.workspace import BuildOptions, Workspace
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
@@ -22,15 +22,15 @@ Request = TypeVar("Request")
 
 @dataclass(frozen=True)
 class Problem:
-    """Something that a preflight found."""
+    """A finding of the preflight."""
 
-    what: str
+    cause: str
     fix: str
     fatal: bool = True
     of_host: bool = True
 
     def __str__(self) -> str:
-        return f"{self.what}: {self.fix}"
+        return f"{self.cause}: {self.fix}"
 
 
 def build_version(source: SourceRecord) -> str | None:
@@ -42,9 +42,9 @@ def build_version(source: SourceRecord) -> str | None:
 
 class Builder(abc.ABC, Generic[Request]):
     label = "source"
-    """Its name in the manifest, and for `asked`."""
+    """The name of its route, in the manifest and on the command line."""
     is_official = False
-    """The wheel is someone else's finished one: it is not repaired, and its faults only warn."""
+    """Its wheel is upstream's finished release: it is not repaired, and its faults only warn."""
     compiles = False
     """It may take hours and every core."""
     links_to_its_tree = True
@@ -56,10 +56,10 @@ class Builder(abc.ABC, Generic[Request]):
 
     @abc.abstractmethod
     def takes(self, job: Job, asked: str | None) -> bool:
-        """`asked` is the label that the user chose, if any."""
+        """Tell whether this builder makes the job's wheel. `asked` is the label that the user chose, if any."""
 
     @abc.abstractmethod
-    def request(self, workspace: Workspace, located: fetch.LocatedSource, facts: SourceFacts) -> Request:
+    def request(self, workspace: Workspace, located: sources.LocatedSource, facts: SourceFacts) -> Request:
         """Return all that the build may look at, as a frozen dataclass. Its hash is the build's cache key.
 
         If our own Python makes the wheel's bytes, the request must hold `code_digest()`. If another program does,
@@ -81,76 +81,76 @@ class Builder(abc.ABC, Generic[Request]):
         return []
 
     def adopt(self, job: Job) -> Job:
-        """The job as this route does it."""
+        """Return the job with the changes that this builder needs."""
         return job
 
     def workspace(self, job: Job, folder: Path, options: BuildOptions) -> Workspace:
-        place = fetch.place_in_checkout(job)
+        place = sources.place_in_checkout(job)
         tree = folder / self.work_folder / place
         return Workspace(folder, tree, tree, job.origin.subdirectory, place, job, options)
 
-    def locate(self, cache: StepCache, job: Job, outputs: Sequence[Path] = ()) -> fetch.LocatedSource:
-        return fetch.locate(cache, job, outputs)
+    def locate(self, cache: StepCache, job: Job, outputs: Sequence[Path] = ()) -> sources.LocatedSource:
+        return sources.locate(cache, job, outputs)
 
     def clear_tree(self, workspace: Workspace) -> None:
-        """Remove what must not outlast an earlier build."""
+        """Remove the files that an earlier build left in the working tree."""
         workspace.forget_build()
         emptied(workspace.top)
 
     def tidy(self, workspace: Workspace) -> None:
-        """Remove what a repaired wheel no longer needs."""
+        """Remove the working tree and the build environment, once the wheel is repaired."""
         workspace.remove_environment()
         workspace.forget_build()
-        remove_in_background(workspace.top, git_state.spare_folder(workspace.top))
+        remove_in_background(workspace.top, git_state.folder_of_nested(workspace.top))
 
-    def confirm_source(self, cache: StepCache, workspace: Workspace, located: fetch.LocatedSource) -> None:
-        """After the build. A route that reads more than its own copy raises `SourceChanged` if that has changed."""
+    def confirm_source(self, cache: StepCache, workspace: Workspace, located: sources.LocatedSource) -> None:
+        """Raise `SourceChanged` if the build read the user's own folder, and that folder has changed since."""
         return
 
-    def lay_out(self, cache: StepCache, workspace: Workspace, located: fetch.LocatedSource) -> SourceFacts:
-        """Copy and patch the source, and read what must be known before the build."""
+    def lay_out(self, cache: StepCache, workspace: Workspace, located: sources.LocatedSource) -> SourceFacts:
+        """Copy and patch the source, and read its version and requirements."""
         job = workspace.job
         with cache.reporter.step(f"{job.name}: fetch and patch {job.origin}") as runner:
             self.clear_tree(workspace)
             with patching.keeping_times(workspace.tree, job.patches):
-                copied = fetch.lay_out(runner, cache, job, located, workspace.top)
+                copied = sources.lay_out(runner, cache, job, located, workspace.top)
                 source = copied.record
                 results = patching.apply_all(runner, job.patches, workspace.tree, source.version)
             facts = read_facts(job, source, results, workspace.tree)
         update = {
-            "tree": fetch.tree_state(job, copied, workspace.tree),
+            "tree": sources.tree_state(job, copied, workspace.tree),
             "warnings": [*copied.warnings, *facts.warnings],
             "is_provisional": copied.is_provisional,
         }
         return facts.model_copy(update=update)
 
     def check_host(self, workspace: Workspace) -> list[Problem]:
-        """What can be told without the source."""
+        """Return the problems that show without the source."""
         return []
 
     def check_checkout(self, workspace: Workspace) -> list[Problem]:
-        """What can be told from the user's own folder, which is `workspace.tree` here, and must not be changed."""
+        """Return the problems of the user's own folder. It is `workspace.tree` here, and must not be changed."""
         return []
 
     def check_tree(self, workspace: Workspace, facts: SourceFacts | None) -> list[Problem]:
-        """What can be told from our patched copy. There are no facts if a patch did not fit."""
+        """Return the problems of our patched copy. `facts` is None if a patch did not apply."""
         return []
 
     def preflight(self, workspace: Workspace) -> list[Problem]:
-        """All that can be told before any copy or clone."""
+        """Return all problems that show before anything is copied or cloned."""
         problems = self.check_host(workspace)
         origin = workspace.job.origin
         if origin.kind == "path" and Path(origin.location).is_dir():
             problems += self.check_checkout(replace(workspace, tree=Path(origin.location)))
-        # The source may make certain what the host's check only suspected.
-        certain = {problem.fix for problem in problems if problem.fatal}
-        return [problem for problem in problems if problem.fatal or problem.fix not in certain]
+        # A warning is dropped if a fatal problem has the same fix.
+        fatal_fixes = {problem.fix for problem in problems if problem.fatal}
+        return [problem for problem in problems if problem.fatal or problem.fix not in fatal_fixes]
 
     def steps(self, workspace: Workspace) -> list[str]:
-        """For a dry run."""
+        """Return the steps that a dry run shows."""
         return [f"patch {each.name}" for each in workspace.job.patches]
 
     def described(self, source: SourceRecord) -> str:
-        """For the report and the page."""
+        """Return how the wheel was made, in the words of the report and the page."""
         names = {"index": "built from the sdist", "git": "built from git", "path": "built from a local source"}
         return names[source.kind]

@@ -44,15 +44,15 @@ def put_file(wheel: Wheel, name: str, file: Path) -> None:
     wheel.put(name, file, executable=bool(file.stat().st_mode & stat.S_IXUSR))
 
 
-def _leads_to(tree: Path, name: str) -> Path:
+def _real_path(tree: Path, name: str) -> Path:
     return Path(os.path.realpath(tree / name))
 
 
 def _names_under(tree: Path, folder: str) -> Iterator[str]:
-    """A link to a folder of the tree is followed, unless it makes a loop."""
+    """Yield the names under the folder. A link to a folder of the tree is followed, unless it makes a loop."""
     for entry in sorted((tree / folder).iterdir()):
         name = f"{folder}/{entry.name}"
-        target = _leads_to(tree, name)
+        target = _real_path(tree, name)
         if not target.is_dir() or not target.is_relative_to(tree):
             yield name
         elif not any((tree / parent).resolve() == target for parent in Path(name).parents):
@@ -60,7 +60,7 @@ def _names_under(tree: Path, folder: str) -> Iterator[str]:
 
 
 def _add_folder(wheel: Wheel, request: FoldersRequest, folder: str) -> list[str]:
-    """Returns warnings."""
+    """Add the folder's files to the wheel, and return warnings."""
     origin = request.origin
     rules = request.rules
     tree = request.tree.resolve()
@@ -70,7 +70,7 @@ def _add_folder(wheel: Wheel, request: FoldersRequest, folder: str) -> list[str]
     warnings = []
     count = 0
     for name in names:
-        target = _leads_to(tree, name)
+        target = _real_path(tree, name)
         if matches_any(name, rules.exclude):
             continue
         if not target.is_file():
@@ -86,7 +86,7 @@ def _add_folder(wheel: Wheel, request: FoldersRequest, folder: str) -> list[str]
 
 
 def _add_licences(wheel: Wheel, source: Path) -> None:
-    """As PEP 639 lays them out."""
+    """Add the source's licence files, in the layout of PEP 639."""
     metadata = f"{wheel.dist_info}/METADATA"
     for name in licence_files(source):
         wheel.put(f"{wheel.dist_info}/licenses/{name}", source / name)

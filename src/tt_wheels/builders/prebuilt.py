@@ -35,7 +35,7 @@ def _python_of(extension: Path) -> str | None:
 
 
 def _compiled_for(workspace: Workspace) -> list[str]:
-    """Packaging labels any extension with its own Python's tag, unchecked."""
+    """Return the Python versions of the compiled extensions. Packaging would give them its own tag, unchecked."""
     pattern = compile_table(workspace).extension
     if not pattern:
         return []
@@ -109,8 +109,8 @@ class PrebuiltBuilder(Builder[PrebuiltRequest]):
         for result in facts.patches:
             for name in result.changes:
                 if matches_any(name, COMPILED):
-                    what = f"{result.name} changes {name}, which would need a recompile"
-                    problems.append(Problem(what, fix, of_host=False))
+                    cause = f"{result.name} changes {name}, which would need a recompile"
+                    problems.append(Problem(cause, fix, of_host=False))
         return problems
 
     def build(self, reporter: Reporter, request: PrebuiltRequest, out: Path) -> RawWheel:
@@ -124,7 +124,7 @@ class PrebuiltBuilder(Builder[PrebuiltRequest]):
         return warnings
 
     def confirm_source(self, cache: StepCache, workspace: Workspace, located: LocatedSource) -> None:
-        """Packaging reads the checkout itself."""
+        """Check that the checkout has not changed, since packaging reads it in place."""
         if self.locate(cache, workspace.job, workspace.options.outputs).record != located.record:
             raise SourceChanged(workspace.compiled)
 

@@ -1,4 +1,4 @@
-"""The checks from which a route that compiles makes its preflight. Each returns all that it finds."""
+"""The preflight checks of the builders that compile. Each returns all the problems that it finds."""
 
 import importlib.util
 import os
@@ -88,7 +88,7 @@ def _library_fix(workspace: Workspace, library: Library) -> str:
 
 
 def _missing_libraries(workspace: Workspace, settings: Compile) -> list[Library] | None:
-    """None if CMake cannot tell."""
+    """Return the libraries that CMake does not find, or None if it cannot be asked."""
     wanted = libraries.wanted(settings)
     if not wanted:
         return []
@@ -104,13 +104,13 @@ def _missing_libraries(workspace: Workspace, settings: Compile) -> list[Library]
 
 
 def host_libraries(workspace: Workspace, settings: Compile) -> list[Problem]:
-    """These only warn: another version of the source may do without a library."""
+    """Warn of each missing library. CMake stops if this version of the source needs it."""
     missing = _missing_libraries(workspace, settings)
     if missing is None:
         wanted = libraries.wanted(settings)
         names = ", ".join(library.name for library in wanted)
-        what = f"CMake cannot yet be asked whether it finds {names}"
-        return [Problem(what, _install_libraries(*wanted), fatal=False)]
+        cause = f"CMake cannot yet be asked whether it finds {names}"
+        return [Problem(cause, _install_libraries(*wanted), fatal=False)]
     problems = []
     for library in missing:
         problems.append(Problem(f"CMake does not find {library.name}", _library_fix(workspace, library), fatal=False))
@@ -169,7 +169,7 @@ def room(workspace: Workspace) -> list[Problem]:
 
 
 def submodules(workspace: Workspace) -> list[Problem]:
-    """Find the empty submodules, but for those under the recipe's `ignores`."""
+    """Find the empty submodules, except those under the recipe's `ignores`."""
     tree = workspace.tree
     declared = git.ask(tree, "config", "--file=.gitmodules", "-z", "--get-regexp", r"\.path$") or ""
     paths = [entry.partition("\n")[2] for entry in declared.split("\0")[:-1]]
@@ -205,8 +205,8 @@ def _toolchain(workspace: Workspace, settings: Compile) -> list[Problem]:
 def source(workspace: Workspace, settings: Compile) -> list[Problem]:
     """Check for the build script, and for the compilers that its toolchain file names."""
     if not compiling.has_script(workspace, settings):
-        what = f"{workspace.job.origin} has no executable {settings.command[0]}"
-        return [Problem(what, "check the source", of_host=False)]
+        cause = f"{workspace.job.origin} has no executable {settings.command[0]}"
+        return [Problem(cause, "check the source", of_host=False)]
     return _toolchain(workspace, settings)
 
 

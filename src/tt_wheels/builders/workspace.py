@@ -1,4 +1,4 @@
-"""Where one recipe is built, and the environment of its commands."""
+"""The folders in which a recipe is built, and the environment of its commands."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from tt_wheels.system.files import write_whole
 from tt_wheels.system.redact import conceal, is_secret_name, note_secret
 
 FAILED_BUILD = "work/failed.json"
-# Where temporary files go, how compiles are sped up, and the way to the network.
+# Where temporary files go, how compiles are sped up, and how the network is reached.
 _CHANGE_NO_WHEEL = ("TMPDIR", "XDG_*", "CCACHE_*", "DISTCC_*", *NETWORK)
 
 
@@ -31,7 +31,7 @@ class BuildOptions:
     build_requirements: Sequence[str] = ()
     """Exact versions, to repeat an earlier build."""
     outputs: Sequence[Path] = ()
-    """Where this run writes, such as the wheelhouse. They are no part of a source that they lie in."""
+    """The folders that this run writes to, such as the wheelhouse. They never count as part of a source."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Folders:
     tree: Path
     """Our patched copy of the source."""
     compiled: Path
-    """The tree in which the compiled libraries lie."""
+    """The tree that holds the compiled libraries."""
     subdirectory: str
     place: str
     """The path to `tree` in the copy of a larger checkout, with a closing slash. Usually empty."""
@@ -103,11 +103,11 @@ class Folders:
 
     @property
     def kept(self) -> Path:
-        """For what a build downloads or caches, and a later one can use."""
+        """The folder for downloads and caches that a later build can use again."""
         return self.folder / "kept"
 
     def save_for_shell(self, env: Mapping[str, str], passed_on: Sequence[str]) -> None:
-        """Leave what `tt-wheels shell` needs, should the next command fail."""
+        """Save the folder and variables for `tt-wheels shell`, in case the next command fails."""
         file = self.folder / FAILED_BUILD
         file.unlink(missing_ok=True)
         file.touch(mode=0o600)
@@ -139,7 +139,7 @@ class Folders:
 
 @dataclass(frozen=True)
 class Workspace(Folders):
-    """A job in its folders. A route makes a build's request from this, and the build sees only the request."""
+    """A job and its folders. A builder makes a build's request from this, and the build sees only the request."""
 
     job: Job
     options: BuildOptions

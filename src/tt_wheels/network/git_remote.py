@@ -1,4 +1,4 @@
-"""Talk to a git host, and tell why that failed."""
+"""Ask a git host for its refs, and explain git's failures."""
 
 import re
 from pathlib import Path
@@ -28,30 +28,30 @@ def no_such_ref(url: str, ref: str) -> Failed:
 
 
 def failure(process: Process, url: str) -> Error:
-    """Only a network that is down is `Unreachable`, since that may lead to a skip."""
+    """Return the error for a failed command. Only a network that is down is `Unreachable`, which may skip a wheel."""
     shown = redact(url)
-    said = re.sub(r"'[^'\s]*'", "", process.output)  # without URLs and paths, which may hold any word
-    try_it = f"Check that `git ls-remote {shown}` works without a prompt."
+    message = re.sub(r"'[^'\s]*'", "", process.output)  # without URLs and paths, which may hold any word
+    next_step = f"Check that `git ls-remote {shown}` works without a prompt."
     offline = _OFFLINE.search(process.output)
-    if _CERTIFICATE.search(said):
+    if _CERTIFICATE.search(message):
         error = Failed(
             f"git does not trust the certificate or host key of {shown}",
             "Name your authority's file in git's http.sslCAInfo, or add the host to ssh's known_hosts.",
         )
-    elif _LOGIN.search(said):
-        error = Failed(f"git has no login that {shown}, or the proxy before it, accepts", try_it)
+    elif _LOGIN.search(message):
+        error = Failed(f"git has no login that {shown}, or the proxy before it, accepts", next_step)
     elif offline:
         return Unreachable(f"{shown} cannot be reached ({offline[0]})")
     elif process.timed_out:
         return Unreachable(f"{shown} cannot be reached (no answer)")
     else:
-        error = Failed(f"git cannot fetch from {shown}", try_it)
+        error = Failed(f"git cannot fetch from {shown}", next_step)
     error.excerpt = process.tail
     return error
 
 
 def list_refs(runner: Runner, url: str, *patterns: str) -> dict[str, str]:
-    """The commit of each matching ref."""
+    """Return the commit of each matching ref."""
     process = git(runner, Path.cwd(), "ls-remote", "--", url, *patterns, check=False, timeout=_ANSWER_SECONDS)
     if not process.ok:
         raise failure(process, url)
@@ -68,7 +68,7 @@ def list_tags(runner: Runner, url: str) -> dict[str, str]:
 
 
 def look_up(runner: Runner, url: str, ref: str) -> tuple[str, bool]:
-    """The commit that a ref names, which may be a short one, and whether the ref can move."""
+    """Return the commit that a ref names, which may be abbreviated, and whether the ref can move."""
     names = [f"refs/tags/{ref}", f"refs/heads/{ref}", ref]
     commits = list_refs(runner, url, *names, f"refs/tags/{ref}^{{}}")
     for name in names:

@@ -1,4 +1,4 @@
-"""Find out what a source is now, and lay its files out in a tree of our own."""
+"""Identify a source's present state, and copy its files into a working tree."""
 
 from tt_wheels.source.copying import SourceChanged, source_files
 from tt_wheels.source.layout import lay_out, tree_state

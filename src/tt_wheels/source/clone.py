@@ -1,4 +1,4 @@
-"""One blobless clone for each repository, which all its recipes share."""
+"""Keep one blobless clone of each repository, which all its recipes share."""
 
 import contextlib
 import os
@@ -26,18 +26,18 @@ _DUMB_TRANSPORT = re.compile(r"dumb\shttp\stransport")
 class Wanted:
     url: str
     commit: str
-    """It may be a short one."""
+    """It may be abbreviated."""
     folders: Sequence[str]
-    """Only these, and the top folder's files. With none, all files and submodules."""
+    """If given, only these folders and the top folder's files are checked out, and no submodule."""
     history: bool
     unused_submodules: Sequence[str] = ()
-    """Globs of those that are not fetched."""
+    """Globs of the submodules that are not fetched."""
     tags: str | None = None
     """A digest of the tags that the clone must have, if they are known."""
 
 
 def _login_settings(url: str) -> list[str]:
-    """The clone stores its URL without the login, so each command that may fetch is given that anew."""
+    """Return the options that add the URL's login. The clone does not store it, so each fetch needs them."""
     if redact(url) == url:
         return []
     private = urlsplit(url)
@@ -46,7 +46,7 @@ def _login_settings(url: str) -> list[str]:
     return ["-c", f"url.{private.scheme}://{private.netloc}/.insteadOf={public.scheme}://{public.netloc}/"]
 
 
-def _run(runner: Runner, clone: Path, url: str, *arguments: str) -> None:
+def _run_checkout(runner: Runner, clone: Path, url: str, *arguments: str) -> None:
     """Run a command that writes files, and may have to fetch them."""
     settings = [*_login_settings(url), *git.as_options(git.filters_off(clone))]
     process = git.git(runner, clone, *settings, *arguments, check=False)
@@ -54,7 +54,7 @@ def _run(runner: Runner, clone: Path, url: str, *arguments: str) -> None:
         raise git_remote.failure(process, url)
 
 
-def _has(clone: Path, wanted: Wanted) -> bool:
+def _has_commit(clone: Path, wanted: Wanted) -> bool:
     if wanted.history and wanted.tags and wanted.tags != digest_of(git_remote.list_tags(Runner(), str(clone))):
         return False
     if git.ask(clone, "for-each-ref", f"refs/with-history/{wanted.commit}*"):
@@ -62,8 +62,8 @@ def _has(clone: Path, wanted: Wanted) -> bool:
     return not wanted.history and bool(git.ask(clone, "for-each-ref", f"refs/fetched/{wanted.commit}*"))
 
 
-def _is_plain_folder_server(runner: Runner, clone: Path, url: str) -> bool:
-    """Git's "dumb" HTTP. Asked there for no blobs, git starts itself again without end for each object."""
+def _is_dumb_http_host(runner: Runner, clone: Path, url: str) -> bool:
+    """Tell whether the host speaks only git's "dumb" HTTP, on which a blobless fetch never ends."""
     real_url = git.ask(clone, "ls-remote", "--get-url") or url
     if not real_url.startswith(("http://", "https://")):
         return False
@@ -75,11 +75,11 @@ def _is_plain_folder_server(runner: Runner, clone: Path, url: str) -> bool:
 
 
 def _fetch(runner: Runner, clone: Path, wanted: Wanted) -> None:
-    git_remote.list_refs(runner, wanted.url, "HEAD")  # a fetch can have no deadline, so see that the host answers
+    git_remote.list_refs(runner, wanted.url, "HEAD")  # a fetch has no deadline, so check that the host answers
     is_full = git.is_full_commit(wanted.commit)
     is_shallow = (clone / ".git/shallow").exists()
     has_history = bool(git.ask(clone, "for-each-ref", "--count=1", "refs/with-history"))
-    sends_everything = _is_plain_folder_server(runner, clone, wanted.url)
+    sends_everything = _is_dumb_http_host(runner, clone, wanted.url)
     with_history = wanted.history or has_history or sends_everything or not is_full
 
     options = ["--no-tags", "--depth=1"]
@@ -107,7 +107,7 @@ def _fetch(runner: Runner, clone: Path, wanted: Wanted) -> None:
 
 
 def _choose_folders(runner: Runner, clone: Path, folders: Sequence[str]) -> None:
-    """For the next checkout. `git sparse-checkout` would first fetch the files of the last one."""
+    """Limit the next checkout to the folders. `git sparse-checkout` would first fetch the last commit's files."""
     names = [posixpath.normpath(folder) for folder in folders]
     patterns = ["/*"]
     if names and "." not in names:
@@ -122,7 +122,7 @@ def _choose_folders(runner: Runner, clone: Path, folders: Sequence[str]) -> None
 
 
 def _submodule_settings(url: str) -> list[str]:
-    """Reach submodules in the way that reached their parent."""
+    """Return the options that fetch submodules by the same protocol as their parent."""
     if url.startswith(("/", "file:")):
         return ["-c", "protocol.file.allow=always"]
     host = re.match(r"https://(?:[^/@]*@)?([^/]+)", url)
@@ -137,23 +137,23 @@ def _update_submodules(runner: Runner, clone: Path, wanted: Wanted) -> None:
     settings = _submodule_settings(git.ask(clone, "ls-remote", "--get-url") or wanted.url)
     update = ["submodule", "update", "--init", "--recursive", "--force"]
     unused = [f":(exclude){glob}" for glob in wanted.unused_submodules]
-    _run(runner, clone, wanted.url, *settings, *update, "--", *unused)
+    _run_checkout(runner, clone, wanted.url, *settings, *update, "--", *unused)
 
 
-def _get_commit(runner: Runner, clone: Path, wanted: Wanted) -> None:
+def _fetch_if_missing(runner: Runner, clone: Path, wanted: Wanted) -> None:
     clone.mkdir(parents=True, exist_ok=True)
     for stale in clone.glob(".git/**/*.lock"):  # left by a killed git; our own lock keeps others out
         stale.unlink()
     git.git(runner, clone, "init", "--quiet")
     git.git(runner, clone, "config", "remote.origin.url", redact(wanted.url))
-    if not _has(clone, wanted):
+    if not _has_commit(clone, wanted):
         _fetch(runner, clone, wanted)
 
 
 def _check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
-    _get_commit(runner, clone, wanted)
+    _fetch_if_missing(runner, clone, wanted)
     _choose_folders(runner, clone, wanted.folders)
-    _run(runner, clone, wanted.url, "checkout", "--quiet", "--force", "--detach", wanted.commit)
+    _run_checkout(runner, clone, wanted.url, "checkout", "--quiet", "--force", "--detach", wanted.commit)
     # git exits with 0 from a checkout in which it could not read a file's object.
     missing = git.git(runner, clone, "ls-files", "--deleted").stdout.splitlines()
     if missing:
@@ -163,7 +163,7 @@ def _check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
 
 
 def _is_damaged(clone: Path) -> bool:
-    """fsck excuses what a blobless clone may lack, so a commit that is gone needs a question of its own."""
+    """Tell whether the clone is damaged. fsck accepts missing objects in a blobless clone, so refs are checked too."""
     if not all(os.access(folder, os.W_OK) for folder, _, _ in os.walk(clone)):
         return True
     if git.ask(clone, "for-each-ref") is None:
@@ -193,7 +193,7 @@ def _shared_clone(
 
 
 def checked_out(runner: Runner, cache: StepCache, wanted: Wanted) -> contextlib.AbstractContextManager[Path]:
-    """Give the clone at the wanted commit. No other run uses it during the block."""
+    """Yield the clone, checked out at the wanted commit. No other run uses it during the block."""
     return _shared_clone(runner, cache, wanted, _check_out)
 
 
@@ -221,5 +221,5 @@ class CommitFiles:
 @contextlib.contextmanager
 def commit_files(runner: Runner, cache: StepCache, url: str, commit: str) -> Iterator[CommitFiles]:
     wanted = Wanted(url, commit, folders=[], history=False)
-    with _shared_clone(runner, cache, wanted, _get_commit) as clone:
+    with _shared_clone(runner, cache, wanted, _fetch_if_missing) as clone:
         yield CommitFiles(runner, clone, wanted)

@@ -158,7 +158,7 @@ def _write_repository(original: Path, state: GitState, git_folder: Path) -> None
         (git_folder / name).write_bytes(content)
 
 
-def spare_folder(top: Path) -> Path:
+def folder_of_nested(top: Path) -> Path:
     """Return where the repositories of nested clones go, if the top folder is not in git."""
     return top.with_suffix(".git")
 
@@ -166,7 +166,7 @@ def spare_folder(top: Path) -> Path:
 def _place_of(name: str, states: Mapping[str, GitState], top: Path) -> Path:
     """Return where a nested repository goes. Inside the sources, a backend that takes every file would ship it."""
     if "" not in states:
-        return spare_folder(top) / digest_of(name)
+        return folder_of_nested(top) / digest_of(name)
     as_in_original = Path(os.path.normpath(top / name / states[name].pointer))
     if as_in_original.is_relative_to(top / ".git/modules"):
         return as_in_original

@@ -73,8 +73,8 @@ def _with_upstream_version(runner: Runner, job: Job, copied: CopiedSource, repos
 
 
 def _copy_archive(job: Job, record: SourceRecord, archive: Path, tree: Path) -> CopiedSource:
-    spare = emptied(tree.with_suffix(".unpacked"))
-    top, outward_links = unpack(archive, spare)
+    unpacked = emptied(tree.with_suffix(".unpacked"))
+    top, outward_links = unpack(archive, unpacked)
     if sha256_of(archive) != record.sha256:
         raise SourceChanged(archive)
     listing = list_everything(top)
@@ -83,7 +83,7 @@ def _copy_archive(job: Job, record: SourceRecord, archive: Path, tree: Path) -> 
     else:
         copying.record_copied_names(tree, [*listing.files, *_patched_files(job)])
         top.replace(tree)
-    remove_tree(spare)
+    remove_tree(unpacked)
     warnings = [f"{name} is left out: it is a link that leads out of {archive.name}" for name in outward_links]
     return CopiedSource(with_version(job, record, tree), record.sha256 or "", warnings=warnings)
 
@@ -134,7 +134,7 @@ def _copy_folder(runner: Runner, cache: StepCache, job: Job, located: LocatedSou
 
 def _remove_repositories(top: Path) -> None:
     """Remove the `.git` folders of the last copy. Those of a build's own downloads stay."""
-    remove_tree(git_state.spare_folder(top))
+    remove_tree(git_state.folder_of_nested(top))
     if not any(top.iterdir()):
         return
     for folder in copying.folders_above(copying.copied_names(top)):

@@ -1,4 +1,4 @@
-"""What a source is now, as far as that is known without its tree.
+"""Identify a source's present state, as far as that can be done without copying it.
 
 This needs no network for a release, a tag or a commit that was seen before.
 """
@@ -54,7 +54,7 @@ class _DownloadRequest:
     sha256: str | None
     target: Target | None
     indexes: str | None
-    """Without a hash, the target and the indexes decide which file it is."""
+    """Without a hash, the target and the indexes decide which file is taken."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _record_of(origin: Origin) -> SourceRecord:
 
 
 def quick_record(job: Job) -> SourceRecord:
-    """Return what the pin, or a local folder's tags and metadata, say of a source. Nothing is hashed or fetched."""
+    """Describe a source from its pin, or from a local folder's tags and metadata. Nothing is hashed or fetched."""
     record = _record_of(job.origin)
     folder = Path(job.origin.location)
     if record.kind != "path" or not folder.is_dir():
@@ -126,10 +126,10 @@ def quick_record(job: Job) -> SourceRecord:
 
 def download_release(cache: StepCache, job: Job, *, binary: bool) -> LocatedSource:
     origin = job.origin
-    what = "the official wheel" if binary else "the sdist"
+    kind = "the official wheel" if binary else "the sdist"
 
     def download(folder: Path) -> tuple[str, str]:
-        with cache.reporter.step(f"{job.name}: download {what} of {origin.version}") as runner:
+        with cache.reporter.step(f"{job.name}: download {kind} of {origin.version}") as runner:
             release = index.find_release(runner, job.target, origin.location, origin.version or "", binary=binary)
             (folder / _WARNINGS).write_text("\n".join(release.warnings))
             return index.fetch(runner, release, folder, binary=binary, sha256=origin.sha256)
@@ -243,7 +243,7 @@ def _locate_folder(cache: StepCache, job: Job, folder: Path, outputs: Sequence[P
 
 
 def locate(cache: StepCache, job: Job, outputs: Sequence[Path]) -> LocatedSource:
-    """`outputs` are folders that we write to. They are no part of a source that they lie in."""
+    """Identify the job's source. `outputs` are the folders that this run writes to, which never count as source."""
     record = _record_of(job.origin)
     if record.kind == "index":
         return download_release(cache, job, binary=False)

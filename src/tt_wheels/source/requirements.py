@@ -1,4 +1,4 @@
-"""Read from a source what must be known before anything is built."""
+"""Read a source's requirements, pins and expected versions before anything is built."""
 
 import contextlib
 import re
@@ -14,7 +14,7 @@ from tt_wheels.records import PatchResult, SourceFacts, SourceRecord
 from tt_wheels.source.version import project_table
 
 
-def _lines(file: Path) -> list[str]:
+def _lines_without_comments(file: Path) -> list[str]:
     if not file.is_file():
         return []
     text = file.read_text(encoding="utf-8-sig", errors="replace")
@@ -23,18 +23,18 @@ def _lines(file: Path) -> list[str]:
 
 def _requirements_in(file: Path) -> list[Requirement]:
     found = []
-    for line in _lines(file):
+    for line in _lines_without_comments(file):
         with contextlib.suppress(InvalidRequirement):  # blank lines, and pip's options
             found.append(Requirement(line))
     return found
 
 
 def _stated_version(file: Path, name: str) -> str | None:
-    stated = re.search(rf"(?<![\w-]){name}==(\d+(\.\d+)*)", "\n".join(_lines(file)))
+    stated = re.search(rf"(?<![\w-]){name}==(\d+(\.\d+)*)", "\n".join(_lines_without_comments(file)))
     return stated[1] if stated else None
 
 
-def _held(hold: Hold, project: Path) -> str | None:
+def _held_requirement(hold: Hold, project: Path) -> str | None:
     for asked in _requirements_in(project / hold.file):
         if canonicalize_name(asked.name) != hold.name:
             continue
@@ -69,7 +69,7 @@ def build_requirements(job: Job, project: Path) -> list[str]:
 
 
 def _check_project(job: Job, project: Path) -> None:
-    deeper = "If the project lies deeper, end --source with #subdirectory=FOLDER."
+    deeper = "If the project is in a subfolder, end --source with #subdirectory=FOLDER."
     if not any((project / name).is_file() for name in ("pyproject.toml", "setup.py")):
         place = job.origin.subdirectory or "its top folder"
         raise BadInput(f"{job.origin} has no pyproject.toml or setup.py in {place}", deeper)
@@ -81,7 +81,7 @@ def _check_project(job: Job, project: Path) -> None:
 def _holds(job: Job, project: Path, warnings: list[str]) -> list[str]:
     holds = []
     for hold in job.recipe.hold:
-        line = _held(hold, project)
+        line = _held_requirement(hold, project)
         if line:
             holds.append(line)
         elif not hold.replaces:

@@ -63,7 +63,7 @@ def _unpack_zip(archive: Path, folder: Path) -> None:
 
 
 def unpack(archive: Path, folder: Path) -> tuple[Path, list[str]]:
-    """The project's top folder, and the links that were left out because they lead out of the archive."""
+    """Return the project's top folder, and the links that were left out because they point outside the archive."""
     outward_links = []
     try:
         if tarfile.is_tarfile(archive):

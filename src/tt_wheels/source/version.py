@@ -1,4 +1,4 @@
-"""Where the pin does not state a source's version, its tree does."""
+"""Find a source's version in its files or tags, if its pin states none."""
 
 import tomllib
 from pathlib import Path
@@ -15,7 +15,7 @@ from tt_wheels.system import git
 from tt_wheels.system.process import Runner
 
 
-def _stating(record: SourceRecord, version: object) -> SourceRecord:
+def _with_exact_version(record: SourceRecord, version: object) -> SourceRecord:
     try:
         return record.model_copy(update={"version": Version(str(version)).public, "exact": True})
     except InvalidVersion:
@@ -25,11 +25,11 @@ def _stating(record: SourceRecord, version: object) -> SourceRecord:
 def with_version(job: Job, record: SourceRecord, folder: Path) -> SourceRecord:
     if record.version:
         return record
-    if not job.source.version and not job.recipe.tree:  # nothing ties this source's versions to its tags
-        return _stating(record, project_table(folder / record.subdirectory).get("version"))
+    if not job.source.version and not job.recipe.tree:  # the recipe does not say that this source's tags are versions
+        return _with_exact_version(record, project_table(folder / record.subdirectory).get("version"))
     if (folder / "PKG-INFO").is_file():
         fields, _ = parse_email((folder / "PKG-INFO").read_bytes())
-        return _stating(record, fields.get("version"))
+        return _with_exact_version(record, fields.get("version"))
     if not record.commit:
         return record
     version, exact = git.nearest_version(folder, job.source.tag)
@@ -37,7 +37,10 @@ def with_version(job: Job, record: SourceRecord, folder: Path) -> SourceRecord:
 
 
 def with_upstream_version(runner: Runner, job: Job, record: SourceRecord, repository: Path) -> tuple[SourceRecord, str]:
-    """A fork often has none of upstream's tags, but it has the tagged commits. Also says why asking failed."""
+    """Return the record with a version from upstream's tags, and the reason if upstream could not be asked.
+
+    A fork often lacks upstream's tags, but it has the tagged commits.
+    """
     upstream = job.source.upstream or job.source.git
     if record.version or not record.commit or not (job.source.version or job.source.upstream):
         return record, ""

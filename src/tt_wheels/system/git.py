@@ -59,7 +59,7 @@ def git(
 
 
 def apply(runner: Runner, folder: Path, diff: bytes, *options: str) -> Process:
-    """`git apply`, blind to any repository around the folder: inside one, it skips paths in silence."""
+    """Run `git apply` as if no repository were around the folder. Inside a repository, it skips paths silently."""
     with tempfile.NamedTemporaryFile(suffix=".patch") as file:
         file.write(diff)
         file.flush()
@@ -68,7 +68,7 @@ def apply(runner: Runner, folder: Path, diff: bytes, *options: str) -> Process:
 
 
 def ask(folder: Path, *arguments: str) -> str | None:
-    """What git prints, or None if it fails."""
+    """Return git's output, or None if git fails."""
     process = git(Runner(), folder, *arguments, check=False)
     if not process.ok:
         return None
@@ -105,7 +105,7 @@ def _version_of(tag: str, tag_pattern: str) -> Version | None:
 
 
 def nearest_version(folder: Path, tag_pattern: str) -> tuple[str | None, bool]:
-    """The version of the nearest tag, and whether HEAD is that tag. Unlike some projects, it counts dev tags."""
+    """Return the version of the nearest tag, dev tags included, and whether HEAD is that tag."""
     prefix, _, _ = tag_pattern.partition("{version}")
     described = ask(folder, "describe", "--tags", "--long", f"--match={prefix}[0-9]*")
     if not described:
@@ -118,7 +118,7 @@ def nearest_version(folder: Path, tag_pattern: str) -> tuple[str | None, bool]:
 
 
 def version_by_tags(folder: Path, commit: str, tags: Mapping[str, str], tag_pattern: str) -> tuple[str | None, bool]:
-    """The same from another repository's tags: the highest whose commit is in this one's history."""
+    """Return the highest version among `tags` whose commit is in this history, and whether it is `commit` itself."""
     history = set((ask(folder, "rev-list", commit) or "").split())
     reached = []
     for tag, tagged in tags.items():

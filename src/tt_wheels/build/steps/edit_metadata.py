@@ -30,7 +30,7 @@ def _is_needless(edit: Edit, theirs: Requirement) -> bool:
 
 
 def _apply(edit: Edit, lines: list[str]) -> list[EditResult]:
-    """Change the lines in place."""
+    """Apply one edit to `lines` in place, and return a result for each requirement that it matches."""
     ours = Requirement(edit.require)
     matching = [number for number, line in enumerate(lines) if _package(line) == _package(edit.require)]
     if not matching:
@@ -50,7 +50,7 @@ def _apply(edit: Edit, lines: list[str]) -> list[EditResult]:
 
 
 def unmatched_edits(results: Sequence[EditResult], lines: Sequence[str]) -> list[str]:
-    """A warning for each. `lines` are the wheel's requirements."""
+    """Return a warning for each edit that matches none of `lines`, the wheel's requirements."""
     warnings = []
     for result in results:
         if result.status != "unmatched":
@@ -105,8 +105,8 @@ def require_exactly(wheel: Wheel, name: str, version: str) -> EditResult:
     return EditResult(before=replaced, after=pin, why=f"It loads libraries of {name}.", status="applied")
 
 
-def stamp(wheel: Wheel, label: str, facts: SourceFacts | None) -> None:
-    """Other contents get another version, or pip keeps the old code as "already installed"."""
+def set_local_version(wheel: Wheel, label: str, facts: SourceFacts | None) -> None:
+    """Give the wheel a local version with a hash of its contents, or pip would keep old code as "already installed"."""
     parts = [label]
     if facts:
         _check_version(wheel, facts)

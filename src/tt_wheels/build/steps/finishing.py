@@ -96,7 +96,7 @@ def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[Repair
             if needed.name in repaired.linked_wheels:
                 edits.append(edit_metadata.require_exactly(wheel, needed.name, needed.version))
         if repaired.changed or any(edit.status == "applied" for edit in edits):
-            edit_metadata.stamp(wheel, recipe.local_version, facts)
+            edit_metadata.set_local_version(wheel, recipe.local_version, facts)
             file = wheel.save(out)
         else:
             file = Path(shutil.copy(entry.folder / repaired.file, out))

@@ -84,7 +84,7 @@ def _compile(reporter: Reporter, request: CompileRequest) -> None:
     command = request.compile.command
     env = request.compile.environment.whole(request.speed_variables)
     folders.forget_build()
-    kept_tree.make_fit(folders.top, Path(command[0]), request.conditions, request.version)
+    kept_tree.remove_stale_output(folders.top, Path(command[0]), request.conditions, request.version)
     folders.save_for_shell(env, request.packaging.passed_on)
     with reporter.step(f"{name}: compile") as runner:
         on_line = compiling.ninja_progress(runner)

@@ -1,4 +1,4 @@
-"""What the routes that compile share: the number of jobs, ccache, distcc, and reading Ninja's output."""
+"""Helpers of the builders that compile: the number of jobs, ccache, distcc, and reading Ninja's output."""
 
 import os
 import re
@@ -75,7 +75,7 @@ def _first_error(lines: list[str]) -> int | None:
 
 
 def compile_failure(process: Process, next_step: str) -> Failed:
-    """Parallel jobs go on after an error, so the cause is the first one, not the end of the log."""
+    """Return the failure, with the first error as its excerpt. Parallel jobs go on printing after it."""
     error = process.failure(next_step)
     lines = process.output.splitlines()
     first = _first_error(lines)
@@ -91,7 +91,7 @@ def compile_failure(process: Process, next_step: str) -> Failed:
 
 
 def launcher_env(options: BuildOptions, base: str, stats: str, *, has_ccache: bool) -> dict[str, str]:
-    """Put ccache, distcc or both in front of the compilers."""
+    """Return the variables that put ccache, distcc or both in front of the compilers."""
     # With paths made relative, another machine's objects are hits too.
     env = {"CCACHE_BASEDIR": base, "CCACHE_NOHASHDIR": "1", "CCACHE_STATSLOG": stats}
     launcher = None

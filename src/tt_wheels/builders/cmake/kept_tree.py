@@ -1,4 +1,4 @@
-"""Remove from a kept compile tree whatever Ninja would wrongly take for up to date."""
+"""Remove from a kept compile tree the files that Ninja would wrongly take for up to date."""
 
 import json
 import posixpath
@@ -18,13 +18,13 @@ STEER_THE_BUILD = ("*CMakeLists.txt", "*.cmake", "*CMakePresets.json", "*.sh")
 _OBJECTS = ("*.o", "*.gch", "*.pch", "*.ninja_log", "*.ninja_deps")
 
 
-def _sweep(tree: Path, folder: str, kept: set[str], spared: Sequence[str]) -> None:
+def _remove_output(tree: Path, folder: str, kept: set[str], spared: Sequence[str]) -> None:
     """Remove all under `folder` but the names in `kept` and the files that match `spared`."""
     for path in list((tree / folder).iterdir()):
         name = folder + path.name
         is_folder = path.is_dir() and not path.is_symlink()
         if is_folder and not (path.name == ".git" and name in kept):
-            _sweep(tree, f"{name}/", kept, spared)
+            _remove_output(tree, f"{name}/", kept, spared)
         if name in kept or matches_any(name, spared):
             continue
         if not is_folder:
@@ -39,7 +39,10 @@ def _of_the_source(tree: Path) -> set[str]:
 
 
 def _configuration(tree: Path, sources: Sequence[str], script: Path) -> str:
-    """CMake keeps the options and the lists of files that it saw first, and Ninja keeps what is no longer a target."""
+    """Digest the names of the sources, and the build scripts.
+
+    CMake keeps the options and file lists that it saw first, and Ninja keeps the outputs of removed targets.
+    """
     hashes = {}
     for name in sources:
         path = tree / name
@@ -49,27 +52,27 @@ def _configuration(tree: Path, sources: Sequence[str], script: Path) -> str:
 
 
 @dataclass(frozen=True)
-class _Note:
-    """What the objects in a tree were compiled under."""
+class _CompiledWith:
+    """The settings with which a tree's objects were compiled."""
 
     conditions: dict[str, str]
     configuration: str
 
 
-def _note_file(tree: Path) -> Path:
+def _settings_file(tree: Path) -> Path:
     return tree.with_suffix(".conditions")
 
 
-def _read_note(tree: Path) -> _Note | None:
+def _read_settings(tree: Path) -> _CompiledWith | None:
     try:
-        return TypeAdapter(_Note).validate_json(_note_file(tree).read_bytes())
+        return TypeAdapter(_CompiledWith).validate_json(_settings_file(tree).read_bytes())
     except (OSError, ValueError):
         return None
 
 
 def changed_conditions(tree: Path, conditions: dict[str, str]) -> list[str]:
-    """Return why `make_fit` would delete the tree's objects. Empty if it keeps them, or if there are none."""
-    before = _read_note(tree)
+    """Return why the tree's objects would be deleted. Empty if they are kept, or if there are none."""
+    before = _read_settings(tree)
     if before and before.conditions == conditions:
         return []
     if not any(tree.rglob("*.o")):
@@ -79,16 +82,16 @@ def changed_conditions(tree: Path, conditions: dict[str, str]) -> list[str]:
     return differences(before.conditions, conditions)
 
 
-def make_fit(tree: Path, script: Path, conditions: dict[str, str], version: str | None) -> None:
-    """`conditions` is all that can change an object, beside the source's files."""
+def remove_stale_output(tree: Path, script: Path, conditions: dict[str, str], version: str | None) -> None:
+    """Remove stale output. `conditions` has all that can change an object, beside the source's files."""
     sources = copying.source_files(tree)
-    now = _Note(conditions, digest_of([_configuration(tree, sources, script), version]))
-    before = _read_note(tree)
+    now = _CompiledWith(conditions, digest_of([_configuration(tree, sources, script), version]))
+    before = _read_settings(tree)
     if before == now:
         return
-    _note_file(tree).unlink(missing_ok=True)
+    _settings_file(tree).unlink(missing_ok=True)
     if before and before.conditions == conditions:
-        _sweep(tree, "", _of_the_source(tree), spared=_OBJECTS)
+        _remove_output(tree, "", _of_the_source(tree), spared=_OBJECTS)
     else:
-        _sweep(tree, "", _of_the_source(tree), spared=())
-    write_whole(_note_file(tree), json.dumps(asdict(now)))
+        _remove_output(tree, "", _of_the_source(tree), spared=())
+    write_whole(_settings_file(tree), json.dumps(asdict(now)))

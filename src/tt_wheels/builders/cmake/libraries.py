@@ -27,7 +27,7 @@ endforeach()
 
 
 def wanted(settings: Compile) -> list[Library]:
-    """Without those that a flag turns off, or that lie in a place of the source's own."""
+    """Return the libraries to look for, except those that a flag turns off or that the source finds by itself."""
     flags = [*settings.command, *settings.optional_flags]
     libraries = []
     for library in settings.libraries:
@@ -50,7 +50,7 @@ def _probe(options: list[str], env: dict[str, str]) -> list[str] | None:
 
 
 def not_found(libraries: Sequence[Library], env: dict[str, str], toolchain: Path | None) -> list[Library] | None:
-    """CMake itself is asked, since only it knows where it looks. None if it cannot tell."""
+    """Return the libraries that CMake does not find, or None if it cannot be asked. Only it knows where it looks."""
     plain = [library.name for library in libraries if not library.is_package]
     packages = [library.name for library in libraries if library.is_package]
     options = [f"-DLIBRARIES={';'.join(plain)}", f"-DPACKAGES={';'.join(packages)}"]

@@ -1,4 +1,4 @@
-"""The compilers that a build script's CMake toolchain file names."""
+"""Find the compilers that a build script's CMake toolchain file names."""
 
 import re
 import shutil
@@ -46,7 +46,7 @@ def toolchain_file(project: Path, settings: Compile) -> Path | None:
 
 
 def compilers_in(file: Path | None) -> list[str]:
-    """Ask CMake which compilers the toolchain file sets. Empty if it cannot tell."""
+    """Return the compilers that the toolchain file sets, or nothing if CMake cannot be asked."""
     if not file or not file.is_file() or not shutil.which("cmake"):
         return []
     with tempfile.TemporaryDirectory() as folder:
