@@ -19,7 +19,7 @@ TABLE = """
 weights = "./weights"
 mesh = "n300"
 serve-args = ["--max-model-len", "4096"]
-env = { MY_MODE = "a long value", MY_TOKEN = "correct-horse" }
+env = { MY_MODE = "{site-packages}/a b", MY_TOKEN = "correct-horse" }
 adapter = "my.port:Model"
 """
 
@@ -77,9 +77,9 @@ def test_the_command_runs_with_the_tables_mesh_arguments_variables_and_adapter(f
     assert "correct-horse" not in page + report
 
     command = report.rpartition("activate\n")[2]
-    script = f'vllm() {{ printf "%s\\n" "$MESH_DEVICE" "$MY_MODE" "$MY_TOKEN" "$@"; }}\n{command}'
+    script = f'python() {{ echo /site; }}; vllm() {{ printf "%s\\n" "$MESH_DEVICE" "$MY_MODE" "$MY_TOKEN" "$@"; }}\n{command}'
     seen = subprocess.check_output(["bash", "-c", script], env={"MY_TOKEN": "mine"}, text=True).splitlines()
-    assert seen[:5] == ["N300", "a long value", "mine", "serve", "./weights"]
+    assert seen[:5] == ["N300", "/site/a b", "mine", "serve", "./weights"]
     assert seen[7:10] == ["--max-model-len", "4096", '--model-class-overrides={"TTARCHITECTURE": "my.port:Model"}']
 
     assert "Reused" in full_set.run("build", "--model=mine", "--up-to=import")

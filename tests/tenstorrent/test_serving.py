@@ -83,9 +83,9 @@ def test_a_variable_that_does_not_arrive_is_named_until_serve_env_passes_it(toy,
         (warning,) = server.warnings
     assert "MY_MODEL_SPEED" in warning and "TT_MM_THROTTLE_PERF" in warning and "UNRELATED" not in warning
 
-    toy.request.options.settings["serve_env"] = {"TT_MM_THROTTLE_PERF": "3"}
+    toy.request.options.settings["serve_env"] = {"TT_MM_THROTTLE_PERF": "{site-packages}/3"}
     with on_card.on_card(toy, {}, "P150", "team/model", []) as server:
-        assert server.client.call("/").json()["env"]["TT_MM_THROTTLE_PERF"] == "3"
+        assert server.client.call("/").json()["env"]["TT_MM_THROTTLE_PERF"] == f"{toy.site_packages}/3"
         assert "TT_MM_THROTTLE_PERF" not in server.warnings[0]
 
 

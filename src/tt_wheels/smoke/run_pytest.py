@@ -92,7 +92,7 @@ def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest, 
 
 
 def _pytest_root(folders: Sequence[Path], scratch: Path) -> Path:
-    """Return a folder of links to the checks, so that pytest finds no conftest.py or settings in the projects around them."""
+    """Return a folder of links to the checks, so that pytest reads no settings of the projects around them."""
     root = scratch / "checks"
     root.mkdir()
     links = []

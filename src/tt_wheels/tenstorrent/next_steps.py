@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from tt_wheels.errors import Error
 from tt_wheels.hardware import NextSteps
 from tt_wheels.levels import Level
+from tt_wheels.recipe.model import SITE_PACKAGES
 from tt_wheels.records import Evidence
 from tt_wheels.system.redact import redact
 from tt_wheels.tenstorrent.environment import Settings
@@ -41,6 +42,7 @@ _HOW_FAR: dict[Level, str] = {
 _NOT_TESTED = "It has not been tested with these wheels."
 _DESCRIBE_THE_SERVER = ("model", "mesh", "serve arguments", "serve variables", "adapter")
 _WITHHELD = "(withheld)"
+_FIND_SITE_PACKAGES = """SITE_PACKAGES=$(python -c 'import site; print(site.getsitepackages()[0])')"""
 _LOCAL_PATH = re.compile(r"^((?:[\w.-]+=)?)/(?:[^/]+/)*([^/]+)/?$")
 
 
@@ -68,22 +70,34 @@ def _portable(word: str) -> str:
     return _LOCAL_PATH.sub(r"\1./\2", word)
 
 
+def _quoted(word: str) -> str:
+    parts = [shlex.quote(part) if part else "" for part in _portable(word).split(SITE_PACKAGES)]
+    return '"$SITE_PACKAGES"'.join(parts) or "''"
+
+
 def _assignment(recorded: str) -> str:
     name, has_value, value = recorded.partition("=")
     if not name.isidentifier():
         raise ValueError(name)
     if not has_value:
         return f'{name}="${name}"'
-    return f"{name}={shlex.quote(_portable(value))}"
+    return f"{name}={_quoted(value)}"
 
 
 def _command(mesh: str, model: str, arguments: Sequence[str] = (), variables: Sequence[str] = ()) -> str:
     model = _portable(model)
     recorded = [*variables, f"MESH_DEVICE={name_for_plugin(mesh)}", f"HF_MODEL={model}"]
     options = [f"--block-size={BLOCK_SIZE}", f"--max-num-seqs={MAX_SEQUENCES}"]
-    options += [*map(_portable, arguments), "--host=127.0.0.1"]
-    lines = [" ".join(map(_assignment, recorded)), shlex.join(["vllm", "serve", model]), shlex.join(options)]
-    return " \\\n    ".join(lines)
+    options += [*arguments, "--host=127.0.0.1"]
+    lines = [
+        " ".join(map(_assignment, recorded)),
+        shlex.join(["vllm", "serve", model]),
+        " ".join(map(_quoted, options)),
+    ]
+    command = " \\\n    ".join(lines)
+    if any(SITE_PACKAGES in word for word in [*arguments, *variables]):
+        return f"{_FIND_SITE_PACKAGES}\n{command}"
+    return command
 
 
 def _levels_that_served_the_model(run: Evidence) -> list[Level]:

@@ -83,7 +83,7 @@ def on_card(
     with kept_folder(f"serving-{digest_of(model)[:16]}", _cache_inputs(venv, model)) as folder:
         env = {"TT_CACHE_PATH": str(folder / "weights"), "TT_METAL_CACHE": str(folder / "kernels")}
         env.update({**variables.inherited_on_a_card(), **card_env, **hub_env()})
-        env.update(settings_of(venv.request).serve_env)
+        env.update(variables.given(venv))
         env["MESH_DEVICE"] = name_for_plugin(mesh)
         if env.get("TT_VISIBLE_DEVICES"):
             env["TT_VISIBLE_DEVICES"] = one_entry_for_each_chip(env["TT_VISIBLE_DEVICES"], mesh)

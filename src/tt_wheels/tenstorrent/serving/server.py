@@ -18,6 +18,7 @@ from tt_wheels.system.process import Command, Process, Runner
 from tt_wheels.tenstorrent.serving.client import Client, NoAnswer
 from tt_wheels.tenstorrent.serving.defaults import BLOCK_SIZE, MAX_SEQUENCES
 from tt_wheels.tenstorrent.serving.server_log import explain
+from tt_wheels.tenstorrent.serving.variables import filled_in
 
 _LOOKS_PER_TIMEOUT = 20
 _SECONDS_TO_LOG = 2
@@ -129,7 +130,8 @@ def vllm_serving(
     """Run the venv's own `vllm serve`. A failure in the block is raised again with the engine's own cause."""
     home = venv.new_folder()
     command: list[str | Path] = [venv.folder / "bin/vllm", "serve", model]
-    command += [f"--block-size={BLOCK_SIZE}", f"--max-num-seqs={MAX_SEQUENCES}", *arguments]
+    command += [f"--block-size={BLOCK_SIZE}", f"--max-num-seqs={MAX_SEQUENCES}"]
+    command += [filled_in(argument, venv) for argument in arguments]
     env = venv.env(home, {**env, "HF_MODEL": model})
     try:
         with started(venv.runner(level), command, env, home, timeout, growing) as server:

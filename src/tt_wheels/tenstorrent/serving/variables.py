@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from tt_wheels.recipe.model import SITE_PACKAGES
 from tt_wheels.smoke.contents import installed_files
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.system.environment import inherited
@@ -21,6 +22,15 @@ _NOT_WORTH_NAMING = ("TT_WHEELS_*", "CI", "GITHUB_*", "USER", "HOSTNAME", "PWD",
 _NOT_SEARCHED = ("ttnn", "vllm", "tt-sfpi")  # large, and their variables start with their own prefixes
 _NEED_A_CARD = ("TT_VISIBLE_DEVICES", "TT_MESH_GRAPH_DESC_PATH", "TT_METAL_SIMULATOR", "TT_METAL_MOCK_*", "ARCH_NAME")
 _LEAD_TO_REAL_WEIGHTS = ("HF_MODEL", "LLAMA_DIR", "MODEL_WEIGHTS_DIR")
+
+
+def filled_in(text: str, venv: Venv) -> str:
+    return text.replace(SITE_PACKAGES, str(venv.site_packages))
+
+
+def given(venv: Venv) -> dict[str, str]:
+    """Return the variables of `--serve-env` and of the model's table."""
+    return {name: filled_in(value, venv) for name, value in settings_of(venv.request).serve_env.items()}
 
 
 def inherited_on_a_card() -> dict[str, str]:
@@ -48,10 +58,10 @@ def _read_by_the_set(venv: Venv) -> set[str]:
 
 def warnings_of_dropped(venv: Venv, server_env: Mapping[str, str]) -> list[str]:
     """Name the caller's variables that the wheels may read, and that the server does not get."""
-    given = {*venv.env(Path(), server_env), "HF_MODEL", *settings_of(venv.request).serve_env, *hub_env()}
+    arrived = {*venv.env(Path(), server_env), "HF_MODEL", *given(venv), *hub_env()}
     read = _read_by_the_set(venv)
     names = []
-    for name in sorted(os.environ.keys() - given):
+    for name in sorted(os.environ.keys() - arrived):
         matters = name in read or matches_any(name, _OF_UPSTREAM)
         if matters and not matches_any(name, _NOT_WORTH_NAMING):
             names.append(name)
@@ -66,7 +76,7 @@ def without_a_card(venv: Venv, device_env: Mapping[str, str]) -> tuple[dict[str,
     ours["TT_CACHE_PATH"] = str(venv.new_folder())  # random weights must never reach a cache of real weights
     env = {}
     left_out = []
-    for name, value in settings_of(venv.request).serve_env.items():
+    for name, value in given(venv).items():
         if ours.get(name) == value:
             continue
         if name in ours or matches_any(name, (*_NEED_A_CARD, *_LEAD_TO_REAL_WEIGHTS)):

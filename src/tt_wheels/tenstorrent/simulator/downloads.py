@@ -13,7 +13,6 @@ from tt_wheels.network.download import download
 from tt_wheels.recipe.named import shell_variables
 from tt_wheels.smoke.environment import kept
 from tt_wheels.smoke.request import TryAgain
-from tt_wheels.source.unpack import unpack
 from tt_wheels.system.files import digest_of, sha256_of, write_whole
 from tt_wheels.system.process import Runner
 from tt_wheels.tenstorrent import sfpi
@@ -107,6 +106,8 @@ def library(runner: Runner, release: Release, folder: Path) -> Path:
 
 def compiler(runner: Runner, needed: sfpi.Needed | None, folder: Path) -> Path:
     """Return the folder of the SFPI that ttnn names, unpacked under `folder`."""
+    from tt_wheels.source.unpack import unpack  # slow to import, and most smoke tests download nothing
+
     sha256 = needed and needed.sha256_of(sfpi.ARCHIVE)
     if not needed or not sha256:
         raise TryAgain(f"this ttnn names no archive of SFPI for {platform.machine()}; {_OWN_SFPI}")
