@@ -77,7 +77,8 @@ def test_the_command_runs_with_the_tables_mesh_arguments_variables_and_adapter(f
     assert "correct-horse" not in page + report
 
     command = report.rpartition("activate\n")[2]
-    script = f'python() {{ echo /site; }}; vllm() {{ printf "%s\\n" "$MESH_DEVICE" "$MY_MODE" "$MY_TOKEN" "$@"; }}\n{command}'
+    stand_ins = 'python() { echo /site; }; vllm() { printf "%s\\n" "$MESH_DEVICE" "$MY_MODE" "$MY_TOKEN" "$@"; }'
+    script = f"{stand_ins}\n{command}"
     seen = subprocess.check_output(["bash", "-c", script], env={"MY_TOKEN": "mine"}, text=True).splitlines()
     assert seen[:5] == ["N300", "/site/a b", "mine", "serve", "./weights"]
     assert seen[7:10] == ["--max-model-len", "4096", '--model-class-overrides={"TTARCHITECTURE": "my.port:Model"}']
