@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import cache, corpus, loader, pip, repair, source, vllm
+from benchmarks import cache, corpus, loader, pip, plan, repair, source, vllm
 
 BENCHMARKS = {
     "repair": repair.run,
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "vllm": vllm.run,
     "cache": cache.run,
     "source": source.run,
+    "plan": plan.run,
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
