@@ -77,7 +77,7 @@ def install_release(folder, commit):
     _output("tar", "-x", input=archive.stdout, cwd=tree)
     python = folder / "venv/bin/python"
     uv("venv", "-q", "--python", sys.executable, folder / "venv")
-    uv("pip", "install", "-q", "--python", python, tree)
+    uv("pip", "install", "-q", "--python", python, tree, "trustme")  # its toys import trustme
     return Installed(tree, python)
 
 
