@@ -15,7 +15,7 @@ from pathlib import Path
 from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.build.steps.make import make_wheel
-from tt_wheels.build.plan import Choices, asking_the_index, make_plan
+from tt_wheels.build.planning.plan import Choices, asking_the_index, make_plan
 from tt_wheels.build.steps.prepare import prepare
 from tt_wheels.recipe.recipes import load
 from tt_wheels.builders.workspace import BuildOptions

@@ -4,8 +4,8 @@ import pytest
 
 from support.sandbox import write_files
 from support.toys import PLUGIN, toy_project
-from tt_wheels.build.earlier_set import plan_that_fits
-from tt_wheels.build.plan import Choices
+from tt_wheels.build.planning.earlier_set import plan_that_fits
+from tt_wheels.build.planning.plan import Choices
 from tt_wheels.recipe.recipes import load
 from tt_wheels.system.reporter import Reporter
 

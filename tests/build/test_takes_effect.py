@@ -3,7 +3,7 @@
 import pytest
 
 from support.sandbox import write_files
-from tt_wheels.build.plan import Choices, make_plan
+from tt_wheels.build.planning.plan import Choices, make_plan
 from tt_wheels.build.steps.edit_metadata import edit_requirements
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.recipes import load

@@ -8,7 +8,7 @@ from support.metal import OBJECTS, TRACY_PATCH, build, compiles, has_the_forgott
 from support.sandbox import lack, need, snapshot, write_files
 from support.toys import one_line_diff
 from support.wheels import gcc, members, python_312
-from tt_wheels.build.plan import Choices, make_plan
+from tt_wheels.build.planning.plan import Choices, make_plan
 from tt_wheels.builders.container import engine
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.recipe.recipes import load

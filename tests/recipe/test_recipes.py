@@ -9,7 +9,7 @@ import tomlkit
 from support import schemas
 from support.sandbox import PROJECT, write_files
 from support.toys import one_line_diff
-from tt_wheels.build.plan import Choices, make_plan
+from tt_wheels.build.planning.plan import Choices, make_plan
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe import reference
 from tt_wheels.recipe.recipes import load

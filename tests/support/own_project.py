@@ -5,7 +5,7 @@ import os
 from support.sandbox import write_files
 from support.toys import toy_project
 from support.wheels import members
-from tt_wheels.build.plan import Choices, make_plan
+from tt_wheels.build.planning.plan import Choices, make_plan
 from tt_wheels.build.steps.make import make_wheel
 from tt_wheels.build.steps.prepare import prepare
 from tt_wheels.builders.workspace import BuildOptions

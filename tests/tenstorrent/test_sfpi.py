@@ -11,8 +11,8 @@ from support.sandbox import CLOSED_PORT, snapshot, write_files
 from support.sfpi import COMPILER, VERSION_FILE, naming, packed, toolchain
 from support.toys import TTNN
 from support.wheels import PURE, write_wheel
-from tt_wheels.build import named_releases
-from tt_wheels.build.plan import Choices, make_plan
+from tt_wheels.build.needs import named_releases
+from tt_wheels.build.planning.plan import Choices, make_plan
 from tt_wheels.errors import Failed
 from tt_wheels.recipe.recipes import load
 from tt_wheels.smoke.environment.venv import Venv

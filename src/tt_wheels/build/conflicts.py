@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tt_wheels.build.plan import PlannedWheel
+from tt_wheels.build.planning.plan import PlannedWheel
 from tt_wheels.build.stack import held_pins
 from tt_wheels.build.steps.edit_metadata import edit_requirements, unmatched_edits
 from tt_wheels.errors import Failed

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels import hardware
-from tt_wheels.build.plan import Plan
+from tt_wheels.build.planning.plan import Plan
 from tt_wheels.network import pylock
 from tt_wheels.records import WheelRecord
 from tt_wheels.smoke.run import own_check_names

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from tt_wheels import hardware
-from tt_wheels.build.plan import Choices, make_plan
+from tt_wheels.build.planning.plan import Choices, make_plan
 from tt_wheels.builders.base import Problem
 from tt_wheels.builders.container import engine as containers
 from tt_wheels.builders.workspace import BuildOptions

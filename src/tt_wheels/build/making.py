@@ -5,9 +5,10 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from tt_wheels.build import conflicts, membership, named_releases, needed
-from tt_wheels.build.graph import AT_ONCE, Graph, installed_by, make_graph, requirements_on
-from tt_wheels.build.plan import Plan, PlannedWheel
+from tt_wheels.build import conflicts, membership
+from tt_wheels.build.needs import named_releases, needed
+from tt_wheels.build.needs.graph import AT_ONCE, Graph, installed_by, make_graph, requirements_on
+from tt_wheels.build.planning.plan import Plan, PlannedWheel
 from tt_wheels.build.steps.make import FinalWheel, make_wheel
 from tt_wheels.build.steps.prepare import PreparedWheel, prepare, report_facts
 from tt_wheels.builders.workspace import BuildOptions

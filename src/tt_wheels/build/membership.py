@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tt_wheels.build.plan import Plan, PlannedWheel
+from tt_wheels.build.planning.plan import Plan, PlannedWheel
 from tt_wheels.records import WheelRecord
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.wheelhouse.folder import Wheelhouse

@@ -9,7 +9,7 @@ import tomlkit
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tt_wheels.build.plan import Choices, PlannedWheel, asking_the_index, make_plan
+from tt_wheels.build.planning.plan import Choices, PlannedWheel, asking_the_index, make_plan
 from tt_wheels.build.steps.prepare import report_facts
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import BadInput, Unreachable

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tt_wheels.build.plan import PlannedWheel
+from tt_wheels.build.planning.plan import PlannedWheel
 from tt_wheels.build.stack import make_stack
 from tt_wheels.build.steps.make import FinalWheel, make_wheel
 from tt_wheels.build.steps.prepare import prepare

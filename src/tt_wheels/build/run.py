@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tt_wheels.build import conflicts, describe, membership, named_releases, needed, no_effect, stack
+from tt_wheels.build import conflicts, describe, membership, stack
 from tt_wheels.build.making import SetMaker
-from tt_wheels.build.plan import Plan, with_more_recipes
+from tt_wheels.build.needs import named_releases, needed
+from tt_wheels.build.planning import no_effect
+from tt_wheels.build.planning.plan import Plan, with_more_recipes
 from tt_wheels.build.smoke_test import SmokeResult, prefetch, smoke_staged_set
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import MissingOnHost

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from tt_wheels.build import run
-from tt_wheels.build.dry_run import PlannedSteps, describe_plan
-from tt_wheels.build.earlier_set import plan_that_fits
-from tt_wheels.build.plan import Choices
+from tt_wheels.build.planning.dry_run import PlannedSteps, describe_plan
+from tt_wheels.build.planning.earlier_set import plan_that_fits
+from tt_wheels.build.planning.plan import Choices
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.calls import arguments
 from tt_wheels.calls.arguments import Assignments, Levels, StrPath

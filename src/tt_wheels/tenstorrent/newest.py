@@ -11,7 +11,7 @@ import tomlkit
 from packaging.version import Version
 
 from tt_wheels.build.pins import fetched_and_patched
-from tt_wheels.build.plan import Choices, asking_the_index, make_plan
+from tt_wheels.build.planning.plan import Choices, asking_the_index, make_plan
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.network import git_remote, index
 from tt_wheels.recipe import origins

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tt_wheels.build.graph import requirements_on
-from tt_wheels.build.plan import PlannedWheel
+from tt_wheels.build.needs.graph import requirements_on
+from tt_wheels.build.planning.plan import PlannedWheel
 from tt_wheels.build.steps import official, repairing
 from tt_wheels.builders.base import Problem, build_version
 from tt_wheels.builders.requirements import listed_requirements

@@ -4,7 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from tt_wheels.build.graph import requirements_on
+from tt_wheels.build.needs.graph import requirements_on
 from tt_wheels.errors import Failed
 from tt_wheels.records import WheelRecord
 from tt_wheels.system.python import Target

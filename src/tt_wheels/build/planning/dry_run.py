@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from tt_wheels.build import conflicts
-from tt_wheels.build.earlier_set import facts_without_fetching
-from tt_wheels.build.graph import Graph, make_graph, requirements_on
-from tt_wheels.build.plan import Plan, PlannedWheel
+from tt_wheels.build.needs.graph import Graph, make_graph, requirements_on
+from tt_wheels.build.planning.earlier_set import facts_without_fetching
+from tt_wheels.build.planning.plan import Plan, PlannedWheel
 from tt_wheels.build.steps.prepare import stop_if_fatal
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import Failed

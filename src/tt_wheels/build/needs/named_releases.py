@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tt_wheels.build.plan import Plan, PlannedWheel
+from tt_wheels.build.planning.plan import Plan, PlannedWheel
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.recipe.job import Job
 from tt_wheels.recipe.model import NamedBy

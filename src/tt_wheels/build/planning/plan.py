@@ -6,7 +6,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from tt_wheels.build import no_effect
+from tt_wheels.build.planning import no_effect
 from tt_wheels.builders import builder_for
 from tt_wheels.builders.base import Builder
 from tt_wheels.errors import BadInput, Failed

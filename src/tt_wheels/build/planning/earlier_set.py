@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from tt_wheels import source as fetch
-from tt_wheels.build.plan import Choices, Plan, PlannedWheel, asking_the_index, make_plan
+from tt_wheels.build.planning.plan import Choices, Plan, PlannedWheel, asking_the_index, make_plan
 from tt_wheels.build.steps.prepare import PreparedWheel
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import Unreachable

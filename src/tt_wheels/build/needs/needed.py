@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tt_wheels.build.graph import Graph, installed_by, requirements_on
+from tt_wheels.build.needs.graph import Graph, installed_by, requirements_on
 from tt_wheels.build.steps.make import FinalWheel
 from tt_wheels.build.steps.prepare import PreparedWheel
 from tt_wheels.errors import Failed

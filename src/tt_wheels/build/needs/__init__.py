@@ -1,0 +1,1 @@
+"""Wheels that need other wheels of the set."""

@@ -1,0 +1,1 @@
+"""Decide what a build will make, before any source is fetched."""
