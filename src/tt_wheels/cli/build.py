@@ -29,7 +29,7 @@ _FORMS = [
     ("--pin NAME=VERSION", "Another release, or `latest`."),
     ("--pin NAME=REF", "A tag, branch or commit of a source that is in git."),
     ("--source NAME=PATH", "A folder with its uncommitted changes, or an sdist."),
-    ("--source NAME=URL@REF", "Any git URL. End it in #subdirectory=FOLDER if the project lies deeper."),
+    ("--source NAME=URL@REF", "Any git URL. End it in #subdirectory=FOLDER if the project is not at the top."),
 ]
 
 
@@ -106,7 +106,7 @@ build_options = with_options(
             "--with-dependencies", is_flag=True, help="Also gather every dependency, for a host with no network."
         ),
         click.option(
-            "--allow-mismatch", is_flag=True, help="Go on although one wheel expects another version of another."
+            "--allow-mismatch", is_flag=True, help="Only warn if the wheels' versions do not belong together."
         ),
         level_options,
     ]

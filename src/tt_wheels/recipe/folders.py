@@ -95,11 +95,11 @@ def _where_it_belongs(file: Path, folder: Path) -> str | None:
     is_python = suffixes[-1:] == [".py"]
     is_among_checks = file.relative_to(folder).parts[0].lower() in ("check", "checks")
     if {".patch", ".diff"} & set(suffixes) or (is_python and _starts_with(file, _EDIT_FUNCTION)):
-        return f"a patch lies directly in {folder / PATCHES}/SOURCE/"
+        return f"a patch belongs directly in {folder / PATCHES}/SOURCE/"
     if is_python and (_starts_with(file, _CHECK_FUNCTION) or (is_among_checks and "test" in file.stem.split("_"))):
         return f"checks lie in {folder / CHECKS}/, in files named {', '.join(_CHECK_NAMES)}"
     if not is_python and _starts_with(file, _RECIPE_TABLE):
-        return f"a recipe file lies directly in {folder}, is not pyproject.toml, and ends in .toml"
+        return f"a recipe file belongs directly in {folder}, is not pyproject.toml, and ends in .toml"
     return None
 
 

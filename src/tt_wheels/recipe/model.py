@@ -337,7 +337,7 @@ class Recipe(Table):
     summary: str = ""
     """One line, for a wheel that is made without a build backend."""
     subdirectory: SourcePath = ""
-    """Where the project lies in the source."""
+    """The project's folder in the source."""
     release: bool = False
     """Take the official wheel from the index while the pin is a release and no patch touches it."""
     stack: bool = False

@@ -30,7 +30,7 @@ class CompileCommand:
     environment: Environment
     tools: dict[str, str]
     own_toolchain: bytes
-    """The content of a toolchain file that lies outside the source."""
+    """The content of a toolchain file that is outside the source."""
 
 
 @dataclass(frozen=True)
