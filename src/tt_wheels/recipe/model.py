@@ -88,10 +88,10 @@ class Table(BaseModel):
 
 
 class Pin(Table):
-    """One state of a source."""
+    """The pin of a source in this set."""
 
     version: VersionText | None = None
-    """The release: the sdist's version on the index, or the one that `tag` turns into a git tag."""
+    """The release: the sdist's version on the index, or the version in the git `tag`."""
     commit: str | None = None
     """A commit, or any other git ref. It wins over `tag`."""
     sha256: Sha256 | None = None
@@ -167,7 +167,7 @@ class Edit(Table):
 
 
 class Hold(Table):
-    """A package that the stack wheel keeps within what the source itself asks for."""
+    """A package that the stack wheel requires, within the bounds that this source gives it."""
 
     name: Name
     """The package."""
@@ -176,11 +176,11 @@ class Hold(Table):
     prefer: VersionText | None = None
     """A version known to work, pinned whenever the range allows it."""
     replaces: list[Name] = added_later([])
-    """Packages that another wheel stops holding, unless it has this same pin. With these, `file` may name none."""
+    """Packages whose `hold` in other recipes this overrides, unless the pins agree. `file` may then lack a pin."""
 
 
 class Expect(Table):
-    """Another wheel of the set that this one works with at only one version."""
+    """Another wheel of the set whose version must fit this wheel."""
 
     recipe: Name
     """The other wheel."""
@@ -206,7 +206,7 @@ class Repair(Table):
 
 
 class NamedSources(Table):
-    """Source files that the wheel's libraries name, and compile at run time. A build copies in forgotten ones."""
+    """Source files that the wheel's libraries name, and compile at run time. A build adds those that are missing."""
 
     pattern: Pattern
     """A regular expression for such a path, as a whole string in a library."""
@@ -222,7 +222,7 @@ class Audit(Table):
     max_mb: float | None = None
     """The size budget: a larger wheel is a fault."""
     warn_mb: float | None = added_later(None)
-    """A budget for a wheel that is expected to grow: a larger one only warns."""
+    """A budget for a wheel that is expected to grow: a larger wheel only warns."""
     required: list[str] = []
     """Globs that must each match a member."""
     known: list[str] = []
@@ -254,7 +254,7 @@ class Library(Table):
     apt: str
     """The package that has it on Debian and Ubuntu."""
     dnf: str
-    """The same on Fedora and its kin."""
+    """The same on Fedora."""
     unless_flag: str | None = None
     """A flag of the command that makes it needless."""
     unless_file: Annotated[str, StringConstraints(pattern=r"^/[^/]")] | None = None
@@ -341,9 +341,9 @@ class Recipe(Table):
     release: bool = False
     """Take the official wheel from the index while the pin is a release and no patch touches it."""
     stack: bool = False
-    """A wheel with no code, which requires the exact wheels of the set and what they hold."""
+    """A wheel with no code, which requires the exact wheels of the set and each `hold` of theirs."""
     ignores: list[str] = []
-    """Files of the source that have no part in this wheel, as globs: patches to them are not for it."""
+    """Files of the source that have no part in this wheel, as globs. Patches to them do not affect it."""
     env: dict[str, str] = {}
     """Variables for the build. `{version}`, `{tree}` and `{cache}` are filled in, here and under `compile`."""
     pass_env: list[str] = added_later([])
@@ -363,9 +363,9 @@ class Recipe(Table):
     constraints: list[RequirementText] = added_later([])
     """Bounds for the lock, on packages that something else requires. They usually stand in the stack's recipe."""
     imports: list[str] = []
-    """Modules that the smoke test imports; a glob must match one or more. By default, the wheel's top-level ones."""
+    """Modules that the smoke test imports; a glob must match one or more. By default, all top-level modules."""
     imports_need: list[Name] = []
-    """Wheels that those modules use without requiring them. In a set without one, the modules are not tried."""
+    """Wheels that those modules use without requiring them. If the set lacks any, the import is not tried."""
     edit: list[Edit] = []
     hold: list[Hold] = []
     expects: list[Expect] = []
@@ -411,7 +411,7 @@ class RecipeFile(Table):
     python: Annotated[str, StringConstraints(pattern=r"^3\.\d+$")] | None = None
     """The version of CPython that the set is for, unless `--python` names another."""
     hardware: HardwareName | None = None
-    """Whose checks, host diagnosis and Containerfile the set gets. Without the shipped recipes, nobody's."""
+    """The hardware whose checks and Containerfile the set gets. The shipped recipes set `tenstorrent`."""
     source: dict[Name, Source] = {}
     recipe: dict[Name, Recipe] = {}
     model: dict[Name, ServedModel] = {}
