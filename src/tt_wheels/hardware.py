@@ -27,6 +27,8 @@ class Hardware(Protocol):
     """Variables for every process that imports the wheels."""
     level_to_publish: Level
     """The level that `publish` requires by default."""
+    what_a_pass_shows: dict[Level, str]
+    """A sentence for the published page, for each level that needs these checks."""
 
     def describe(self) -> dict[str, object]:
         """Return this host's facts, for the evidence."""
@@ -69,6 +71,7 @@ class _AnyHost(Hardware):
     check_folders: list[Path] = []
     probe_env: dict[str, str] = {}
     level_to_publish: Level = "import"
+    what_a_pass_shows: dict[Level, str] = {}
 
 
 def load(name: str | None) -> Hardware:

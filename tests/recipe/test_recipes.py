@@ -165,6 +165,6 @@ def test_the_engine_knows_nothing_of_tenstorrent():
     assert [
         path.name
         for path in engine
-        if path.name not in ("upgrade.py", "model.py")  # earlier releases' checks, and the keys of [model.NAME]
+        if path.name not in ("upgrade.py", "model.py", "levels.py")  # they name stored checks, keys and options
         and re.search(r"(?i)ttnn|tt.metal|vllm|sfpi|\btorch\b(?!-backend)|mesh|\bcard\b", path.read_text())
     ] == []

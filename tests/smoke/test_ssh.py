@@ -98,7 +98,7 @@ def test_a_set_is_tested_there_and_its_evidence_lets_it_be_published(machine, tm
 
     report = json.loads(stdout)
     assert [Path(tmp_path, report["file"])] == list(toys.house.glob("evidence/*.json"))
-    assert {"name": "what arrived", "status": "passed", "reason": ""} in report["levels"][1]["checks"]
+    assert {check["name"]: check["status"] for check in report["levels"][1]["checks"]}["what arrived"] == "passed"
     toys.run(*PUBLISH)
     assert list(tmp_path.glob("site/**/ttnn-*.whl"))
 
@@ -207,4 +207,4 @@ def test_a_host_is_only_a_name(host):
 def test_every_option_that_names_a_path_is_known_to_travel():
     """Other options travel inside the job. A new file must also be packed, in smoke/ssh/remote_test.py."""
     paths = {option.name for option in smoke.params if isinstance(option.type, click.Path)}
-    assert paths == {"folder", "shapes", "evidence_folder", "own_folders"}
+    assert paths == {"folder", "shapes", "simulator", "evidence", "recipes"}

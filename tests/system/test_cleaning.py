@@ -58,7 +58,7 @@ def test_a_new_area_is_cleaned_unless_it_is_in_use(tmp_path):
 def test_what_a_killed_run_left_is_swept_up_and_what_a_live_one_uses_is_not(box):
     code = """
 import pathlib, sys, time
-from tt_wheels import owned
+from tt_wheels.system import owned
 with owned.temporary_folder(pathlib.Path("tmp")), owned.whole_file(pathlib.Path("out/big.whl")) as file:
     file.write(bytes(100_000))
     print(flush=True)
@@ -107,5 +107,5 @@ def test_a_second_user_is_told_that_a_cache_is_one_users(toys):
     without_roots_powers = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
     command = [*without_roots_powers, sys.executable, "-m", "tt_wheels", "build", "vllm", "--no-smoke"]
     second = subprocess.run(command, cwd=toys.root, env=toys.env, capture_output=True, text=True)
-    assert second.returncode == 2 and "A cache is one user's" in second.stderr
+    assert second.returncode == 2 and "Another user has written to this cache" in second.stderr
     assert snapshot(toys.cache) == before

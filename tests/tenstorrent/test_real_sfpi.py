@@ -14,7 +14,7 @@ from support.sfpi import COMPILER, packed, toolchain
 from support.wheels import uv, venv_with
 from tt_wheels.elf import policy
 from tt_wheels.recipe.recipes import load
-from tt_wheels.smoke.environment.venv import Venv
+from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
 from tt_wheels.tenstorrent import mock, stand_in
 from tt_wheels.tenstorrent.environment import PROBES, QUIET
@@ -94,12 +94,13 @@ def test_the_real_ttnn_finds_it(python, tmp_path):
 
     # Nothing tells ttnn where to look. It hands its kernels to this GCC, which refuses SFPI's own options.
     env = {**QUIET, "TT_METAL_MOCK_CLUSTER_DESC_PATH": str(PROJECT / "recipes/clusters/p150.yaml")}
-    answer = venv.probe(PROBES / "mock_cluster.py", env, values=mock.VALUES)
-    assert f"{GCC}: error:" in answer["errors"]["add"]
+    with pytest.raises(ProbeFailed) as caught:
+        venv.probe(PROBES / "mock_cluster.py", env, values=mock.VALUES)
+    assert f"{GCC}: error:" in caught.value.output
     assert str(folder / COMPILER) in (tmp_path / "smoke-mock_cluster.log").read_text()
 
     assert mock.real_sfpi(venv) == folder
-    assert mock.compile_problem(venv, "p150", folder).startswith(f"add: {GCC}: error:")
+    assert mock.compile_problem(venv, "p150", folder).startswith(f"{GCC}: error:")
     with removed(folder):
         stand_in.install(folder, mock.needed_sfpi(venv))
         assert mock.compile_problem(venv, "p150", folder) is None

@@ -15,7 +15,7 @@ from tt_wheels.tenstorrent.serving.server_log import explain
 def test_a_failed_rehearsal_is_shown_and_stops_only_those_who_require_it(full_set):
     (file,) = full_set.house.glob("evidence/*.json")
     stored = json.loads(file.read_text())
-    assert [level["level"] for level in stored["levels"]][3:] == ["device", "serve", "rehearsal"]
+    assert [level["level"] for level in stored["levels"]][3:] == ["device", "serve", "rehearsal", "simulator"]
     check = {"name": "tokens", "status": "failed", "reason": "TypeError: odd\nThe wheels that disagree: a and b."}
     stored["levels"][5] |= {"status": "failed", "reason": "TypeError: odd", "checks": [check]}
     file.write_text(json.dumps(stored))

@@ -29,13 +29,7 @@ _URL_OR_SCP_ADDRESS = re.compile(r"(?!file:)[^/]+:")
 _WHAT_A_PASS_SHOWS: dict[Level, str] = {
     "install": "These very wheels install together, and their requirements are met.",
     "import": "The modules import, and every compiled extension loads.",
-    "mock": "On mock clusters, ttnn finds its devices and its kernels' sources. No kernel runs.",
-    "rehearsal": "The wheels serve a request together on a mock. That shows nothing of answers or speed.",
-    "simulator": "Real kernels compute on Tenstorrent's simulator, which is not a card and shows nothing of speed.",
-    "device": "Each tested chip of a real card computes add and matmul as the CPU does.",
-    "serve": "vllm serve runs a real model on a card, and answers a simple question correctly.",
 }
-_ON_ANY_HOST = ("install", "import")
 
 
 def _as_markdown_text(text: str) -> str:
@@ -115,9 +109,8 @@ class Release:
         """Return one sentence on a level: what its pass shows, or why it did not pass."""
         if result.status != "passed":
             return result.reason
-        if not self.manifest.hardware and result.level not in _ON_ANY_HOST:
-            return "The publisher's own checks passed."
-        return _WHAT_A_PASS_SHOWS[result.level]
+        sentences = {**_WHAT_A_PASS_SHOWS, **hardware.load(self.manifest.hardware).what_a_pass_shows}
+        return sentences.get(result.level, "The publisher's own checks passed.")
 
     def instructions(self, place: Place) -> list[Instruction]:
         return place.instructions(self.manifest, is_hashed=pylock.is_hashed(read_lock(self.folder)))

@@ -39,7 +39,7 @@ def under_a_hashed_name(loaded: Loaded, requires: Mapping[str, set[str]]) -> lis
             is_required = loaded.projects[original] in requires[loaded.projects[copy]]
             if _is_needless_copy(copy, original, is_required=is_required):
                 problems[original, copy] = f"{library} is loaded from {original} and {copy}"
-    # A wheel's own library, such as libtt_metal, tells the user more than the vendored ones below it.
+    # A wheel's own library tells the user more than the vendored libraries below it.
     return [problems[pair] for pair in sorted(problems, key=lambda pair: _is_hashed(pair[0]))]
 
 

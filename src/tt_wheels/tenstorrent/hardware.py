@@ -32,6 +32,13 @@ RUN apt-get update \
 class Tenstorrent:
     check_folders = [_HERE / "checks"]
     level_to_publish: Level = "device"
+    what_a_pass_shows: dict[Level, str] = {
+        "mock": "On mock clusters, ttnn finds its devices and its kernels' sources. No kernel runs.",
+        "rehearsal": "The wheels serve a request together on a mock. That shows nothing of answers or speed.",
+        "simulator": "Real kernels compute on Tenstorrent's simulator, which is not a card and shows nothing of speed.",
+        "device": "Each tested chip of a real card computes add and matmul as the CPU does.",
+        "serve": "vllm serve runs a real model on a card, and answers a simple question correctly.",
+    }
     probe_env = QUIET
 
     def describe(self, root: Path = Path("/")) -> dict[str, object]:
