@@ -15,7 +15,7 @@ jobs:
   # A fork's code runs here, so this stays on GitHub's own runners and has no secrets.
   checks:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     permissions:
       contents: read
     steps:
@@ -27,5 +27,5 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - name: Install what the tests need, then run the lint and tests sessions
-        run: sudo --preserve-env env "PATH=$PATH" "HOME=/root" bash .ci/run
+      - name: Install what the tests need, then run the lint and every test
+        run: sudo --preserve-env env "PATH=$PATH" "HOME=/root" bash .ci/run -m 'slow or not slow'

@@ -95,11 +95,19 @@ def test_the_judgement_passes_right_answers_and_fails_a_flipped_sign(venv, tiny_
         serving.check(venv, env, tiny_llama, findings)
 
 
+@pytest.mark.slow
 def test_a_decode_keyword_that_the_adapter_does_not_take(venv, tiny_llama):
     with edited(venv.site_packages / RUNNER, "read_from_device=True,", "read_from_device=True, slot_remap=None,"):
         text = failure_of_rehearsal(venv, tiny_llama)
     assert f"unexpected keyword argument 'slot_remap' (at {RUNNER}:" in text
     assert re.search(r"involves vllm-tt-plugin 0\.1\.0\S* and tt-metal-models 0\.80\.0", text)
+
+
+def test_decode_that_is_taken_for_prefill(venv, tiny_llama):
+    with edited(venv.site_packages / RUNNER, "< self.prompt_length", "< len(self.tokens)"):
+        text = failure_of_rehearsal(venv, tiny_llama)
+    assert re.search(rf"a prefill must start at a page .*\(at {ADAPTER}:", text)
+    assert re.search(r"involves tt-metal-models \S+ and vllm-tt-plugin", text)
 
 
 def test_a_server_that_hangs(venv, tiny_llama):
