@@ -6,6 +6,7 @@ from benchmarks.measure import measure, target
 from support import released
 from support.sandbox import Sandbox, write_files
 from support.toys import toy_project
+from support.wheels import SCRIPTS
 
 RELEASE = "9a245f2"
 FILES = 200_000
@@ -25,7 +26,7 @@ def run(folder):
 
     (folder / "release").mkdir()
     release = released.install_release(folder / "release", RELEASE)
-    programs = {"the-release": release.python.with_name("tt-wheels"), "today": "tt-wheels"}
+    programs = {"the-release": release.python.with_name("tt-wheels"), "today": SCRIPTS / "tt-wheels"}
     cold = {}
     warm = {}
     for name, program in programs.items():

@@ -42,7 +42,8 @@ def show_levels(levels: list[LevelResult]) -> None:
             rows.append((result.level, f"{result.status}: {result.reason}"))
         else:
             passed = sum(check.status == "passed" for check in result.checks)
-            rows.append((result.level, f"{result.status} ({passed} checks, {result.seconds:.0f} s)"))
+            noun = "check" if passed == 1 else "checks"
+            rows.append((result.level, f"{result.status} ({passed} {noun}, {result.seconds:.0f} s)"))
         for line in _details(result):
             rows.append(("", line))
     say_table(rows)
