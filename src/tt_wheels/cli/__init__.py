@@ -20,24 +20,25 @@ from tt_wheels.system import owned, stopping
 from tt_wheels.system.causes import explained
 from tt_wheels.system.redact import conceal, note_secrets_of_environment
 
-_MODULES = {
-    "build": "build",
-    "smoke": "smoke",
-    "repair": "repair",
-    "audit": "audit",
-    "patch": "recipes",
-    "pin": "recipes",
-    "schema": "recipes",
-    "bisect": "bisect",
-    "model": "model",
-    "bundle": "model",
-    "verify": "verify",
-    "diff": "diff",
-    "index": "publish",
-    "publish": "publish",
-    "doctor": "host",
-    "shell": "host",
-    "clean": "host",
+# Each command's module, and its line in `tt-wheels --help`.
+_COMMANDS = {
+    "build": ("build", "Build and smoke-test the set of wheels."),
+    "smoke": ("smoke", "Test a folder of wheels as far as this host allows."),
+    "repair": ("repair", "Make any Linux wheel portable."),
+    "audit": ("audit", "Say whether a wheel is sound, and why not."),
+    "patch": ("recipes", "Apply the patches to your own checkout."),
+    "pin": ("recipes", "Show newer upstream versions, or move a pin."),
+    "schema": ("recipes", "Print the JSON Schema of recipe files."),
+    "bisect": ("bisect", "Find the first commit at which the set fails."),
+    "model": ("model", "Print how Tenstorrent serves a model, as a recipe file."),
+    "bundle": ("model", "Write the inputs of a tt-model bundle."),
+    "verify": ("verify", "Check a wheelhouse against its manifest and its evidence."),
+    "diff": ("diff", "Compare two wheelhouses, or two wheels."),
+    "index": ("publish", "Copy a wheelhouse, with a package index and a page."),
+    "publish": ("publish", "Ship a complete and tested set."),
+    "doctor": ("host", "Show what this host lacks, and how to fix that."),
+    "shell": ("host", "Open a shell in a failed build."),
+    "clean": ("host", "Show the cache's sizes, and prune it."),
 }
 
 
@@ -65,12 +66,17 @@ class _Commands(click.Group):
     """Imports a command only when it runs, so that each starts fast, and `repair` needs few libraries."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _COMMANDS:
             return None
-        module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        module_name, _ = _COMMANDS[cmd_name]
+        module = importlib.import_module(f"{__name__}.{module_name}")
         command: click.Command = getattr(module, cmd_name)
         if _DEBUG not in command.params:
             command.params.append(_DEBUG)
