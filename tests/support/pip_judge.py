@@ -2,7 +2,6 @@
 
 import random
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -169,7 +168,8 @@ class Judge:
         script = f"import {BACKENDS[case.backend].module} as backend; backend.build_sdist({str(box.root / 'sdist')!r})"
         (box.root / "sdist").mkdir()
         self._run(box, self._python(case), "-c", script, cwd=project)
-        shutil.unpack_archive(next((box.root / "sdist").iterdir()), box.root / "unpacked", filter="tar")
+        (box.root / "unpacked").mkdir()
+        self._run(box, "tar", "xf", next((box.root / "sdist").iterdir()), cwd=box.root / "unpacked")
         return next((box.root / "unpacked").iterdir())
 
     def compare(self, box, seed):
