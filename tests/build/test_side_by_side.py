@@ -46,8 +46,9 @@ def test_two_builds_and_the_download_overlap_and_a_terminal_shows_each(toys):
             shown += os.read(ours, 65536)
     os.close(ours)
     assert process.wait() == 0, shown
-    finished = set(re.findall(rb"(\w[\w: ]+) \(\d+\.\d s\)", shown))
-    assert {b"one: build the wheel", b"two: build the wheel"} < {title.removeprefix(b"2K") for title in finished}
+    text = re.sub(rb"\x1b\[[\d;?]*[A-Za-z]", b"\n", shown)  # any escape code may come right before a line
+    finished = set(re.findall(rb"(\w[\w: ]+) \(\d+\.\d s\)", text))
+    assert {b"one: build the wheel", b"two: build the wheel"} < finished
 
 
 def test_a_failure_stops_the_other_builds_and_is_the_one_shown(toys):

@@ -6,6 +6,7 @@ Small wheels are installed with no cache.
 """
 
 import csv
+import os
 import shutil
 import tomllib
 from collections import defaultdict
@@ -106,6 +107,21 @@ def _install_local(runner: Runner, python: Path, wheels: list[Path], scratch: Pa
     if small:
         options = ["--no-deps", "--no-index", "--no-cache"]
         _raise_if_failed(uv(runner, "pip", "install", "--python", python, *options, *small, cwd=copies, check=False))
+
+
+def separate_equal_libraries(site_packages: Path) -> None:
+    """Give each library a file of its own, as pip does.
+
+    uv hard-links equal files, and the loader takes two names of one file for a single library.
+    """
+    seen = set()
+    for folder, _, names in os.walk(site_packages):
+        for library in [Path(folder, name) for name in names if ".so" in name]:
+            inode = library.lstat().st_ino
+            if inode in seen:
+                copy = shutil.copy2(library, library.with_name(f"{library.name}.copy"))
+                Path(copy).replace(library)
+            seen.add(inode)
 
 
 def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:

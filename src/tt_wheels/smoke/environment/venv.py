@@ -17,7 +17,7 @@ from packaging.version import Version
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.network.uv import make_venv, uv
 from tt_wheels.smoke.environment import bytecode
-from tt_wheels.smoke.environment.install import install_set, note_damaged_dependencies
+from tt_wheels.smoke.environment.install import install_set, note_damaged_dependencies, separate_equal_libraries
 from tt_wheels.smoke.environment.interpreter import link_own_libraries
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.files import states_under
@@ -64,6 +64,7 @@ class Venv:
             self._bytecode.link_existing(self.site_packages)
         else:
             install_set(runner, self.request, self.python)
+            separate_equal_libraries(self.site_packages)
             self._bytecode.link_installed(self.site_packages)
         self._bytecode.link_standard_library(self._standard_library)
         self._installed = states_under(self.site_packages)
