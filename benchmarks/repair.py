@@ -49,7 +49,8 @@ def run(folder):
     print(f"tt-wheels:  {ours}, {our_size / 1e6:.1f} MB result")
     print(f"tt-wheels, ten times the content: {large}")
     return [
-        target("auditwheel's CPU time over ours", stock.cpu / ours.cpu, least=10),
+        target("auditwheel's wall time over ours", stock.wall / ours.wall, least=15),
+        target("auditwheel's CPU time over ours", stock.cpu / ours.cpu, least=9),
         target("our size over auditwheel's", our_size / stock_size, most=1),
         target("our memory in MB", ours.megabytes, most=512),
         target("CPU time for ten times the content", large.cpu / ours.cpu, most=10),

@@ -32,7 +32,7 @@ def release(toys, ttnn, version, folder=None):
 
 def test_the_release_that_ttnn_names_becomes_a_wheel(toys):
     folder = toolchain(toys.root / "made/sfpi", "7.80.0")
-    write_files(folder, {"LICENSE": "its own"})
+    write_files(folder, {"LICENSE": "its own", "compiler/bin/riscv-tt-elf-gdb": "", "compiler/share/man/g++.1": ""})
     for link, target in {"compiler/bin/c++": "riscv-tt-elf-g++", "headers": "include", "include/up": ".."}.items():
         (folder / link).symlink_to(target)
     (folder / "outside").symlink_to(toys.root / "gitconfig")

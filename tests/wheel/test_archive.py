@@ -17,8 +17,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from installer.sources import WheelFile
 
+from support.sandbox import write_files
 from support.wheels import PURE, members, python_312, run_python, uv, venv_with, write_wheel
 from tt_wheels.errors import BadInput, Failed
+from tt_wheels.system import parallel
 from tt_wheels.wheel import metadata, reader, zipio
 from tt_wheels.wheel.reader import open_wheel
 
@@ -196,6 +198,20 @@ def test_symlinks_become_copies_or_are_refused(tmp_path):
     for target in ("/etc/passwd", "one", "../../x"):
         with pytest.raises(BadInput, match="is a symlink"):
             resaved(write_wheel(tmp_path, {"demo/one": "two", "demo/two": target}, modes=links), tmp_path / "out")
+
+
+def test_the_bytes_do_not_depend_on_the_number_of_cores(tmp_path, monkeypatch):
+    contents = {f"demo/{number}": str(number).encode() * 9000 * (number % 7) for number in range(40)}
+    results = set()
+    for cores in (1, 2, 16):
+        monkeypatch.setattr(parallel, "cores", lambda cores=cores: cores)
+        with open_wheel(write_wheel(tmp_path, FILES)) as wheel:
+            for name in contents:
+                wheel.put(name, write_files(tmp_path / "files", contents) / name)
+            saved = wheel.save(tmp_path / str(cores))
+        assert contents.items() <= members(saved).items()
+        results.add(saved.read_bytes())
+    assert len(results) == 1
 
 
 def test_an_interrupted_save_leaves_nothing(tmp_path, monkeypatch):

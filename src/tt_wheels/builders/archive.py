@@ -20,6 +20,7 @@ from tt_wheels.source.listing import licence_files
 from tt_wheels.source.omissions import printable
 from tt_wheels.system.cache.keys import code_digest, unkeyed
 from tt_wheels.system.cache.store import StepCache
+from tt_wheels.system.globs import matches_any
 from tt_wheels.system.process import Runner
 from tt_wheels.system.redact import redact
 from tt_wheels.system.reporter import Reporter
@@ -120,14 +121,16 @@ def _entries(folder: Path, top: Path, above: tuple[Path, ...] = ()) -> Iterator[
             yield entry
 
 
-def _add_files(wheel: Wheel, top: Path, into: str) -> list[str]:
+def _add_files(wheel: Wheel, top: Path, rules: model.Archive) -> list[str]:
     """Add the release's files to the wheel, and return warnings."""
     warnings = []
     for entry in _entries(top, top):
         name = entry.relative_to(top)
         target = Path(os.path.realpath(entry))
+        if matches_any(str(name), rules.exclude):
+            continue
         if target.is_file() and target.is_relative_to(top):
-            put_file(wheel, str(into / name), target)
+            put_file(wheel, str(rules.into / name), target)
         else:
             warnings.append(f"{printable(str(name))} is left out: it is a link that leads to no file of the archive")
     return warnings
@@ -214,7 +217,7 @@ class ArchiveBuilder(Builder[ArchiveRequest]):
             reporter.step(f"{request.name}: pack {request.rules.into}"),
             new_wheel(request.name, request.version, request.summary, []) as wheel,
         ):
-            warnings = _add_files(wheel, request.tree.resolve(), request.rules.into)
+            warnings = _add_files(wheel, request.tree.resolve(), request.rules)
             _add_licences_and_source(wheel, request)
             return RawWheel(file=wheel.save(out).name, warnings=warnings)
 

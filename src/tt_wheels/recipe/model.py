@@ -262,10 +262,12 @@ class Library(Table):
 
 
 class Archive(Table):
-    """Pack a binary release whole, with its links resolved."""
+    """Pack a binary release, with its links resolved."""
 
     into: SourcePath
     """The folder of site-packages that it is installed as."""
+    exclude: list[str] = added_later([])
+    """Files of the archive to leave out, as globs."""
     version_command: list[str] = Field(min_length=1)
     """A program of the archive, and its arguments. It is run to check a local copy, which has no pinned hash."""
     version_pattern: Pattern

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tt_wheels.elf import policy
@@ -13,9 +13,10 @@ from tt_wheels.repair import licences, patchelf, scripts
 from tt_wheels.repair.plan import Node, Plan
 from tt_wheels.repair.search import HostLoader
 from tt_wheels.system.globs import matches_any
+from tt_wheels.system.parallel import on_all_cores
 from tt_wheels.system.process import Runner
 from tt_wheels.wheel import metadata, needed, sbom
-from tt_wheels.wheel.archive import Wheel
+from tt_wheels.wheel.archive import Member, Wheel
 from tt_wheels.wheel.binaries import Binaries, foreign_extensions
 from tt_wheels.wheel.loader import without_optional_cpu_marks
 
@@ -68,9 +69,7 @@ def apply(runner: Runner, plan: Plan, options: Options) -> Repaired:
     if not plan.nodes:
         return Repaired([], [])
     metadata.set_platforms(plan.wheel, platforms(plan, options))
-    patched: dict[tuple[Path, tuple[str, ...]], Path] = {}
-    for node in plan.nodes:
-        _store(runner, plan.wheel, node, patched)
+    _store(runner, plan.wheel, plan.nodes)
     scripts.add_launchers(plan)
     vendored = _record_origins(plan)
     unlicensed = [library.origin for library in vendored if not library.licence_files]
@@ -110,20 +109,27 @@ def _check_is_for_this_host(wheel: Wheel) -> None:
         )
 
 
-def _store(runner: Runner, wheel: Wheel, node: Node, patched: dict[tuple[Path, tuple[str, ...]], Path]) -> None:
-    """Put the node's file into the wheel, patched if need be. `patched` lets equal copies share one patchelf run."""
-    arguments = patchelf.arguments_for(node)
-    is_new = node.member != node.file.name
-    if not arguments and not is_new:
-        return
-    content = node.file.outside or wheel.on_disk(node.file.name)
-    if arguments:
-        key = (content, arguments)
-        if key not in patched:
-            patched[key] = wheel.scratch_file()
-            patchelf.patch(runner, node, content, patched[key])
-        content = patched[key]
-    wheel.put(node.member, content, executable=is_new or None)
+def _store(runner: Runner, wheel: Wheel, nodes: Sequence[Node]) -> None:
+    """Put the new and the changed files into the wheel. Equal copies share one run of patchelf."""
+    copies: dict[tuple[Path, tuple[str, ...]], list[Node]] = {}
+    for node in nodes:
+        arguments = patchelf.arguments_for(node)
+        if arguments or node.member != node.file.name:
+            content = node.file.outside or wheel.on_disk(node.file.name)
+            copies.setdefault((content, arguments), []).append(node)
+
+    def patched(job: tuple[Path, tuple[str, ...]]) -> Member:
+        content, arguments = job
+        if not arguments:
+            return Member.of_file(content)
+        target = wheel.scratch_file()
+        patchelf.patch(runner, copies[job][0], content, target)
+        return Member.of_file(target)
+
+    for equal_nodes, member in zip(copies.values(), on_all_cores(patched, list(copies)), strict=True):
+        for node in equal_nodes:
+            executable = node.member != node.file.name or wheel.members[node.member].executable
+            wheel.members[node.member] = replace(member, executable=executable)
 
 
 def platforms(plan: Plan, options: Options) -> list[str]:

@@ -91,11 +91,22 @@ def _from_rpm(library: Path) -> Provenance | None:
     return Provenance(package, version, _readable(listing.splitlines()), _purl("rpm", package, version))
 
 
+def _cmake_sources(build_folder: Path, project: str) -> list[Path]:
+    """Return the source folder of a project, if CMake has built it in this folder."""
+    for cache in _readable([build_folder / "CMakeCache.txt"]):
+        found = re.search(
+            rf"(?im)^(lib)?{re.escape(project)}_SOURCE_DIR:STATIC=(.+)", cache.read_text(errors="replace")
+        )
+        if found:
+            return [Path(found[2])]
+    return []
+
+
 def _from_prefix(library: Path) -> Provenance:
-    """Return the licence texts in the library's own prefix. A licence further up is another project's."""
+    """Return the licence texts in the library's own prefix or source. A licence further up is another project's."""
     stem = library.name.partition(".")[0]
     prefix = library.parent.parent
-    folders = [library.parent]
+    folders = [library.parent, *_cmake_sources(prefix, stem.removeprefix("lib"))]
     if library.parent.name in ("lib", "lib64"):
         folders.append(prefix)
     for shared in (prefix / "share/licenses", prefix / "share/doc"):

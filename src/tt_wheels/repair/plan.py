@@ -6,6 +6,7 @@ import dataclasses
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tt_wheels.elf.reader import Elf
 from tt_wheels.errors import Failed
@@ -69,6 +70,14 @@ class Node:
     @property
     def is_moved(self) -> bool:
         return not self.file.outside and self.member != self.file.name
+
+
+def _is_mpi_without_its_plugins(library: Path) -> bool:
+    """Tell Open MPI as distributions build it from a build that has its message layer, ob1, linked in."""
+    if not library.name.startswith("libmpi.so"):
+        return False
+    content = library.read_bytes()
+    return b"ompi_mpi_init" in content and b"mca_pml_ob1_component" not in content
 
 
 class Plan:
@@ -176,6 +185,12 @@ class Plan:
         file = found.file
         if not file or not file.outside or file in self._node_of:
             return
+        if _is_mpi_without_its_plugins(file.outside):
+            self._refuse(
+                f"{file.outside} is an Open MPI that loads plugins from its own installation, so a copy cannot start",
+                "Build without MPI, or leave it to the host: pass --exclude 'libmpi.so*', "
+                'or set `exclude = ["libmpi.so*"]` in the recipe\'s repair table.',
+            )
         name = self._kept_names.get(file)
         soname = file.elf.soname
         if not name:

@@ -25,7 +25,7 @@ def read_chunks(descriptor: int) -> Iterator[bytes]:
 
 def state_of(path: str, mode: int) -> State:
     if stat.S_ISLNK(mode):
-        return str(Path(path).readlink())
+        return os.readlink(path)  # noqa: PTH115 (a Path would drop a closing slash, which git sees)
     if stat.S_ISDIR(mode):
         return FOLDER
     digest = hashlib.sha256()

@@ -1,6 +1,7 @@
-"""Work side by side, in threads that mostly wait for child processes and downloads."""
+"""Work side by side, in threads that wait for child processes and downloads, or hash and compress."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
@@ -42,3 +43,22 @@ def for_each(work: Callable[[Item], Result], items: Sequence[Item], at_once: int
         for future in as_completed(futures):
             future.result()
     return [future.result() for future in futures]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Like `for_each`, for thousands of short jobs: each core's thread takes the next item itself."""
+    waiting = iter(enumerate(items))
+    results: dict[int, Result] = {}
+
+    def work_through(_: int) -> None:
+        for number, item in waiting:
+            stopping.stop_if_asked()
+            results[number] = work(item)
+
+    count = min(cores(), len(items))
+    for_each(work_through, range(count), count)
+    return [results[number] for number in range(len(items))]

@@ -13,6 +13,7 @@ from packaging.tags import Tag
 from packaging.version import Version
 
 from tt_wheels.system.owned import whole_file
+from tt_wheels.system.parallel import on_all_cores
 from tt_wheels.wheel import record
 from tt_wheels.wheel.zipio import EARLIEST, WHOLE, Deflated, write_zip
 
@@ -25,6 +26,12 @@ class Member:
     executable: bool
     head: bytes
     """The first bytes, which are enough to tell an ELF file and its machine."""
+
+    @classmethod
+    def of_file(cls, path: Path, *, executable: bool = False) -> "Member":
+        with path.open("rb") as file:
+            sha256, size, head = measure(read_chunks(file, 1 << 20))
+        return cls(path, sha256, size, executable, head)
 
     def chunks(self) -> Iterator[bytes]:
         if isinstance(self.content, Deflated):
@@ -103,9 +110,7 @@ class Wheel(contextlib.ExitStack["bool | None"]):
         if executable is None:
             executable = name in self.members and self.members[name].executable
         if isinstance(content, Path):
-            with content.open("rb") as file:
-                sha256, size, head = measure(read_chunks(file, 1 << 20))
-            self.members[name] = Member(content, sha256, size, executable, head)
+            self.members[name] = Member.of_file(content, executable=executable)
         else:
             sha256, size, head = measure([content])
             deflated = Deflated.append(self._spool, [content], size)
@@ -117,20 +122,28 @@ class Wheel(contextlib.ExitStack["bool | None"]):
             return member.content.length
         return member.size
 
+    def _compress_files(self) -> dict[str, Deflated]:
+        """Compress each member that is a file, and return the results by hash. Equal files are compressed once."""
+        files = {member.sha256: member for member in self.members.values() if isinstance(member.content, Path)}
+        largest_first = sorted(files.values(), key=lambda member: -member.size)
+
+        def compress(member: Member) -> tuple[str, Deflated]:
+            return member.sha256, Deflated.append(self._spool, member.chunks(), member.size)
+
+        return dict(on_all_cores(compress, largest_first))
+
     def _entries(self) -> Iterator[tuple[str, bool, Deflated]]:
-        """Yield the members in sorted order, with the metadata last. Equal files are compressed once."""
+        """Yield the members in sorted order, with the metadata last."""
         metadata_folder = f"{self.dist_info}/"
-        packed: dict[str, Deflated] = {}
+        packed = self._compress_files()
         rows = []
         for name in sorted(self.members, key=lambda name: (name.startswith(metadata_folder), name)):
             member = self.members[name]
             rows.append((name, member.sha256, member.size))
             if isinstance(member.content, Deflated):
                 yield name, member.executable, member.content
-                continue
-            if member.sha256 not in packed:
-                packed[member.sha256] = Deflated.append(self._spool, member.chunks(), member.size)
-            yield name, member.executable, packed[member.sha256]
+            else:
+                yield name, member.executable, packed[member.sha256]
         record_name = f"{self.dist_info}/RECORD"
         text = record.render(rows, record_name)
         yield record_name, False, Deflated.append(self._spool, [text], len(text))

@@ -20,6 +20,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from tt_wheels.elf.reader import is_host_elf
 from tt_wheels.errors import BadInput, Failed
+from tt_wheels.system.parallel import on_all_cores
 from tt_wheels.wheel import record
 from tt_wheels.wheel.archive import Member, Wheel, measure, read_chunks
 from tt_wheels.wheel.names import original_name
@@ -93,14 +94,15 @@ def _load_members(path: Path, wheel: Wheel, file: IO[bytes], archive: zipfile.Zi
     infos = _entries(path, archive)
     wheel.dist_info = _dist_info(path, infos)
     offsets = data_offsets(file, archive)
-    links = set()
-    for name, info in infos.items():
+
+    def load(name: str) -> Member:
         try:
-            wheel.members[name] = _load(wheel, file, archive, info, offsets[info])
+            return _load(wheel, file, archive, infos[name], offsets[infos[name]])
         except (*_DAMAGE, ValueError) as error:
             raise zipfile.BadZipFile(f"{name} is damaged ({error})") from None
-        if stat.S_ISLNK(info.external_attr >> 16):
-            links.add(name)
+
+    wheel.members = dict(zip(infos, on_all_cores(load, list(infos)), strict=True))
+    links = {name for name, info in infos.items() if stat.S_ISLNK(info.external_attr >> 16)}
     _resolve_links(path, wheel, links)
     _check_record(path, wheel, links)
     try:

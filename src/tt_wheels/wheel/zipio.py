@@ -2,6 +2,7 @@
 
 import os
 import struct
+import threading
 import time
 import zipfile
 import zlib
@@ -30,6 +31,7 @@ _SEE_ZIP64 = 0xFFFFFFFF
 """A field has this value if its real value is in the zip64 record."""
 _PLAIN_VERSION = 20
 _ZIP64_VERSION = 45
+_appending = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,20 +46,24 @@ class Deflated:
 
     @classmethod
     def append(cls, spool: IO[bytes], chunks: Iterable[bytes], size: int) -> "Deflated":
-        offset = spool.tell()
+        """Compress the content, and add it to the end of `spool`. Several threads may do so at once."""
         crc = 0
+        parts = []
         if 0 < size <= WHOLE:
             data = b"".join(chunks)
             crc = deflate.crc32(data)
-            spool.write(deflate.deflate_compress(data, _LEVEL))
+            parts.append(deflate.deflate_compress(data, _LEVEL))
         else:
             stream = zlib.compressobj(_LEVEL, wbits=-15)
             for chunk in chunks:
                 crc = deflate.crc32(chunk, crc)
-                spool.write(stream.compress(chunk))
-            spool.write(stream.flush())
-        spool.flush()
-        return cls(spool, offset, spool.tell() - offset, size, crc)
+                parts.append(stream.compress(chunk))
+            parts.append(stream.flush())
+        with _appending:
+            offset = spool.tell()
+            spool.writelines(parts)
+            spool.flush()
+        return cls(spool, offset, sum(map(len, parts)), size, crc)
 
     def raw(self, chunk: int = CHUNK) -> Iterator[bytes]:
         for start in range(0, self.length, chunk):
