@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from tt_wheels.levels import LADDER, Level
+from tt_wheels.recipe.job import Pull
 from tt_wheels.recipe.later import added_later
 from tt_wheels.wheel.sbom import Vendored
 
@@ -106,6 +107,22 @@ class RestoredFile(Record):
     needed_by: str
 
 
+class OverlaidFile(Record):
+    member: str
+    origin: str
+    """Its path in the checkout."""
+    change: Literal["changed", "added", "deleted"]
+
+
+class Overlaid(Record):
+    """The official wheel whose binaries a wheel has, and the files in which the wheel differs from it."""
+
+    release: str
+    commit: str
+    sha256: str
+    files: list[OverlaidFile] = []
+
+
 class RepairedWheel(Record):
     file: str
     raw: RawWheel
@@ -120,6 +137,7 @@ class RepairedWheel(Record):
     restored: list[RestoredFile] = []
     restored_from: str | None = None
     """For an official wheel: the commit of its release."""
+    overlay: Overlaid | None = None
     why_not_restored: str = ""
     """Why the checkout of an official wheel's release could not be read. The next build tries again."""
     searched: dict[str, str] = {}
@@ -174,7 +192,11 @@ class WheelRecord(Record):
     official: bool = False
     commit: str | None = None
     source: SourceRecord | None = None
+    pulls: list[Pull] = []
     patches: list[PatchResult] = []
+    overlay: Overlaid | None = None
+    why_compiled: str = ""
+    """Why an overlay would not do."""
     edits: list[EditResult] = []
     slim: bool = False
     dropped: list[str] = []

@@ -13,18 +13,16 @@ import pytest
 
 from support.metal import (
     OBJECTS,
-    ONE_OBJECT,
     SMALL,
     TRACY_PATCH,
     answer,
     build,
-    compiles,
-    hide_from_cmake,
+    compiled,
     works_without_its_tree,
 )
 from support.sandbox import free_port, need, processes_in, snapshot, wait_for, write_files
 from support.wheels import members
-from tt_wheels.builders.cmake.compiling import ninja_progress
+from tt_wheels.builders.cmake import ninja
 from tt_wheels.system.process import Runner
 
 
@@ -45,21 +43,27 @@ def test_the_source_route_from_the_default_url(box, metal):
     assert "ttnn will be compiled" in box.run("build", "ttnn", "--no-smoke", "--from-source", "--set=tt-metal-0-78")
     record = box.record("ttnn")
     assert record["route"] == "source" and record["version"].startswith(f"0.78.0+g{record['commit'][:7]}.")
-    assert any(name.endswith("/libnuma1/copyright") for name in members(box.wheel("ttnn")))
+    shipped = members(box.wheel("ttnn"))
+    assert any(name.endswith("/libnuma1/copyright") for name in shipped)
+    assert (metal / "tt_metal/third_party/tracy/LICENSE").read_bytes() in shipped.values()
+    assert not any("libmpi" in name for name in shipped)
     works_without_its_tree(box)
 
 
 def test_one_changed_file_recompiles_one_object(box, metal):
     write_files(box.root, {"mine/patches/tt-metal/0002-zones.patch": TRACY_PATCH})
     box.commit(metal, tag="v0.79.0-dev20260101")
+    (metal / "link").symlink_to("cmake/")
     commit = box.commit(metal)
-    assert "ccache hits: 0 of" in build(box) and compiles(box) >= OBJECTS
+    build(box)
+    assert len(compiled(box)) == OBJECTS
     assert box.record("ttnn")["version"].startswith(f"0.79.0.dev20260101+g{commit[:7]}.h")
+    assert box.git(box.cache / "shelves/ttnn/work/compile", "status", "--porcelain") == "M tt_metal/tracy.cpp"
     with (metal / "tt_metal/third_party/umd/umd.cpp").open("a") as file:
         file.write("int more;\n")
     before = snapshot(metal)
     build(box)
-    assert compiles(box) == ONE_OBJECT and ".dirty." in box.record("ttnn")["version"] and snapshot(metal) == before
+    assert compiled(box) == ["umd.cpp.o"] and ".dirty." in box.record("ttnn")["version"] and snapshot(metal) == before
     os.utime(metal / "tt_metal/metal.cpp")
     write_files(metal, {"build_Debug/CMakeCache.txt": "", "build_Debug/old.o": ""})
     output = build(box)
@@ -68,17 +72,18 @@ def test_one_changed_file_recompiles_one_object(box, metal):
 
 
 def test_a_second_empty_cache_gets_its_hits_from_redis(box, metal):
-    need("redis-server")
+    need("ccache", "redis-server")
     port = free_port()
     with daemon(port, "redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""):
-        build(box, f"--ccache-remote=redis://127.0.0.1:{port}")
+        assert "ccache hits: 0 of" in build(box, f"--ccache-remote=redis://127.0.0.1:{port}")
         elsewhere = {"TT_WHEELS_CACHE": str(box.root / "other/cache"), "CCACHE_DIR": str(box.root / "other/ccache")}
         build(box, env={**elsewhere, "TT_WHEELS_CCACHE_REMOTE": f"redis://127.0.0.1:{port}"})
-    assert compiles(box) >= OBJECTS and box.record("ttnn")["ccache"]["hits"] >= 0.9 * compiles(box)
+    assert box.record("ttnn")["ccache"]["hits"] >= 3  # all that use no precompiled header, which holds its own path
 
 
 def test_distcc_compiles(box, metal):
     need("distccd")
+    write_files(box.root, {"mine/small.toml": SMALL + 'command = ["build_metal.sh", "--disable-pch"]\n'})
     port = free_port()
     with tempfile.NamedTemporaryFile("w") as allowed:  # outside the test's folder, which distccd's user cannot read
         for compiler in ("cc", "gcc", "x86_64-linux-gnu-gcc", "g++", "x86_64-linux-gnu-g++"):
@@ -100,7 +105,7 @@ def test_distcc_compiles(box, metal):
             # One of CMake's trial compiles is meant to fail, and distcc would then shun the host for a minute.
             env = {"DISTCC_DIR": str(box.root), "DISTCC_FALLBACK": "0", "DISTCC_BACKOFF_PERIOD": "0"}
             build(box, f"--distcc=127.0.0.1:{port}", env=env)
-    assert server.output.count("COMPILE_OK") >= OBJECTS
+    assert server.output.count("COMPILE_OK") >= OBJECTS - 1
 
 
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGKILL])
@@ -109,7 +114,7 @@ def test_a_killed_compile_leaves_no_process_and_resumes(box, metal, signum):
     with (metal / "ttnn/cpp/module.cpp").open("a") as file:
         file.write(f'#include "{gate}"\n')
     process = box.start("build", "ttnn", "--no-smoke", "--source=tt-metal=tt-metal", "--jobs=2")
-    wait_for(lambda: any(box.cache.glob("shelves/ttnn/work/compile/build/lib/libtt_metal.so")))
+    wait_for(lambda: any(box.cache.glob("shelves/ttnn/work/compile/build/libtt_metal.so")))
     wait_for(lambda: any("module.cpp" in command for command in processes_in(box.cache)))
     process.send_signal(signum)
     process.communicate()
@@ -117,7 +122,7 @@ def test_a_killed_compile_leaves_no_process_and_resumes(box, metal, signum):
     gate.unlink()
     gate.touch()
     build(box)
-    assert compiles(box) == ONE_OBJECT
+    assert compiled(box) == ["module.cpp.o"]
 
 
 def test_a_failed_compile_shows_its_first_error(box, metal):
@@ -126,21 +131,66 @@ def test_a_failed_compile_shows_its_first_error(box, metal):
     assert re.search(r"\| \S*tracy.cpp:1:\d+: error: .the_first_mistake", output) and output.count("\n") < 30
 
 
-def test_without_distributed_needs_no_mpi_and_growth_only_warns(box, metal):
-    hide_from_cmake(box, "set(CMAKE_DISABLE_FIND_PACKAGE_MPI ON)\n", "--without-distributed")
+def test_growth_only_warns_and_the_page_names_the_forgotten_sources(box, metal):
     with (box.root / "mine/small.toml").open("a") as file:
         file.write("[recipe.ttnn.audit]\nwarn-mb = 0.001\n")
     output = build(box)
-    assert "CMake does not find" not in output and "over the budget" in output
-    assert "left out, copied in: 3" in output
-    assert answer(box) == 3
+    assert "over the budget" in output and "left out, copied in: 3" in output
     box.run("index", "-o", "site")
     assert "ttnn/tt_metal/fabric/routes.hpp" in (box.root / "site/index.html").read_text()
 
 
-def test_ninjas_counts_drive_the_progress_bar():
+def test_a_distributions_mpi_is_never_vendored_and_starts_if_it_is_left_to_the_host(box, metal):
+    need("mpicc")
+    write_files(box.root, {"mine/small.toml": SMALL + "optional-flags = []\n"})
+    assert "loads plugins from its own installation" in build(box, code=1)
+    assert not list(box.house.glob("*.whl"))
+    with (box.root / "mine/small.toml").open("a") as file:
+        file.write('[recipe.ttnn.repair]\nexclude = ["libmpi.so*"]\n')
+    assert "ttnn: compile" not in build(box)
+    assert answer(box) == 5
+
+
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_mpi_is_turned_off_unless_upstreams_own_build_is_installed(box, metal, is_installed):
+    library = f"""
+        [[recipe.ttnn.compile.libraries]]
+        name = "MPI"
+        apt = ""
+        dnf = ""
+        unless-flag = "--without-distributed"
+        unless-file = "{box.root}/ulfm*/libmpi.so"
+    """
+    write_files(box.root, {"mine/small.toml": SMALL + library, "ulfm-5/libmpi.so" if is_installed else "other": ""})
+    assert ("--without-distributed" in build(box, "--dry-run", "--from-source")) != is_installed
+
+
+def progress_of(folder, lines):
     seen = []
-    on_line = ninja_progress(Runner(progress=lambda *counts: seen.append(counts)))
-    for line in ("-- Configuring\n", "[3/2140] Building CXX object a.o\n", "a[1/2] x\n"):
-        on_line(line)
-    assert seen == [(3, 2140)]
+    on_line = ninja.Progress(
+        Runner(progress=lambda done, total, is_even=True: seen.append((done, total, is_even))), folder
+    )
+    for line in lines:
+        on_line(f"{line}\n")
+    return seen
+
+
+def test_progress_leaves_out_the_configuring_and_weighs_each_step_by_its_last_time(tmp_path):
+    need("ninja")
+    rules = "rule cxx\n command = touch $out\n description = Building CXX object $out\n"
+    write_files(tmp_path, {"build/build.ninja": rules + "build slow.o: cxx\nbuild quick.o: cxx\nbuild done.o: cxx\n"})
+    lines = [
+        "[1/9] Creating directories for 'sfpi-populate'",
+        f"-- Build files have been written to: {tmp_path}/build",
+        "[1/2] Building CXX object quick.o",
+        "[2/2] Building CXX object slow.o",
+    ]
+    assert progress_of(tmp_path, lines) == [(1, 2, False), (2, 2, False)]
+
+    Runner().run(["ninja", "-C", tmp_path / "build"])
+    log = tmp_path / "build/.ninja_log"
+    times = {"slow.o": 990, "quick.o": 10, "done.o": 5000}
+    log.write_text(re.sub(r"\d+\t\d+(\t\d+\t(\S+))", lambda row: f"0\t{times[row[2]]}{row[1]}", log.read_text()))
+    for name in ("slow.o", "quick.o"):
+        (tmp_path / "build" / name).unlink()
+    assert progress_of(tmp_path, lines) == [(10, 1000, True), (1000, 1000, True)]

@@ -1,12 +1,15 @@
 """A tree that is kept between compiles: what is compiled again, and what is not."""
 
 import os
+import random
 import re
 import shutil
 
 from support.metal import (
     answer,
     build,
+    compiled,
+    last_compile,
     works_without_its_tree,
 )
 from support.sandbox import PROJECT, write_files
@@ -30,7 +33,7 @@ def test_an_edit_to_a_message_to_repair_or_to_the_cost_compiles_nothing_again(bo
     edit("src/tt_wheels/builders/cmake/builder.py", "the compile resumes.", "the compile of {space.tree} goes on.")
     edit("src/tt_wheels/builders/preflight.py", "is not installed", "is absent")
     edit("src/tt_wheels/wheel/sbom.py", '"1.6"', '"1.5"')
-    edit("recipes/tt-metal.toml", "1.5 to 2.5 hours", "ages")
+    edit("recipes/tt-metal.toml", "about an hour", "ages")
     edit("recipes/tt-metal.toml", "drop-duplicates = true", "drop-duplicates = false")
     build(box)
     assert compile_steps() == 1
@@ -69,8 +72,7 @@ def test_what_ninja_cannot_see_reaches_the_binary_of_a_kept_tree(box, metal):
 
 
 def test_a_second_archive_replaces_the_first_in_a_kept_tree(box, metal):
-    lists = (metal / "CMakeLists.txt").read_text()
-    write_files(metal, {"CMakeLists.txt": re.sub("execute_process.*", "", lists), "tt_metal/kernels/old.cpp": ""})
+    write_files(metal, {"tt_metal/kernels/old.cpp": ""})
     write_files(metal, {"PKG-INFO": "Metadata-Version: 2.2\nName: ttnn\nVersion: 0.78.0\n"})
     shutil.rmtree(metal / ".git")
     for zones in (1, 2):
@@ -80,3 +82,85 @@ def test_a_second_archive_replaces_the_first_in_a_kept_tree(box, metal):
         box.run("build", "ttnn", "--no-smoke", f"--source=tt-metal={archive}")
         (metal / "tt_metal/kernels/old.cpp").unlink(missing_ok=True)
     assert answer(box) == 5 and "ttnn/tt_metal/kernels/old.cpp" not in members(box.wheel("ttnn"))
+
+
+class Changes:
+    """Each is of a kind that CMake or Ninja could get wrong."""
+
+    def __init__(self, box, metal, seed):
+        self.box = box
+        self.metal = metal
+        self.random = random.Random(seed)
+
+    def _number(self):
+        return str(self.random.randrange(100, 1000))
+
+    def _edit(self, name, pattern, new):
+        text, count = re.subn(pattern, new, (self.metal / name).read_text(), count=1)
+        assert count, name
+        (self.metal / name).write_text(text)
+
+    def _operation(self):
+        return self.random.choice(sorted(self.metal.glob("ttnn/cpp/operations/*.cpp")))
+
+    def commit(self):
+        self.box.commit(self.metal)
+
+    def edit_an_operation(self):
+        self._edit(self._operation(), "return", f"return {self._number()} +")
+
+    def add_an_operation(self):
+        number = self._number()
+        write_files(self.metal, {f"ttnn/cpp/operations/b{number}.cpp": f"int b{number}() {{ return 1; }}\n"})
+
+    def delete_an_operation(self):
+        self._operation().unlink()
+
+    def edit_the_firmware(self):
+        self._edit("tt_metal/hw/firmware/brisc.cc", "return", f"return {self._number()} +")
+
+    def edit_what_the_firmware_is_made_with(self):
+        self._edit(self.random.choice(["tt_metal/hw/inc/noc.h", "tt_metal/hw/sfpi/compile"]), r"\d+", self._number())
+
+    def hide_a_header_or_show_it_again(self):
+        header = self.metal / "tt_metal/impl/hostdev/dev_msgs.h"
+        if header.exists():
+            header.unlink()
+        else:
+            write_files(header.parent, {header.name: f"#pragma once\nconstexpr int mailbox_size = {self._number()};\n"})
+
+    def change_an_options_default(self):
+        self._edit("CMakeLists.txt", r'(?<=keep" )\w+', lambda old: "ON" if old[0] == "OFF" else "OFF")
+
+    def rename_a_library(self):
+        self._edit(
+            "CMakeLists.txt", r"VERSION 0\.\d+\.0 SOVERSION \d+", "VERSION 0.{0}.0 SOVERSION {0}".format(self._number())
+        )
+
+    def in_random_order(self, rounds):
+        names = [name for name in vars(Changes) if not name.startswith("_") and name != "in_random_order"]
+        for _ in range(rounds):
+            yield from self.random.sample(names, len(names))
+
+
+def test_after_any_change_the_kept_tree_gives_the_wheel_of_a_new_one(box, metal):
+    """KEPT_TREE_ROUNDS=10 makes a longer run. The new tree has the same path, which the binaries hold."""
+    part = box.cache / "shelves/ttnn"
+    changes = Changes(box, metal, seed=1)
+    build(box, "--from-source")
+    made = []
+    for name in changes.in_random_order(int(os.environ.get("KEPT_TREE_ROUNDS", "1"))):
+        made.append(name)
+        getattr(changes, name)()
+        build(box, "--from-source")
+        warm = members(box.wheel("ttnn"))
+        if name in ("commit", "edit_the_firmware"):
+            assert compiled(box) == [] and "Unpacking SFPI" not in last_compile(box), made
+        if name == "edit_an_operation":
+            assert len(compiled(box)) == 1, made
+
+        kept = part.rename(box.root / "kept")
+        build(box, "--from-source", env={"CCACHE_DISABLE": "1"})
+        assert warm == members(box.wheel("ttnn")), made
+        shutil.rmtree(part)
+        kept.rename(part)

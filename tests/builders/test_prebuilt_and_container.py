@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from support import image
-from support.metal import OBJECTS, TRACY_PATCH, build, compiles, has_the_forgotten_sources, works_without_its_tree
+from support.metal import OBJECTS, TRACY_PATCH, build, has_the_forgotten_sources, works_without_its_tree
 from support.sandbox import lack, need, snapshot, write_files
 from support.toys import one_line_diff
 from support.wheels import gcc, members, python_312
@@ -19,7 +19,8 @@ from tt_wheels.system.cache.keys import key_of
 def test_the_prebuilt_route_changes_no_byte_of_the_checkout(box, metal):
     assert "is not compiled" in build(box, "--prebuilt", code=1)
     path = f"{python_312().parent}:{os.environ['PATH']}"
-    subprocess.run(["./build_metal.sh"], cwd=metal, env={**box.env, "PATH": path}, check=True, capture_output=True)
+    command = ["./build_metal.sh", "--without-distributed"]
+    subprocess.run(command, cwd=metal, env={**box.env, "PATH": path}, check=True, capture_output=True)
     before = snapshot(metal)
     patch = write_files(box.root, {"mine/patches/tt-metal/2.patch": TRACY_PATCH}) / "mine/patches/tt-metal/2.patch"
     assert "would need a recompile" in build(box, "--prebuilt", code=1)
@@ -54,7 +55,7 @@ def test_the_container_route_runs_cibuildwheel_under_podman(box, metal):
     assert "built in a container" in build(box, "--container", f"--image={image.NAME}")
     log = next(box.cache.glob("logs/*/*-build-in-*")).read_text()
     assert "-m tt_wheels repair" in log and "vendored /project/build_Release/lib/libtracy.so" in log
-    assert compiles(box) >= OBJECTS and box.record("ttnn")["vendored"]
+    assert log.count("Building CXX object") == OBJECTS and box.record("ttnn")["vendored"]
     works_without_its_tree(box)
 
 

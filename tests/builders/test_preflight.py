@@ -3,7 +3,7 @@
 import re
 import shutil
 
-from support.metal import LLAMA, TRACY_PATCH, build, hide_from_cmake
+from support.metal import LLAMA, SMALL, TRACY_PATCH, build, hide_from_cmake
 from support.sandbox import write_files
 from support.toys import one_line_diff
 
@@ -18,8 +18,11 @@ def test_the_preflight_reports_everything_before_any_copy_and_so_does_a_dry_run(
             "cmake/x86_64-linux-gcc-toolchain.cmake": "set(CMAKE_CXX_COMPILER clang++-99)\n",
         },
     )
+    lists = metal / "CMakeLists.txt"
+    lists.write_text(lists.read_text().replace("VERSION 3.20", "VERSION 99.1...99.2"))
     box.git(metal, "submodule", "deinit", "--all", "--force")
     expected = [
+        "the source needs 99.1",
         "absent++ is not",
         "clang++-99",
         "install_dependencies.sh",
@@ -62,10 +65,25 @@ def test_a_patch_may_fix_what_the_preflight_would_refuse_and_a_misfit_is_listed_
 def test_a_library_that_cmake_does_not_find_is_a_warning_and_cmake_itself_stops(box, metal):
     nothing = "set(CMAKE_FIND_ROOT_PATH /nowhere)\nset(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)\n"
     hide_from_cmake(box, nothing)
-    expected = [f"CMake does not find {name}" for name in ("numa", "hwloc", "MPI")]
+    expected = [f"CMake does not find {name}" for name in ("numa", "hwloc")]
     failure = build(box, code=1)
     assert "there is no libnuma" in failure
     for output in (failure, build(box, "--dry-run")):
         assert re.findall(r"CMake does not find[^:]*", output) == expected
     rows = box.json("doctor")["checks"]
     assert [row["found"] for row in rows if row["name"] == "ttnn" and row["purpose"] == "compile"] == expected
+
+
+def test_the_compiler_that_is_checked_is_the_one_that_the_script_will_use(box, metal):
+    write_files(metal, {"cmake/x86_64-linux-gcc-toolchain.cmake": "set(CMAKE_CXX_COMPILER clang++-99)\n"})
+    hide_from_cmake(box, "set(CMAKE_C_COMPILER absent-cc)\n")
+    output = build(box, code=3)
+    assert "absent-cc, which" in output and "numa" not in output and "clang++-99" not in output
+    for compiler, code in (("absent++", 3), ("g++", 0)):
+        command = ["build_metal.sh", "--cxx-compiler-path", compiler]
+        write_files(box.root, {"mine/small.toml": f"{SMALL}command = {command}\n"})
+        assert "clang++-99" not in build(box, code=code)
+    write_files(box.root, {"mine/small.toml": f"[recipe.ttnn.compile]\nleast-disk-gb = 1e9\ncommand = {command}\n"})
+    box.commit(metal)
+    output = build(box, code=3)
+    assert "holds the compile so far" in output and "tt-wheels clean" not in output

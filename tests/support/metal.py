@@ -1,18 +1,18 @@
 """The miniature of tt-metal, for the routes that compile it or take its binaries."""
 
+import ctypes.util
 import re
 import shutil
 
 import pytest
 
-from support.sandbox import need, write_files
+from support.sandbox import lack, need, write_files
 from support.toys import one_line_diff
 from support.wheels import members, run_python, venv_with
 
 LLAMA = "models/demos/t3000/llama2_70b/reference/llama"
 FORGOTTEN = ["tt_metal/api/tile.hpp", "tt_metal/fabric/kernels/router.cpp", "tt_metal/fabric/routes.hpp"]
-OBJECTS = 12  # CMake's tests of the compilers add some
-ONE_OBJECT = 2  # with the test of MPI, which CMake compiles on every run
+OBJECTS = 7
 SMALL = "[recipe.ttnn.compile]\nleast-disk-gb = 0.1\nmemory-gb-per-job = 0.2\n"  # the miniature needs megabytes
 TRACY_PATCH = one_line_diff("tt_metal/tracy.cpp", "int tracy_zones() { return 1; }", "int tracy_zones() { return 2; }")
 
@@ -24,7 +24,9 @@ def _kept_bytecode(tmp_path_factory):
 
 @pytest.fixture
 def metal(box, _kept_bytecode):
-    need("cmake", "ninja", "g++", "mpicc", "ccache")
+    need("cmake", "ninja", "g++")
+    if not ctypes.util.find_library("numa"):
+        lack("libnuma is not installed")
     write_files(box.root, {"mine/small.toml": SMALL + "libraries = []\n"})  # asking CMake for them takes time
     box.cache.mkdir()
     (box.cache / "smoke").symlink_to(_kept_bytecode)  # so that not every test compiles setuptools
@@ -45,8 +47,13 @@ def build(box, *arguments, **options):
     return box.run("build", "ttnn", "--no-smoke", "--source=tt-metal=tt-metal", *arguments, **options)
 
 
-def compiles(box):
-    return sum(box.record("ttnn")["ccache"].values())
+def last_compile(box):
+    return max(box.cache.glob("logs/*/*-ttnn-compile.log"), key=lambda log: log.stat().st_mtime_ns).read_text()
+
+
+def compiled(box):
+    """The objects and precompiled headers of the last compile."""
+    return sorted(re.findall(r"Building CXX object \S*/(\S+)", last_compile(box)))
 
 
 def has_the_forgotten_sources(box):
@@ -69,15 +76,15 @@ def works_without_its_tree(box, expected=4):
         python, "import ttnn; print(ttnn.linked_libraries(), open('/proc/self/maps').read())"
     ).split(" ", 1)
     assert int(count) == expected
-    for library in ("libmpi", "libhwloc", "libnuma", "libtracy", "libtt-umd"):
+    for library in ("libnuma", "libtracy", "libtt-umd"):
         (path,) = set(re.findall(rf"/\S*/{library}[-.]\S*", maps))
         assert path.startswith(str(box.root / "venv"))
 
 
-def hide_from_cmake(box, toolchain_text, *flags):
+def hide_from_cmake(box, toolchain_text):
     """Have the recipe name a toolchain file, through which CMake sees a host with less installed."""
     toolchain = write_files(box.root, {"bare.cmake": toolchain_text}) / "bare.cmake"
-    command = ["build_metal.sh", "--toolchain-path", str(toolchain), *flags]
+    command = ["build_metal.sh", "--toolchain-path", str(toolchain)]
     write_files(
         box.root,
         {

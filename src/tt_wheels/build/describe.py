@@ -82,6 +82,7 @@ def _why_unhashed(locked: pylock.Lock, *, has_containerfile: bool) -> str:
 def describe(
     plan: Plan,
     cache: StepCache,
+    previous: Path,
     staging: Path,
     wheels: list[WheelRecord],
     missing: list[Skipped],
@@ -96,7 +97,7 @@ def describe(
         cache.reporter.remark(f"{text}. Until then the set cannot be published")
     locked = lock.read_lock(staging)
     (staging / SBOM).write_text(set_sbom(wheels, locked))
-    write_patches(plan.recipes, wheels, staging)
+    write_patches(plan.recipes, [wheel.job for wheel in plan.wheels], wheels, previous, staging)
     containerfile = machine.containerfile(paths, plan.target)
     if not pylock.is_hashed(locked):
         cache.reporter.remark(_why_unhashed(locked, has_containerfile=bool(containerfile)))

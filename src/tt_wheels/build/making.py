@@ -152,7 +152,7 @@ class SetMaker:
 
     def make_all(self, graph: Graph, staging: Path, before_compile: Callable[[], None]) -> None:
         def compiles(name: str) -> bool:
-            return self._planned[name].builder.compiles
+            return name in self._prepared and self._prepared[name].builder.compiles
 
         def make(name: str) -> None:
             if compiles(name):

@@ -76,6 +76,6 @@ def missing_wheels(
         fix = f"build {name} too"
         if name not in held:
             missing.append(unreachable.get(name) or Skipped(name=name, reason="not built yet", mend=fix))
-        elif held[name].definition != plan.definitions[name]:
+        elif not plan.has_same_definition(held[name]):
             missing.append(Skipped(name=name, reason="its recipe or patches have changed since", mend=fix))
     return missing

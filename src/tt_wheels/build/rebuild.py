@@ -28,6 +28,7 @@ from tt_wheels.wheelhouse.folder import Wheelhouse
 def _same_patches(recipes: Recipes, folder: Path, wheel: WheelRecord, scratch: Path) -> tuple[Patch, ...]:
     """Return the patches that the wheel was built with, from the current recipes or from the wheelhouse."""
     candidates = own_patches.read_patches(folder, wheel, scratch / "own_patches" / wheel.name)
+    candidates += own_patches.read_pulls(folder, wheel)
     candidates += recipes.read_patches(own_patches.source_name(wheel))
     by_hash = {patch.sha256: patch for patch in candidates}
     missing = [patch.name for patch in wheel.patches if patch.sha256 not in by_hash]
@@ -67,7 +68,11 @@ def _same_plan(
     if was.guessed:  # with no upstream to ask, the guess is the same
         source = Source(version=was.version, tag=source.tag)
     official = None
-    if wheel.official:
+    releases = None
+    if wheel.overlay:
+        releases = (Pin(version=wheel.overlay.release, commit=wheel.overlay.commit, sha256=wheel.overlay.sha256),)
+        source = source.model_copy(update={"version": wheel.overlay.release})
+    elif wheel.official:
         official = Pin(version=was.version, sha256=was.sha256)
     job = Job(
         name=wheel.name,
@@ -79,6 +84,8 @@ def _same_plan(
         official=official,
         slim=wheel.slim,
         release_tag=release_tag(source, was.version, wheel.restored_from) if wheel.restored_from else None,
+        releases=releases,
+        pulls=tuple(wheel.pulls),
     )
     return PlannedWheel(job, builder_for(job, wheel.route))
 

@@ -127,7 +127,9 @@ def _finish_set(
 
     set_cache = StepCache(cache_root(), _WHOLE_SET, reporter)
     lock_options = LockOptions(plan.target, constraints, request.resolver_flags, request.with_dependencies)
-    return describe.describe(plan, set_cache, staging, [*wheels, *stack_wheels], missing, lock_options)
+    return describe.describe(
+        plan, set_cache, wheelhouse.folder, staging, [*wheels, *stack_wheels], missing, lock_options
+    )
 
 
 def build(plan: Plan, request: BuildRequest, reporter: Reporter) -> Delivery:

@@ -4,13 +4,13 @@ import abc
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from tt_wheels import patching
 from tt_wheels import source as sources
-from tt_wheels.builders.workspace import BuildOptions, Workspace
+from tt_wheels.builders.workspace import BuildOptions, Folders, Workspace
 from tt_wheels.recipe.job import Job
-from tt_wheels.records import RawWheel, SourceFacts, SourceRecord
+from tt_wheels.records import Overlaid, RawWheel, SourceFacts, SourceRecord, TreeState
 from tt_wheels.source import git_state
 from tt_wheels.source.requirements import read_facts
 from tt_wheels.system.cache.store import StepCache, remove_in_background
@@ -33,6 +33,17 @@ class Problem:
         return f"{self.cause}: {self.fix}"
 
 
+@dataclass(frozen=True)
+class LaidOver:
+    """The files of a working tree that go into an official wheel."""
+
+    release: Overlaid
+    members: dict[str, str]
+    """The place in the wheel of each file."""
+    folders: Folders
+    source: TreeState
+
+
 def build_version(source: SourceRecord) -> str | None:
     is_development = source.dirty or not source.exact
     if source.version and source.commit and is_development:
@@ -53,6 +64,8 @@ class Builder(abc.ABC, Generic[Request]):
     """It makes the build environment itself, and so can put wheels of the set there."""
     work_folder = "work/tree"
     """Where the source is copied to, in the recipe's part of the cache."""
+    why_compiled = ""
+    """Why an overlay would not do for the source at hand."""
 
     @abc.abstractmethod
     def takes(self, job: Job, asked: str | None) -> bool:
@@ -83,6 +96,19 @@ class Builder(abc.ABC, Generic[Request]):
     def adopt(self, job: Job) -> Job:
         """Return the job with the changes that this builder needs."""
         return job
+
+    def settle(
+        self, cache: StepCache, job: Job, located: sources.LocatedSource, outputs: Sequence[Path]
+    ) -> "Builder[Any]":
+        """Return the builder that goes on, now that the source is found."""
+        return self
+
+    def foresee(self, job: Job, outputs: Sequence[Path]) -> "Builder[Any]":
+        """Return what `settle` is likely to return, without fetching or writing anything."""
+        return self
+
+    def laid_over(self, workspace: Workspace, facts: SourceFacts) -> LaidOver | None:
+        return None
 
     def workspace(self, job: Job, folder: Path, options: BuildOptions) -> Workspace:
         place = sources.place_in_checkout(job)

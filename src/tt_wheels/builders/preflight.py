@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.version import Version
@@ -22,6 +23,7 @@ from tt_wheels.system.python import find_python
 from tt_wheels.system.tools import command_in, install_command, version_line
 
 _SUBMODULE_MODE = "160000"
+_LEAST_CMAKE = re.compile(r"(?im)^\s*cmake_minimum_required\s*\(\s*VERSION\s+(\d+(\.\d+)+)")
 _HAS_HEADERS = "import os, sysconfig; print(os.path.exists(sysconfig.get_path('include') + '/Python.h'))"
 
 
@@ -33,7 +35,7 @@ def _has_any_cxx() -> bool:
 
 
 def _version_of(program: str) -> Version | None:
-    found = re.search(r"\d+\.\d+", version_line(program))
+    found = re.search(r"\d+(\.\d+)+", version_line(program))
     if not found:
         return None
     return Version(found[0])
@@ -87,32 +89,33 @@ def _library_fix(workspace: Workspace, library: Library) -> str:
     return fix
 
 
-def _missing_libraries(workspace: Workspace, settings: Compile) -> list[Library] | None:
-    """Return the libraries that CMake does not find, or None if it cannot be asked."""
-    wanted = libraries.wanted(settings)
-    if not wanted:
-        return []
-    if not shutil.which("cmake"):
-        return None
-    own_toolchain = None
-    if toolchain.named_in_command(settings):
-        own_toolchain = toolchain.toolchain_file(workspace.project, settings)
-        if not own_toolchain or not own_toolchain.is_file():
-            return None
-    env = {**workspace.env(), **workspace.filled(settings.env)}
-    return libraries.not_found(wanted, env, own_toolchain)
+def _missing_compilers(names: Sequence[str], named_by: str, fix: str | None = None) -> list[Problem]:
+    problems = []
+    for compiler in names:
+        if not shutil.which(compiler):
+            cause = f"{compiler}, which {named_by} names, is not installed"
+            problems.append(Problem(cause, fix or f"install it, or correct {named_by}"))
+    return problems
 
 
 def host_libraries(workspace: Workspace, settings: Compile) -> list[Problem]:
     """Warn of each missing library. CMake stops if this version of the source needs it."""
-    missing = _missing_libraries(workspace, settings)
-    if missing is None:
-        wanted = libraries.wanted(settings)
+    own_toolchain = None
+    if toolchain.named_in_command(settings):
+        own_toolchain = toolchain.toolchain_file(workspace.project, settings)
+    problems = _missing_compilers(toolchain.compilers_in_command(settings), "the recipe's `command`")
+    if own_toolchain and not own_toolchain.is_relative_to(workspace.project):
+        problems += _missing_compilers(toolchain.compilers_in(own_toolchain), str(own_toolchain))
+    wanted = libraries.wanted(settings)
+    if problems or not wanted:
+        return problems
+    if not shutil.which("cmake"):
         names = ", ".join(library.name for library in wanted)
-        cause = f"CMake cannot yet be asked whether it finds {names}"
-        return [Problem(cause, _install_libraries(*wanted), fatal=False)]
-    problems = []
-    for library in missing:
+        return [
+            Problem(f"CMake cannot yet be asked whether it finds {names}", _install_libraries(*wanted), fatal=False)
+        ]
+    env = {**workspace.env(), **workspace.filled(settings.env)}
+    for library in libraries.not_found(wanted, env, own_toolchain):
         problems.append(Problem(f"CMake does not find {library.name}", _library_fix(workspace, library), fatal=False))
     return problems
 
@@ -137,9 +140,12 @@ def _disk(workspace: Workspace, settings: Compile) -> list[Problem]:
     free = shutil.disk_usage(existing).free / 1e9
     if free >= max(settings.least_disk_gb, settings.advised_disk_gb):
         return []
-    usable = free + size_of(workspace.tree) / 1e9  # a compile that resumes has already taken some
+    taken = size_of(workspace.tree) / 1e9  # by a compile that resumes
+    usable = free + taken
     found = f"the disk of {workspace.folder} has {free:.1f} GB free"
-    fix = "run `tt-wheels clean --all`, or set TT_WHEELS_CACHE to a larger disk"
+    fix = "free some space, or set TT_WHEELS_CACHE to a larger disk"
+    if taken:
+        fix = "free some space outside that folder, which holds the compile so far; `uv cache prune` may help"
     if usable < settings.least_disk_gb:
         return [Problem(f"{found}, and the compile needs at least {settings.least_disk_gb:g} GB", fix)]
     if usable < settings.advised_disk_gb:
@@ -192,22 +198,29 @@ def submodules(workspace: Workspace) -> list[Problem]:
 
 def _toolchain(workspace: Workspace, settings: Compile) -> list[Problem]:
     file = toolchain.toolchain_file(workspace.project, settings)
-    if not file or toolchain.named_in_command(settings):
+    if not file or not file.is_relative_to(workspace.project):
         return []
-    problems = []
-    for compiler in toolchain.compilers_in(file):
-        if not shutil.which(compiler):
-            fix = settings.install_hint or install_command(compiler)
-            problems.append(Problem(f"{compiler}, which {file.name} names, is not installed", fix))
-    return problems
+    hint = None if toolchain.named_in_command(settings) else settings.install_hint
+    return _missing_compilers(toolchain.compilers_in(file), file.name, hint)
+
+
+def _cmake_version(workspace: Workspace) -> list[Problem]:
+    lists = workspace.project / "CMakeLists.txt"
+    installed = _version_of("cmake")
+    if not installed or not lists.is_file():
+        return []
+    wanted = _LEAST_CMAKE.search(lists.read_text(errors="replace"))
+    if not wanted or installed >= Version(wanted[1]):
+        return []
+    return [Problem(f"CMake is {installed}, and the source needs {wanted[1]}", "run `uv tool install cmake`")]
 
 
 def source(workspace: Workspace, settings: Compile) -> list[Problem]:
-    """Check for the build script, and for the compilers that its toolchain file names."""
+    """Check for the build script, for the CMake that the source needs, and for the compilers that it names."""
     if not compiling.has_script(workspace, settings):
         cause = f"{workspace.job.origin} has no executable {settings.command[0]}"
         return [Problem(cause, "check the source", of_host=False)]
-    return _toolchain(workspace, settings)
+    return [*_cmake_version(workspace), *_toolchain(workspace, settings)]
 
 
 def flags(workspace: Workspace, settings: Compile) -> list[Problem]:

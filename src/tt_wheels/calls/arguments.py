@@ -30,6 +30,17 @@ def as_texts(assignments: Assignments) -> list[str]:
     return list(assignments)
 
 
+def pulls_as_texts(pulls: Mapping[str, int | Sequence[int]] | Sequence[str]) -> list[str]:
+    if not isinstance(pulls, Mapping):
+        return list(pulls)
+    texts = []
+    for name, numbers in pulls.items():
+        if isinstance(numbers, int | str):
+            numbers = [numbers]
+        texts += [f"{name}={number}" for number in numbers]
+    return texts
+
+
 def by_name(levels: Sequence[LevelResult]) -> Levels:
     return MappingProxyType({result.level: result for result in levels})
 

@@ -1,6 +1,6 @@
 """`api.build`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -9,6 +9,7 @@ from tt_wheels.build import run
 from tt_wheels.build.planning.dry_run import PlannedSteps, describe_plan
 from tt_wheels.build.planning.earlier_set import plan_that_fits
 from tt_wheels.build.planning.plan import Choices
+from tt_wheels.build.planning.unused_changes import unused_changes
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.calls import arguments
 from tt_wheels.calls.arguments import Assignments, Levels, StrPath
@@ -55,6 +56,7 @@ def build(
     named_set: str | None = None,
     pins: Assignments = (),
     sources: Assignments = (),
+    pulls: Mapping[str, int | Sequence[int]] | Sequence[str] = (),
     with_recipes: Sequence[str] = (),
     without: Sequence[str] = (),
     python: str | None = None,
@@ -114,6 +116,7 @@ def build(
         named_set=named_set,
         pins=arguments.as_texts(pins),
         sources=arguments.as_texts(sources),
+        pulls=arguments.pulls_as_texts(pulls),
         route=route,
         python=python,
         slim=slim,
@@ -129,6 +132,8 @@ def build(
         reporter.note(note)
     for warning in plan.warnings:
         reporter.warn(warning)
+    for warning in unused_changes(plan):
+        reporter.remark(warning)
 
     result = BuildResult(folder, plan.target.python, delivered=False, levels={}, warnings=(), newest_set=newest_set)
     if dry_run:

@@ -84,6 +84,9 @@ build_options = with_options(
         click.option(
             "--source", "sources", metavar="NAME=PATH|URL@REF", multiple=True, help="Another tree; see below."
         ),
+        click.option(
+            "--pull", "pulls", metavar="NAME=NUMBER", multiple=True, help="Apply a pull request on top of the pin."
+        ),
         click.option("--without", metavar="RECIPE", multiple=True, help="Leave a wheel out of the set."),
         click.option(
             "--with", "with_recipes", metavar="RECIPE", multiple=True, help="Take in a wheel that is off by default."
@@ -91,7 +94,9 @@ build_options = with_options(
         recipes_option,
         shipped_option,
         python_option,
-        click.option("--from-source", is_flag=True, help="Compile on this host, even an official release."),
+        click.option(
+            "--from-source", is_flag=True, help="Compile on this host, even where official binaries would do."
+        ),
         click.option("--prebuilt", is_flag=True, help="Package a checkout that is already compiled."),
         click.option("--container", is_flag=True, help="Compile with cibuildwheel."),
         click.option("--image", envvar="TT_WHEELS_IMAGE", help="The image for --container."),

@@ -35,6 +35,13 @@ def _show_remarks(wheel: WheelRecord) -> None:
     if wheel.slim:
         for text in wheel.dropped:
             say(f"{wheel.name}: --slim dropped {text}")
+    for pull in wheel.pulls:
+        if pull.is_in_pin:
+            say(f"{wheel.name}: pull request {pull.number} is in the pin already")
+    if wheel.why_compiled:
+        say(f"{wheel.name} needed the compile: {wheel.why_compiled}")
+    for file in wheel.overlay.files if wheel.overlay else []:
+        say(f"{wheel.name}: {file.change} {file.origin}")
     if wheel.restored:
         count = len(wheel.restored)
         say(f"{wheel.name}: sources that its packaging left out, copied in: {count} (`restored` in the manifest)")

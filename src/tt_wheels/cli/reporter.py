@@ -15,6 +15,29 @@ _SECONDS_BETWEEN_LINES = 20
 _SECONDS_WORTH_TELLING = 5
 
 
+def _duration(seconds: float) -> str:
+    if seconds > 90:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds:.0f} s"
+
+
+class _Estimate:
+    """Says how much is left. Its clock starts at the first report, so that setting up does not count."""
+
+    def __init__(self) -> None:
+        self._first: tuple[float, float] | None = None
+
+    def text(self, done: float, total: float, is_even: bool) -> str:
+        if not is_even:
+            return f"step {done:.0f} of {total:.0f}"
+        self._first = self._first or (time.monotonic(), done)
+        started, done_then = self._first
+        if done <= done_then or not total:
+            return ""
+        left = (time.monotonic() - started) * (total - done) / (done - done_then)
+        return f"about {_duration(left)} left"
+
+
 class _LiveBars:
     """One display with a bar for each step that is running. It is hidden while no step runs."""
 
@@ -28,20 +51,24 @@ class _LiveBars:
             progress.BarColumn(20),
             progress.TaskProgressColumn(),
             progress.TimeElapsedColumn(),
-            progress.TimeRemainingColumn(),
+            progress.TextColumn("{task.fields[left]}", markup=False),
             console=console.Console(stderr=True),
             transient=True,
-            speed_estimate_period=600,
         )
 
     @contextlib.contextmanager
     def show(self, title: str) -> Iterator[Progress]:
         started = time.monotonic()
         with self._lock:
-            task = self._bars.add_task(title, total=None)
+            task = self._bars.add_task(title, total=None, left="")
             self._bars.start()
+        estimate = _Estimate()
+
+        def report(done: float, total: float, is_even: bool = True) -> None:
+            self._bars.update(task, completed=done, total=total or None, left=estimate.text(done, total, is_even))
+
         try:
-            yield lambda done, total: self._bars.update(task, completed=done, total=total or None)
+            yield report
         finally:
             with self._lock:
                 self._bars.remove_task(task)
@@ -50,24 +77,20 @@ class _LiveBars:
         say(f"{title} ({time.monotonic() - started:.1f} s)", err=True)
 
 
-def _duration(seconds: float) -> str:
-    if seconds > 90:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds:.0f} s"
-
-
 @contextlib.contextmanager
 def _plain_progress(title: str) -> Iterator[Progress]:
     started = time.monotonic()
     shown = started
 
-    def report(done: float, total: float) -> None:
+    estimate = _Estimate()
+
+    def report(done: float, total: float, is_even: bool = True) -> None:
         nonlocal shown
-        now = time.monotonic()
-        if done and total and now - shown > _SECONDS_BETWEEN_LINES:
-            shown = now
-            left = (now - started) * (total - done) / done
-            say(f"  {title}: {done / total:.0%}, about {_duration(left)} left", err=True)
+        left = estimate.text(done, total, is_even)
+        if left and time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
+            shown = time.monotonic()
+            share = f"{done / total:.0%}, " if is_even else ""
+            say(f"  {title}: {share}{left}", err=True)
 
     say(title, err=True)
     yield report

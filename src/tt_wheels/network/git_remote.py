@@ -70,7 +70,7 @@ def list_tags(runner: Runner, url: str) -> dict[str, str]:
 def look_up(runner: Runner, url: str, ref: str) -> tuple[str, bool]:
     """Return the commit that a ref names, which may be abbreviated, and whether the ref can move."""
     names = [f"refs/tags/{ref}", f"refs/heads/{ref}", ref]
-    commits = list_refs(runner, url, *names, f"refs/tags/{ref}^{{}}")
+    commits = list_refs(runner, url, *names, f"refs/tags/{ref}^{{}}", f"{ref}^{{}}")
     for name in names:
         if name in commits:
             return commits[name], not name.startswith("refs/tags/")

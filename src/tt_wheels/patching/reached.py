@@ -45,13 +45,13 @@ def check_reached(
             raise _not_reached(patch, wheel, f"it has {', '.join(unpatched)} unpatched")
         if absent and len(absent) == len(result.changes):
             raise _not_reached(patch, wheel, f"it has no {', '.join(absent)}")
-        if absent:
+        if absent and not patch.pull:  # most come with tests, which the user cannot take out
             warnings.append(f"{patch.name} also changes {', '.join(absent)}, which the wheel does not hold")
     return warnings
 
 
 def _not_reached(patch: Patch, wheel: Wheel, cause: str) -> Failed:
     return Failed(
-        f"{patch.path} did not reach {wheel.filename}: {cause}",
+        f"{patch} did not reach {wheel.filename}: {cause}",
         "Ship that file. If the patch only changes how the wheel is built, add `Affects: build` to its header.",
     )

@@ -69,13 +69,16 @@ def apply_all(
     """
     results = []
     missed = []
+    next_step = "Rework the patch for this tree, or narrow the `Versions:` in its header."
     for patch in patches:
         result = _apply(runner, patch, tree, version)
         results.append(result)
         if result.status == "not applied" and (insist or not patch.optional):
-            missed.append(f"{patch.path} does not apply: {result.reason}")
+            missed.append(f"{patch} does not apply: {result.reason}")
+            if patch.pull:
+                next_step = "Pin a commit nearer to the pull request's base, or add the pull requests that it needs."
     if missed:
-        raise PatchMisfit("\n".join(missed), "Rework the patch for this tree, or narrow the `Versions:` in its header.")
+        raise PatchMisfit("\n".join(missed), next_step)
     return results
 
 

@@ -46,6 +46,22 @@ class ReleaseTag:
 
 
 @dataclass(frozen=True)
+class Pull:
+    """A pull request, as it was when it was fetched."""
+
+    number: int
+    url: str
+    commit: str
+    base: str
+    """The merge base, against which its own changes were taken."""
+    is_in_pin: bool = False
+
+    @property
+    def patch_name(self) -> str:
+        return f"pull-{self.number}.diff"
+
+
+@dataclass(frozen=True)
 class Job:
     name: str
     recipe: Recipe
@@ -57,6 +73,12 @@ class Job:
     """The release whose official wheel can be taken, if there is one."""
     slim: bool = False
     release_tag: ReleaseTag | None = None
+    releases: tuple[Pin, ...] | None = None
+    """The releases that the recipes pin, for an overlay. None if the user has chosen a route."""
+    own_build_key: str = ""
+    """A key of the user's recipes that only a build can follow, with its file."""
+    pulls: tuple[Pull, ...] = ()
+    """The diffs of those that are not in the pin already are the first of `patches`."""
 
 
 def release_tag(source: Source, version: str | None, commit: str | None) -> ReleaseTag | None:
@@ -71,6 +93,11 @@ def definition_of(recipe: Recipe, source: Source, patches: tuple[Patch, ...]) ->
     """Return a digest of a wheel's recipe, source and patches. Manifests store it, so its form must not change."""
     # The excluded keys came after format 1 was released. They must not make a stored wheel look outdated.
     fields = recipe.model_dump(
-        exclude={"edit": {"__all__": {"only_lower"}}, "audit": {"warn_mb"}, "compile": {"libraries"}}
+        exclude={
+            "edit": {"__all__": {"only_lower"}},
+            "audit": {"warn_mb"},
+            "compile": {"libraries": True, "untracked_outputs": True},
+            "overlay": True,
+        }
     )
     return digest_of([fields, source.model_dump(), [patch.sha256 for patch in patches]])

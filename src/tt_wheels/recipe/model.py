@@ -120,6 +120,8 @@ class KnownBad(Table):
     """The commit, or its first digits."""
     why: str
     """What goes wrong, and what to do."""
+    fixed_by_pull: int | None = None
+    """A pull request that fixes it. A wheel that has this pull request gets no warning."""
 
 
 class Source(Pin):
@@ -135,6 +137,8 @@ class Source(Pin):
     """A local folder, tar file or zip file, relative to the recipe file."""
     named_by: NamedBy | None = added_later(None)
     """In place of a pin, for a recipe with `archive`. A `path` beside it must hold the release that is named."""
+    pulls: list[Annotated[int, Field(gt=0)]] = added_later([])
+    """Pull requests whose own changes are applied on top of the pin, in this order and before the patches."""
     known_bad: list[KnownBad] = Field(default=[], exclude=True)  # it changes no wheel, so it is in no digest
 
     @model_validator(mode="after")
@@ -256,9 +260,10 @@ class Library(Table):
     dnf: str
     """The same on Fedora."""
     unless_flag: str | None = None
-    """A flag of the command that makes it needless."""
+    """A flag of the command, or an optional flag, that makes it needless."""
     unless_file: Annotated[str, StringConstraints(pattern=r"^/[^/]")] | None = None
-    """An absolute path, with `*` inside names only, of a copy that the source finds by itself."""
+    """An absolute path, with `*` inside names only, of a copy that the source finds by itself.
+    If that exists, an optional `unless-flag` is not passed."""
 
 
 class Archive(Table):
@@ -304,6 +309,8 @@ class Compile(Table):
     """Variables for packaging what was compiled."""
     outputs: list[str] = []
     """Globs that a compiled tree must match."""
+    untracked_outputs: list[SourcePath] = added_later([])
+    """Globs of outputs that Ninja would take for up to date when they are not. Each compile makes them anew."""
     extension: str | None = None
     """A glob for the compiled Python extension, whose Python version `--prebuilt` checks."""
     least_disk_gb: float = 1
@@ -314,6 +321,17 @@ class Compile(Table):
     """Sets the default number of jobs."""
     cost: str = "a while"
     """How long it takes, as told to the user."""
+
+
+class Overlay(Table):
+    """Take a release's official binaries, if a tree changes only files that are read at run time."""
+
+    folders: dict[SourcePath, SourcePath]
+    """For each folder of the source whose files the wheel ships unchanged, its place in the wheel."""
+    kernel_entry: Pattern
+    """Finds the line by which a C or C++ source is known as a kernel, which is compiled only at run time."""
+    kernels: list[str] = []
+    """Globs of more such sources. One that a CMake file names must still have that line."""
 
 
 class Container(Table):
@@ -376,6 +394,7 @@ class Recipe(Table):
     tree: Tree | None = None
     archive: Archive | None = added_later(None)
     compile: Compile | None = None
+    overlay: Overlay | None = added_later(None)
     container: Container | None = None
 
 

@@ -34,6 +34,13 @@ class Patch:
     only_affects_build: bool
     build_without: tuple[str, ...]
     warnings: tuple[str, ...]
+    pull: int | None = None
+    """The pull request that it was taken from."""
+
+    def __str__(self) -> str:
+        if self.pull:
+            return f"pull request {self.pull}"
+        return str(self.path)
 
     @property
     def name(self) -> str:
@@ -140,4 +147,21 @@ def read_patch(path: Path) -> Patch:
         only_affects_build=headers.get("Affects", "").lower() == "build",
         build_without=tuple(headers.get("Build-Without", "").replace(",", " ").split()),
         warnings=tuple(f"{path}: {warning}" for warning in warnings),
+    )
+
+
+def patch_of_pull(path: Path, content: bytes, number: int) -> Patch:
+    diff = _read_diff(path, content)
+    return Patch(
+        path=path,
+        content=content,
+        diff=diff,
+        files=_files_of(path, diff, {}),
+        one_file_is_enough=False,
+        versions="",
+        optional=False,
+        only_affects_build=False,
+        build_without=(),
+        warnings=(),
+        pull=number,
     )

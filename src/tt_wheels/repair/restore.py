@@ -1,10 +1,11 @@
-"""Copy into a wheel the run-time sources that its libraries name, but that its packaging left out."""
+"""Copy a checkout's files into a wheel: those of an overlay, and run-time sources that its packaging left out."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tt_wheels.recipe.model import NamedSources
-from tt_wheels.records import RestoredFile
+from tt_wheels.records import OverlaidFile, RestoredFile
 from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.binaries import Binaries
 from tt_wheels.wheel.named_sources import Tracer, named_paths
@@ -21,6 +22,21 @@ def folder_reader(tree: Path) -> Reader:
         return None
 
     return read
+
+
+def put_files(wheel: Wheel, origins: Mapping[str, str], read: Reader) -> list[OverlaidFile]:
+    """Make each member equal to the checkout's file that `origins` gives for it, and return those that changed."""
+    changed = []
+    for member, origin in sorted(origins.items()):
+        content = read(origin)
+        before = wheel.members.get(member)
+        if content is None and before:
+            del wheel.members[member]
+            changed.append(OverlaidFile(member=member, origin=origin, change="deleted"))
+        elif content is not None and (not before or before.sha256 != hashlib.sha256(content).hexdigest()):
+            wheel.put(member, content)
+            changed.append(OverlaidFile(member=member, origin=origin, change="changed" if before else "added"))
+    return changed
 
 
 def named_sources(wheel: Wheel, rules: NamedSources) -> dict[str, str]:
@@ -41,12 +57,9 @@ def restore_sources(
     while gaps:
         added = []
         for gap in gaps:
-            for member, origin in gap.fillers.items():
-                content = None if member in wheel.members else read(origin)
-                if content is None:
-                    continue
-                wheel.put(member, content)
-                added.append(member)
-                restored.append(RestoredFile(member=member, origin=origin, needed_by=gap.needed_by))
+            missing = {member: origin for member, origin in gap.fillers.items() if member not in wheel.members}
+            for file in put_files(wheel, missing, read):
+                added.append(file.member)
+                restored.append(RestoredFile(member=file.member, origin=file.origin, needed_by=gap.needed_by))
         gaps = tracer.gaps_behind(added)
     return sorted(restored, key=lambda file: file.member)

@@ -211,15 +211,25 @@ class CommitFiles:
 
     def read(self, name: str) -> bytes:
         self.runner.write(f"reading {name}\n")
-        command = [*_login_settings(self.wanted.url), "cat-file", "blob", f"{self.wanted.commit}:{name}"]
-        process = git.git(Runner(), self.clone, *command, check=False)
+        return self.output("cat-file", "blob", f"{self.wanted.commit}:{name}")
+
+    def output(self, *arguments: str) -> bytes:
+        """Run a command that may have to fetch files."""
+        process = git.git(Runner(), self.clone, *_login_settings(self.wanted.url), *arguments, check=False)
         if not process.ok:
             raise git_remote.failure(process, self.wanted.url)
         return process.stdout.encode(errors="surrogateescape")
 
 
 @contextlib.contextmanager
-def commit_files(runner: Runner, cache: StepCache, url: str, commit: str) -> Iterator[CommitFiles]:
-    wanted = Wanted(url, commit, folders=[], history=False)
+def commit_files(
+    runner: Runner, cache: StepCache, url: str, commit: str, *, history: bool = False
+) -> Iterator[CommitFiles]:
+    wanted = Wanted(url, commit, folders=[], history=history)
     with _shared_clone(runner, cache, wanted, _fetch_if_missing) as clone:
         yield CommitFiles(runner, clone, wanted)
+
+
+def fetch_history(runner: Runner, cache: StepCache, url: str, commit: str) -> None:
+    with commit_files(runner, cache, url, commit, history=True):
+        pass

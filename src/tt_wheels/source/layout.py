@@ -1,5 +1,6 @@
 """Put a source's files, unpatched, into a working tree. The copy is checked against the files that were hashed."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -88,13 +89,21 @@ def _copy_archive(job: Job, record: SourceRecord, archive: Path, tree: Path) -> 
     return CopiedSource(with_version(job, record, tree), record.sha256 or "", warnings=warnings)
 
 
-def _copy_commit(runner: Runner, cache: StepCache, job: Job, located: LocatedSource, tree: Path) -> CopiedSource:
+def checked_out(
+    runner: Runner, cache: StepCache, job: Job, located: LocatedSource
+) -> contextlib.AbstractContextManager[Path]:
+    """Yield the shared clone of a git source, with the parts of its commit that the recipe uses."""
     record = located.record
     folders = job.recipe.tree.folders if job.recipe.tree else []
     history = not record.version or not job.recipe.tree
     unused_submodules = job.recipe.ignores if job.recipe.compile else []
     wanted = clone.Wanted(job.origin.location, record.commit or "", folders, history, unused_submodules, located.tags)
-    with clone.checked_out(runner, cache, wanted) as folder:
+    return clone.checked_out(runner, cache, wanted)
+
+
+def _copy_commit(runner: Runner, cache: StepCache, job: Job, located: LocatedSource, tree: Path) -> CopiedSource:
+    record = located.record
+    with checked_out(runner, cache, job, located) as folder:
         record = record.model_copy(update={"commit": git.ask(folder, "rev-parse", "HEAD")})
         listing = list_clone(folder, used_paths(job, folder))
         states = states_of(listing)

@@ -22,7 +22,7 @@ from tt_wheels.source.listing import Listing, Selection, is_tracked, licence_fil
 from tt_wheels.source.omissions import omissions, printable, unused_globs
 from tt_wheels.source.version import with_version
 from tt_wheels.system import git
-from tt_wheels.system.cache.store import StepCache
+from tt_wheels.system.cache.store import StepCache, cache_root
 from tt_wheels.system.files import digest_of, sha256_of
 from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target
@@ -145,15 +145,14 @@ def download_release(cache: StepCache, job: Job, *, binary: bool) -> LocatedSour
     return LocatedSource(_record_of(origin).model_copy(update={"sha256": sha256}), entry.folder / name)
 
 
-def _commit_of(cache: StepCache, job: Job) -> tuple[str, bool]:
+def _look_up(cache: StepCache, name: str, origin: Origin) -> tuple[str, bool]:
     """Return the commit, and whether the ref can move."""
-    origin = job.origin
     ref = origin.ref or "HEAD"
     if git.is_full_commit(ref):
         return ref, False
 
     def look_up(_: Path) -> tuple[str, bool]:
-        with cache.reporter.step(f"{job.name}: look up {origin}") as runner:
+        with cache.reporter.step(f"{name}: look up {origin}") as runner:
             return git_remote.look_up(runner, origin.location, ref)
 
     def outdated_by(answer: tuple[str, bool]) -> list[str]:
@@ -164,8 +163,12 @@ def _commit_of(cache: StepCache, job: Job) -> tuple[str, bool]:
     return cache.get_or_make("ref", request, tuple[str, bool], look_up, outdated_by=outdated_by).record
 
 
+def commit_of(cache: StepCache, name: str, origin: Origin) -> str:
+    return _look_up(cache, name, origin)[0]
+
+
 def _locate_commit(cache: StepCache, job: Job, record: SourceRecord) -> LocatedSource:
-    commit, can_move = _commit_of(cache, job)
+    commit, can_move = _look_up(cache, job.name, job.origin)
     tags = None
     if can_move or not job.origin.is_remote:  # a pinned commit on another host must not need the network
         with contextlib.suppress(Error):  # the clone may have the commit all the same
@@ -212,17 +215,28 @@ def _unseen_checkout(job: Job, listing: Listing) -> list[str]:
     return [f"git tracks no file of {printable(str(folder))}, so it is built as a folder without git; `git add` it"]
 
 
-def _locate_folder(cache: StepCache, job: Job, folder: Path, outputs: Sequence[Path]) -> LocatedSource:
+def _selection(job: Job, folder: Path, outputs: Sequence[Path]) -> Selection:
     place = place_in_checkout(job)
-    top = folder_above(folder, place)
-    selection = Selection(
+    return Selection(
         only=used_paths(job, folder),
         project=place,
-        outputs=_names_inside(top, [cache.root, *outputs]),
+        outputs=_names_inside(folder_above(folder, place), outputs),
         # A compile makes its own output, and a `tree` recipe would ship whatever a run of the models left.
         with_ignored=not job.recipe.compile and not job.recipe.tree,
         unused=unused_globs(job),
     )
+
+
+def listed_files(job: Job, outputs: Sequence[Path]) -> list[str]:
+    """Return the files that a build would take from a local checkout, without reading them."""
+    folder = Path(job.origin.location).resolve()
+    return list(list_folder(folder, _selection(job, folder, [cache_root(), *outputs])).files)
+
+
+def _locate_folder(cache: StepCache, job: Job, folder: Path, outputs: Sequence[Path]) -> LocatedSource:
+    selection = _selection(job, folder, [cache.root, *outputs])
+    place = selection.project
+    top = folder_above(folder, place)
     listed_at = time.time()
     try:
         listing = list_folder(top, selection)

@@ -11,15 +11,23 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.system import stopping, watchdog
 from tt_wheels.system.redact import conceal
 
 Command = Sequence[str | Path]
-Progress = Callable[[float, float], None]
 EXCERPT_LINES = 15
+
+
+class Progress(Protocol):
+    def __call__(self, done: float, total: float, is_even: bool = True) -> None:
+        """`is_even` says that equal parts of the work take equal time."""
+
+
+def no_progress(done: float, total: float, is_even: bool = True) -> None:
+    pass
 
 
 @dataclass
@@ -92,7 +100,7 @@ class Runner:
     """Runs the commands of one step, and keeps their output in its log."""
 
     log: Path | None = None
-    progress: Progress = lambda done, total: None
+    progress: Progress = no_progress
 
     def write(self, text: str) -> None:
         if self.log:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tt_wheels.system import owned
 from tt_wheels.system.causes import note_step
-from tt_wheels.system.process import Progress, Runner
+from tt_wheels.system.process import Progress, Runner, no_progress
 from tt_wheels.system.redact import conceal
 from tt_wheels.system.stopping import stop_if_asked
 
@@ -42,7 +42,7 @@ class Reporter:
         pass
 
     def show(self, title: str) -> contextlib.AbstractContextManager[Progress]:
-        return contextlib.nullcontext(lambda done, total: None)
+        return contextlib.nullcontext(no_progress)
 
     def runner(self, title: str) -> Runner:
         """Return a runner with a log, for work too quick to be shown as a step."""

@@ -27,7 +27,7 @@ class Gap:
     """The members that would supply the file, each with its path in the checkout. Empty if the checkout lacks it."""
 
 
-class _Files:
+class Files:
     """Finds a header under any folder, because only the compiled code knows the include folders."""
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -67,8 +67,8 @@ class Tracer:
         self._named = named
         self._root = root
         self._generated = generated
-        self._shipped = _Files(wheel.members)
-        self._checkout = _Files(checkout)
+        self._shipped = Files(wheel.members)
+        self._checkout = Files(checkout)
         self._top_folders = {path.partition("/")[0] for path in named}
         self._seen: set[str] = set()
 

@@ -48,7 +48,7 @@ class Deflated:
     def append(cls, spool: IO[bytes], chunks: Iterable[bytes], size: int) -> "Deflated":
         """Compress the content, and add it to the end of `spool`. Several threads may do so at once."""
         crc = 0
-        parts = []
+        parts: list[bytes | bytearray] = []
         if 0 < size <= WHOLE:
             data = b"".join(chunks)
             crc = deflate.crc32(data)

@@ -51,6 +51,8 @@ def known_bad_wheels(recipes: Recipes, manifest: Manifest) -> list[str]:
     warnings = []
     for wheel in manifest.wheels:
         for bad in recipes.known_bad(wheel.recipe.get("source", wheel.name), wheel.commit):
+            if bad.fixed_by_pull in [pull.number for pull in wheel.pulls]:
+                continue
             warnings.append(f"{wheel.name} is built from {bad.commit[:7]}, which is known to be bad: {bad.why}")
     return warnings
 

@@ -14,15 +14,17 @@ class CopyCompiled(build_ext):
         tree = Path(os.environ.get("TT_FROM_PRECOMPILED_DIR", "."))
         libraries = tree / "build/lib"
         if "CIBUILDWHEEL" in os.environ:
-            subprocess.run(["./build_metal.sh", "--build-type", os.environ["CIBW_BUILD_TYPE"]], check=True)
+            command = ["./build_metal.sh", "--without-distributed", "--build-type", os.environ["CIBW_BUILD_TYPE"]]
+            subprocess.run(command, check=True)
             libraries = Path(f"build_{os.environ['CIBW_BUILD_TYPE']}/lib")
         target = Path(self.get_ext_fullpath(extension.name))
         (target.parent / "build/lib").mkdir(parents=True)
         shutil.copy(libraries / "_ttnn.so", target)
         for library in libraries.glob("libtt*"):  # libtracy is left behind, for repair to find
             shutil.copy(library, target.parent / "build/lib")
-        shutil.copytree(tree / "runtime", target.parent / "runtime")
-        shutil.copytree(tree / "tt_metal/kernels", target.parent / "tt_metal/kernels")
+        for folder in ("runtime/hw", "tt_metal/kernels", "tt_metal/pre-compiled", "tt_metal/hw/inc"):
+            if (tree / folder).exists():
+                shutil.copytree(tree / folder, target.parent / folder)
 
 
 setup(

@@ -1,5 +1,6 @@
 """`tt-wheels build --dry-run`: a plan in words, from the pins and the local folders alone."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tt_wheels.build import conflicts
@@ -77,8 +78,10 @@ def describe_plan(
     for name in graph.sorter().static_order():
         wheel = by_name[name]
         job = wheel.job
+        wheel = replace(wheel, builder=wheel.builder.foresee(job, options.outputs))
         workspace = wheel.builder.workspace(job, cache_root() / RECIPES / name, options)
         steps = [f"build against the set's {need}" for need in sorted(graph.needs[name])]
+        steps += [f"fetch and apply pull request {number}" for number in wheel.pulls_to_fetch]
         steps += wheel.builder.steps(workspace)
         steps += [f"edit {edit.require}" for edit in job.recipe.edit]
         steps += [f"require {line}" for line in job.recipe.requires]

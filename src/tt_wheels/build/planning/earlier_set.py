@@ -106,7 +106,7 @@ def plan_that_fits(
 ) -> Plan:
     """Make the plan, with the pins of an earlier set where needed. Without `options`, no source is fetched."""
     newest = asking_the_index(reporter)
-    plan = make_plan(recipes, choices, newest)
+    plan = make_plan(recipes, choices, newest, reporter if options else None)
     for name, named in recipes.sets.items():
         if choices.named_set or not named.fallback or all(map(recipes.has_own_pin, named.pins)):
             continue
@@ -121,7 +121,7 @@ def plan_that_fits(
         sources = dict(recipes.sources)
         for source in moved:
             sources[source] = sources[source].model_copy(update=dict(named.pins[source]))
-        plan = make_plan(replace(recipes, sources=sources), choices, newest)
+        plan = make_plan(replace(recipes, sources=sources), choices, newest, reporter if options else None)
         remark = (
             f"your pins, sources or kept wheels fit the set {name} and not the default, so the other pins come from "
             f"{name}. Pass `--set {name}` to choose it, or `--set default` for the default's pins"

@@ -20,6 +20,10 @@ from tt_wheels.wheel.reader import read_metadata
 _OF_A_STACK = {"stack", "enabled", "summary", "local-version", "requires", "constraints", "edit", "audit"}
 _OF_A_BACKEND = {"build-requires", "config-settings"}
 _OF_A_BUILD = {*_OF_A_BACKEND, "env", "pass-env", "compile", "requirements-file", "repair.lib-dirs", "repair.add-libs"}
+_CHANGE_THE_BINARIES = {
+    *(_OF_A_BUILD - {"compile", "requirements-file"}),
+    *(f"compile.{key}" for key in ("command", "optional-flags", "env", "package-env")),
+}
 _OF_A_SOURCE = {"hold", "subdirectory"}
 
 
@@ -28,6 +32,14 @@ def _no_effect(recipes: Recipes, section: str, name: str, keys: Collection[str],
     for key, file in recipes.own_keys.get((section, name), {}).items():
         if key in keys:
             yield f"{file}: `{key}` of {section}.{name} has no effect, as {reason}"
+
+
+def own_build_key(recipes: Recipes, name: str) -> str:
+    """Name a key that the user wrote for the build, and that official binaries would not follow."""
+    for key, file in recipes.own_keys.get(("recipe", name), {}).items():
+        if key in _CHANGE_THE_BINARIES:
+            return f"{file} sets `{key}`"
+    return ""
 
 
 def in_route(recipes: Recipes, job: Job, builder: Builder[Any]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from tt_wheels.build.planning import no_effect
+from tt_wheels.build.planning import no_effect, pulls
 from tt_wheels.builders import builder_for
 from tt_wheels.builders.base import Builder
 from tt_wheels.errors import BadInput, Failed
@@ -16,9 +16,9 @@ from tt_wheels.recipe.job import Job, definition_of, release_tag
 from tt_wheels.recipe.model import Pin, Recipe, in_range
 from tt_wheels.recipe.patches import Patch
 from tt_wheels.recipe.recipes import Recipes, known_name
+from tt_wheels.records import WheelRecord
 from tt_wheels.source import quick_record
 from tt_wheels.system.files import digest_of
-from tt_wheels.system.globs import matches_any
 from tt_wheels.system.python import Target
 from tt_wheels.system.reporter import Reporter
 
@@ -37,6 +37,7 @@ class Choices:
     named_set: str | None = None
     pins: Sequence[str] = ()
     sources: Sequence[str] = ()
+    pulls: Sequence[str] = ()
     route: str | None = None
     python: str | None = None
     slim: bool = False
@@ -49,11 +50,14 @@ class PlannedWheel:
     definition: str = ""
     is_given_tree: bool = False
     """The user named the tree itself, so a pin does not move it."""
+    pulls_to_fetch: Sequence[int] = ()
+    """The pull requests that a dry run has left out."""
 
     @property
     def request(self) -> str:
         """Return a digest of the recipe files and the options that make this wheel. Manifests store it."""
-        return digest_of([self.definition, asdict(self.job.origin), self.builder.label, self.job.slim])
+        pulls = [pull.commit for pull in self.job.pulls]
+        return digest_of([self.definition, asdict(self.job.origin), self.builder.label, self.job.slim, *pulls])
 
 
 @dataclass(frozen=True)
@@ -70,9 +74,18 @@ class Plan:
     chosen: frozenset[str]
     """The recipes that the command line names, or adds with --with."""
     removed: frozenset[str]
-    definitions: dict[str, str]
+    patches: dict[str, tuple[Patch, ...]]
+    """The patches of each recipe."""
     notes: list[str]
     warnings: list[str]
+
+    def has_same_definition(self, wheel: WheelRecord) -> bool:
+        """Tell whether a stored wheel's recipe, source and patches are today's."""
+        recipe = self.recipes.by_name[wheel.name]
+        if wheel.route == "release":  # nothing was compiled
+            recipe = recipe.model_copy(update={"compile": Recipe.model_validate(wheel.recipe).compile})
+        source = self.recipes.sources[self.recipes.source_of(wheel.name)]
+        return wheel.definition == definition_of(recipe, source, self.patches[wheel.name])
 
 
 def asking_the_index(reporter: Reporter) -> NewestVersion:
@@ -95,10 +108,7 @@ def _recipe_names(recipes: Recipes, typed: Sequence[str]) -> list[str]:
 
 
 def _is_for(patch: Patch, recipe: Recipe) -> bool:
-    used = ["*"]
-    if recipe.tree:
-        used = [f"{folder}/*" for folder in recipe.tree.folders]
-    return any(matches_any(file, used) and not matches_any(file, recipe.ignores) for file in patch.files)
+    return any(pulls.is_made_from(recipe, file) for file in patch.files)
 
 
 def _patches_by_recipe(recipes: Recipes) -> dict[str, tuple[Patch, ...]]:
@@ -118,7 +128,12 @@ def _patches_by_recipe(recipes: Recipes) -> dict[str, tuple[Patch, ...]]:
 
 
 class _JobMaker:
-    def __init__(self, recipes: Recipes, choices: Choices, target: Target, newest: NewestVersion) -> None:
+    def __init__(
+        self, recipes: Recipes, choices: Choices, target: Target, newest: NewestVersion, reporter: Reporter | None
+    ) -> None:
+        self.reporter = reporter
+        self.route = choices.route
+        self.typed_pulls = pulls.typed_pulls(recipes, choices.pulls)
         self.recipes = recipes
         self.target = target
         self.newest = newest
@@ -130,6 +145,29 @@ class _JobMaker:
         if choices.named_set:
             self.set_pins = recipes.named_set(choices.named_set).pins
 
+    def _known_pins(self, source_name: str) -> list[Pin]:
+        known: list[Pin] = [self.recipes.sources[source_name]]
+        for named in self.recipes.sets.values():
+            if source_name in named.pins:
+                known.append(named.pins[source_name])
+        return known
+
+    def _releases(self, name: str) -> tuple[Pin, ...] | None:
+        recipe = self.recipes.by_name[name]
+        if self.route or not recipe.release or not recipe.overlay:
+            return None
+        has_same_python = self.target.python == self.recipes.hashes_are_for
+        source_name = self.recipes.source_of(name)
+        known = self._known_pins(source_name)
+        if source_name in self.recipes.forks:
+            del known[0]
+        # Beside a hash, the commit is the release's. Without one it may be any commit that the user wants.
+        return tuple(
+            Pin(version=pin.version, commit=pin.commit, sha256=pin.sha256 if has_same_python else None)
+            for pin in known
+            if pin.sha256
+        )
+
     def _typed_pin(self, source_name: str, typed: str) -> Pin:
         source = self.recipes.sources[source_name]
         if typed == "latest":
@@ -137,11 +175,7 @@ class _JobMaker:
             typed = self.newest(project, self.target) if project else "HEAD"
         pin = origins.parse_pin(typed, source)
         # A release that some recipe file pins comes with its hash and commit.
-        known: list[Pin] = [source]
-        for named in self.recipes.sets.values():
-            if source_name in named.pins:
-                known.append(named.pins[source_name])
-        for other in known:
+        for other in self._known_pins(source_name):
             if pin.version and other.version == pin.version:
                 return other
         return pin
@@ -173,7 +207,6 @@ class _JobMaker:
         pin = self.set_pins.get(source_name, source)
         if typed_pin:
             pin = self._typed_pin(source_name, typed_pin)
-        official = None
         if typed_source:
             origin = origins.parse_source(typed_source)
             if typed_pin:  # beside --source, a pin only states the version of that tree
@@ -184,7 +217,6 @@ class _JobMaker:
                 )
         else:
             origin = origins.pinned_origin(source_name, source, pin)
-            official = self._official(name, pin, patches)
         if source.path and pin is source and not self.recipes.has_own_pin(source_name):
             origin = replace(origin, version=None)  # the shipped pin says nothing about the user's folder
         if typed_pin and not typed_source and source.path:
@@ -192,12 +224,16 @@ class _JobMaker:
         if recipe.release:  # the hash is the official wheel's, not the sdist's
             origin = replace(origin, sha256=None)
         origin = replace(origin, subdirectory=origin.subdirectory or recipe.subdirectory)
-        job = Job(name, recipe, source, origin, patches, self.target, official, self.slim)
+        job = Job(name, recipe, source, origin, patches, self.target, slim=self.slim, releases=self._releases(name))
+        job = replace(job, own_build_key=no_effect.own_build_key(self.recipes, name))
+        if self.reporter:
+            siblings = [self.recipes.by_name[each] for each in self.recipes.made_from(source_name)]
+            job = pulls.with_pulls(job, pulls.numbers_for(job, self.typed_pulls), siblings, self.reporter)
+        official = None if typed_source else self._official(name, pin, job.patches)
         if not official:
             return job
-        # Beside a hash, the commit is the release's. Without one it may be any commit that the user wants.
         commit = pin.commit if pin.sha256 else None
-        return replace(job, release_tag=release_tag(source, pin.version, commit))
+        return replace(job, official=official, release_tag=release_tag(source, pin.version, commit))
 
 
 def _remarks(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> tuple[list[str], list[str]]:
@@ -234,6 +270,9 @@ def _unused_choices(recipes: Recipes, choices: Choices, wheels: list[PlannedWhee
     jobs = [wheel.job for wheel in wheels]
     warnings = list(no_effect.in_assignments(recipes, choices.pins, "--pin", jobs))
     warnings += no_effect.in_assignments(recipes, choices.sources, "--source", jobs)
+    for name, number in pulls.typed_pulls(recipes, choices.pulls):
+        if not any(name in (job.name, job.recipe.source) for job in jobs):
+            warnings.append(f"--pull {name}={number} has no effect, as no wheel of this run is made from {name}")
     if choices.route and all(wheel.builder.label != choices.route for wheel in wheels):
         warnings.append(f"the {choices.route} route was asked for, and no recipe of this run has a table for it")
     for wheel in wheels:
@@ -244,7 +283,8 @@ def _unused_choices(recipes: Recipes, choices: Choices, wheels: list[PlannedWhee
     return warnings
 
 
-def make_plan(recipes: Recipes, choices: Choices, newest: NewestVersion) -> Plan:
+def make_plan(recipes: Recipes, choices: Choices, newest: NewestVersion, reporter: Reporter | None = None) -> Plan:
+    """Without a `reporter`, no pull request is fetched."""
     names = _recipe_names(recipes, choices.names)
     chosen = frozenset([*names, *_recipe_names(recipes, choices.added)])
     removed = frozenset(_recipe_names(recipes, choices.removed))
@@ -259,30 +299,27 @@ def make_plan(recipes: Recipes, choices: Choices, newest: NewestVersion) -> Plan
         raise BadInput("the set has no recipe to build", "Name a folder of recipes with --recipes, or leave out fewer.")
 
     patches = _patches_by_recipe(recipes)
-    definitions = {}
-    for name, recipe in recipes.by_name.items():
-        if not recipe.stack:
-            definitions[name] = definition_of(recipe, recipes.sources[recipes.source_of(name)], patches[name])
-
     target = Target(choices.python or recipes.python)
-    maker = _JobMaker(recipes, choices, target, newest)
+    maker = _JobMaker(recipes, choices, target, newest, reporter)
     wheels = []
     for name in members:
         if recipes.by_name[name].stack or (names and name not in chosen):
             continue
         job = maker.job(name, patches[name])
         builder = builder_for(job, choices.route)
-        wheels.append(PlannedWheel(builder.adopt(job), builder, definitions[name], maker.is_given_tree(name)))
+        to_fetch = [] if reporter else pulls.numbers_for(job, maker.typed_pulls)
+        definition = definition_of(job.recipe, job.source, patches[name])
+        wheels.append(PlannedWheel(builder.adopt(job), builder, definition, maker.is_given_tree(name), to_fetch))
 
     notes, warnings = _remarks(recipes, choices, wheels)
     warnings += maker.warnings
     warnings += no_effect.in_recipes(recipes, members)
     warnings += _unused_choices(recipes, choices, wheels)
     warnings = list(dict.fromkeys(warnings))
-    return Plan(recipes, choices, target, wheels, bool(names), members, chosen, removed, definitions, notes, warnings)
+    return Plan(recipes, choices, target, wheels, bool(names), members, chosen, removed, patches, notes, warnings)
 
 
 def with_more_recipes(plan: Plan, names: Sequence[str], reporter: Reporter) -> Plan:
     """Return the plan that the command line would have given, had it named these recipes too."""
     choices = replace(plan.choices, names=[*plan.choices.names, *names])
-    return make_plan(plan.recipes, choices, asking_the_index(reporter))
+    return make_plan(plan.recipes, choices, asking_the_index(reporter), reporter)

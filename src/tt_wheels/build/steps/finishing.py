@@ -5,11 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.version import Version
+
 from tt_wheels.audit import audit, lfs
 from tt_wheels.audit.findings import excused
 from tt_wheels.build.steps import edit_metadata
 from tt_wheels.builders.workspace import NeededWheel
 from tt_wheels.errors import Failed
+from tt_wheels.recipe.job import Pull
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.secrets import without_secrets
 from tt_wheels.records import AuditReport, BuiltAgainst, RepairedWheel, SourceFacts, WheelRecord
@@ -17,6 +20,7 @@ from tt_wheels.system.cache.keys import unkeyed
 from tt_wheels.system.cache.store import Entry
 from tt_wheels.system.files import sha256_of
 from tt_wheels.system.reporter import Reporter
+from tt_wheels.wheel import metadata
 from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.reader import open_wheel
 from tt_wheels.wheel.sbom import vendored_in
@@ -33,6 +37,8 @@ class FinishRequest:
     route: str
     how: str
     is_official: bool
+    why_compiled: str
+    pulls: tuple[Pull, ...]
     slim: bool
     tools: dict[str, str]
     code: str
@@ -66,6 +72,10 @@ def _refuse_faults(report: AuditReport) -> None:
 
 def _described(request: FinishRequest, repaired: RepairedWheel) -> str:
     parts = [request.how]
+    if repaired.overlay:
+        count = len(repaired.overlay.files)
+        parts.append(f"{count} {'file' if count == 1 else 'files'} laid over")
+    parts += [f"with pull request {pull.number}" for pull in request.pulls if not pull.is_in_pin]
     if request.facts.source.guessed:
         parts.append("version guessed")
     if request.is_official and request.slim:
@@ -91,6 +101,8 @@ def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[Repair
     ):
         if not request.is_official:
             lfs.refuse_pointers(wheel, recipe.audit.known)
+        if repaired.overlay and facts.source.version:  # as a compile of that tree would have it
+            metadata.set_version(wheel, Version(facts.source.version))
         edits = edit_metadata.edit_wheel(wheel, recipe)
         for needed in request.needed_wheels:
             if needed.name in repaired.linked_wheels:
@@ -117,7 +129,10 @@ def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[Repair
             official=request.is_official,
             commit=facts.source.commit,
             source=facts.source,
+            pulls=list(request.pulls),
             patches=facts.patches,
+            overlay=repaired.overlay,
+            why_compiled=request.why_compiled,
             edits=edits,
             slim=request.slim,
             dropped=repaired.dropped,

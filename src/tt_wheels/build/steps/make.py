@@ -47,6 +47,8 @@ def _repaired_wheel(prepared: PreparedWheel) -> Entry[RepairedWheel]:
 
     def repair(out: Path) -> RepairedWheel:
         if isinstance(request, official.OfficialRequest):
+            if request.laid_over:
+                prepared.lay_out_tree()
             return official.check_wheel(cache, request, _raw_wheel(prepared), out)
         if request.named_sources:
             prepared.lay_out_tree()
@@ -94,6 +96,8 @@ def make_wheel(
         route=builder.label,
         how=builder.described(prepared.facts.source),
         is_official=builder.is_official,
+        why_compiled=builder.why_compiled,
+        pulls=job.pulls,
         slim=job.slim,
         tools={**builder.recorded_tools(prepared.build_request), **repairing.tool_versions()},
         code=code_digest(),

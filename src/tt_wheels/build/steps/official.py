@@ -1,6 +1,7 @@
 """The cached step that takes the place of repair for an official wheel.
 
 It drops duplicates, and adds the run-time sources that the wheel forgot, from the tag of the very same release.
+For an overlay, it first lays the tree's files over the wheel, and takes the forgotten sources from that tree.
 """
 
 import contextlib
@@ -8,12 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.audit import audit
-from tt_wheels.build.steps.repairing import shrink_wheel, tool_versions
+from tt_wheels.build.steps.repairing import restore_from_tree, shrink_wheel, tool_versions
+from tt_wheels.builders.base import LaidOver
 from tt_wheels.errors import Error, Failed
 from tt_wheels.network import git_remote
 from tt_wheels.recipe.job import Job, ReleaseTag
 from tt_wheels.recipe.model import NamedSources, Recipe
-from tt_wheels.records import RawWheel, RepairedWheel, RestoredFile
+from tt_wheels.records import Overlaid, RawWheel, RepairedWheel, RestoredFile
 from tt_wheels.repair import restore
 from tt_wheels.source import clone
 from tt_wheels.system.cache.keys import code_digest
@@ -34,13 +36,21 @@ class OfficialRequest:
     """Only its `repair` and `audit` tables."""
     slim: bool
     release_tag: ReleaseTag | None
+    laid_over: LaidOver | None
     tools: dict[str, str]
     code: str
 
 
-def request_for(job: Job, build: object) -> OfficialRequest:
+def request_for(job: Job, build: object, laid_over: LaidOver | None) -> OfficialRequest:
     recipe = Recipe(repair=job.recipe.repair, audit=job.recipe.audit)
-    return OfficialRequest(job.name, build, recipe, job.slim, job.release_tag, tool_versions(), code_digest())
+    tag = None if laid_over else job.release_tag
+    return OfficialRequest(job.name, build, recipe, job.slim, tag, laid_over, tool_versions(), code_digest())
+
+
+def _lay_over(wheel: Wheel, laid_over: LaidOver) -> Overlaid:
+    origins = {member: name for name, member in laid_over.members.items()}
+    files = restore.put_files(wheel, origins, restore.folder_reader(laid_over.folders.tree))
+    return laid_over.release.model_copy(update={"files": files})
 
 
 def _commit_of(runner: Runner, tag: ReleaseTag) -> str:
@@ -74,7 +84,11 @@ def check_wheel(cache: StepCache, request: OfficialRequest, raw: Entry[RawWheel]
         restored: list[RestoredFile] = []
         commit = None
         why_not_restored = ""
-        if rules and request.release_tag:
+        overlay = None
+        if request.laid_over:
+            overlay = _lay_over(wheel, request.laid_over)
+            restored = restore_from_tree(wheel, rules, request.laid_over.folders)
+        elif rules and request.release_tag:
             try:
                 restored, commit = _restore_sources(runner, cache, wheel, rules, request.release_tag)
             except Error as error:
@@ -82,7 +96,7 @@ def check_wheel(cache: StepCache, request: OfficialRequest, raw: Entry[RawWheel]
                 wheel.members = dict(untouched)
 
         dropped = shrink_wheel(wheel, request.recipe.repair, slim=request.slim)
-        if not dropped and not restored:
+        if not dropped and not restored and not overlay:
             link_or_copy(file, out / file.name)
             return RepairedWheel(file=file.name, raw=raw.record, changed=False, why_not_restored=why_not_restored)
 
@@ -96,6 +110,7 @@ def check_wheel(cache: StepCache, request: OfficialRequest, raw: Entry[RawWheel]
         came_with=came_with,
         restored=restored,
         restored_from=commit,
+        overlay=overlay,
         why_not_restored=why_not_restored,
     )
 

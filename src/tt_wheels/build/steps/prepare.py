@@ -52,9 +52,9 @@ class PreparedWheel:
     def __init__(self, planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> None:
         self.planned = planned
         self.cache = cache
-        self.builder = planned.builder
+        self.located = planned.builder.locate(cache, planned.job, options.outputs)
+        self.builder = planned.builder.settle(cache, planned.job, self.located, options.outputs)
         self._workspace = self.builder.workspace(planned.job, cache.folder, options)
-        self.located = self.builder.locate(cache, planned.job, options.outputs)
         self._request = _PrepareRequest(planned.job, type(self.builder).__name__, self.located, code_digest())
         self._is_laid_out = False
         self._has_had_preflight = False
@@ -96,7 +96,8 @@ class PreparedWheel:
     @property
     def repair_request(self) -> official.OfficialRequest | repairing.RepairRequest:
         if self.builder.is_official:
-            return official.request_for(self.planned.job, self.build_request)
+            laid_over = self.builder.laid_over(self.workspace, self.facts)
+            return official.request_for(self.planned.job, self.build_request, laid_over)
         return repairing.request_for(self.workspace, self.facts, self.build_request)
 
     def _preflight(self) -> None:
@@ -107,6 +108,8 @@ class PreparedWheel:
         if self.builder.compiles and job.recipe.compile:
             cost = job.recipe.compile.cost
             self.cache.reporter.note(f"{job.name} will be compiled from {job.origin}, which takes {cost}")
+        if self.builder.why_compiled:
+            self.cache.reporter.note(f"{job.name} needs the compile: {self.builder.why_compiled}")
         stop_if_fatal(job.name, self.builder.preflight(self._workspace), self.cache.reporter)
 
     def _lay_out(self, out: Path) -> SourceFacts:

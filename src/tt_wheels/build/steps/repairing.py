@@ -90,13 +90,11 @@ def _without_cache_paths(folders: Folders, wheel: Wheel, vendored: list[Vendored
     return renamed
 
 
-def _restore_sources(request: RepairRequest, wheel: Wheel) -> list[RestoredFile]:
-    rules = request.named_sources
+def restore_from_tree(wheel: Wheel, rules: model.NamedSources | None, folders: Folders) -> list[RestoredFile]:
     if not rules:
         return []
-    tree = request.folders.tree
     named = restore.named_sources(wheel, rules)
-    return restore.restore_sources(wheel, rules, named, request.folders.source_files(), restore.folder_reader(tree))
+    return restore.restore_sources(wheel, rules, named, folders.source_files(), restore.folder_reader(folders.tree))
 
 
 def _loader_folders() -> list[str]:
@@ -125,7 +123,7 @@ def repair_wheel(reporter: Reporter, request: RepairRequest, raw: Entry[RawWheel
                 f"{request.origin} built {raw.record.file}, not {request.name}",
                 "Check the source, or rename the recipe.",
             )
-        restored = _restore_sources(request, wheel)
+        restored = restore_from_tree(wheel, request.named_sources, request.folders)
         unshipped = patching.check_reached(wheel, request.patches, request.patch_results, was_built=request.was_built)
         dropped = shrink_wheel(wheel, rules, slim=request.slim)
         result = repair.repair(runner, wheel, options)

@@ -2,14 +2,18 @@
 
 import shlex
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from tt_wheels.builders import preflight
 from tt_wheels.builders.base import Builder, Problem
-from tt_wheels.builders.cmake import compiling, kept_tree, toolchain
+from tt_wheels.builders.cmake import compiling, kept_tree, libraries, ninja, toolchain
+from tt_wheels.builders.overlay.builder import foreseen_overlay, overlay_for
+from tt_wheels.builders.overlay.choice import NeedsCompile
 from tt_wheels.builders.pep517 import BackendRequest, backend_request, first_lines, needless_headers
-from tt_wheels.builders.workspace import Environment, Workspace
+from tt_wheels.builders.workspace import Environment, Workspace, without_secrets
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts
@@ -17,7 +21,6 @@ from tt_wheels.source import LocatedSource
 from tt_wheels.system import owned
 from tt_wheels.system.cache.keys import field_digests, unkeyed
 from tt_wheels.system.cache.store import StepCache
-from tt_wheels.system.globs import matches_any
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.system.tools import printed_version
 
@@ -37,9 +40,7 @@ class CompileCommand:
 class CompileRequest:
     compile: CompileCommand
     packaging: BackendRequest
-    version: str | None
-    conditions: dict[str, str]
-    """Digests of all that can change an object, beside the source's files and version."""
+    inputs: kept_tree.Inputs
     ccache_flags: list[str] = unkeyed("ccache gives the compiler's own bytes")
     speed_variables: dict[str, str] = unkeyed("jobs, ccache and distcc change only the time")
 
@@ -57,8 +58,9 @@ def _own_toolchain(workspace: Workspace) -> Path | None:
 
 
 def _tools(workspace: Workspace, facts: SourceFacts, packaging: BackendRequest) -> dict[str, str]:
-    own_toolchain = _own_toolchain(workspace)
-    compilers = toolchain.compilers_in(own_toolchain) if own_toolchain else facts.compilers
+    compilers = facts.compilers
+    if _own_toolchain(workspace):  # it is no part of the source, so it may have changed since
+        compilers = toolchain.compilers(workspace.project, compile_table(workspace))
     tools = {"python": packaging.python.version, **packaging.tools}
     for program in ("cmake", "ninja", *compilers):
         tools[program] = printed_version([program])
@@ -68,7 +70,7 @@ def _tools(workspace: Workspace, facts: SourceFacts, packaging: BackendRequest) 
 def _compile_command(workspace: Workspace, facts: SourceFacts, tools: dict[str, str]) -> CompileCommand:
     settings = compile_table(workspace)
     script, *arguments = settings.command
-    flags = [flag for flag in settings.optional_flags if flag in facts.flags]
+    flags = [flag for flag in libraries.optional_flags(settings) if flag in facts.flags]
     own_toolchain = _own_toolchain(workspace)
     return CompileCommand(
         command=[str(workspace.project / script), *arguments, *flags],
@@ -84,10 +86,9 @@ def _compile(reporter: Reporter, request: CompileRequest) -> None:
     command = request.compile.command
     env = request.compile.environment.whole(request.speed_variables)
     folders.forget_build()
-    kept_tree.remove_stale_output(folders.top, Path(command[0]), request.conditions, request.version)
     folders.save_for_shell(env, request.packaging.passed_on)
-    with reporter.step(f"{name}: compile") as runner:
-        on_line = compiling.ninja_progress(runner)
+    with reporter.step(f"{name}: compile") as runner, kept_tree.compiling(runner, folders, request.inputs):
+        on_line = ninja.Progress(runner, folders.project)
         process = runner.run(
             [*command, *request.ccache_flags], cwd=folders.project, env=env, on_line=on_line, check=False
         )
@@ -98,11 +99,8 @@ def _compile(reporter: Reporter, request: CompileRequest) -> None:
 
 
 def _patches_steer_the_build(workspace: Workspace) -> bool:
-    steering = [*kept_tree.STEER_THE_BUILD, f"*{Path(compile_table(workspace).command[0]).name}"]
-    for patch in workspace.job.patches:
-        if any(matches_any(name, steering) for name in patch.files):
-            return True
-    return False
+    steering = (*kept_tree.STEER_THE_BUILD, Path(compile_table(workspace).command[0]).name)
+    return any(name.endswith(steering) for patch in workspace.job.patches for name in patch.files)
 
 
 class CmakeBuilder(Builder[CompileRequest]):
@@ -110,8 +108,27 @@ class CmakeBuilder(Builder[CompileRequest]):
     installs_build_requirements = True
     work_folder = "work/compile"  # it is worth hours, so no other builder may use it
 
+    def __init__(self, why_compiled: str = "") -> None:
+        self.why_compiled = why_compiled
+
     def takes(self, job: Job, asked: str | None) -> bool:
         return bool(job.recipe.compile)
+
+    def settle(self, cache: StepCache, job: Job, located: LocatedSource, outputs: Sequence[Path]) -> Builder[Any]:
+        if job.releases is None:
+            return self
+        try:
+            return overlay_for(cache, job, located, outputs)
+        except NeedsCompile as reason:
+            return CmakeBuilder(str(reason))
+
+    def foresee(self, job: Job, outputs: Sequence[Path]) -> Builder[Any]:
+        if job.releases is None:
+            return self
+        try:
+            return foreseen_overlay(job, outputs)
+        except NeedsCompile as reason:
+            return CmakeBuilder(str(reason))
 
     def clear_tree(self, workspace: Workspace) -> None:
         """The objects stay, so that Ninja resumes."""
@@ -131,7 +148,7 @@ class CmakeBuilder(Builder[CompileRequest]):
             flags = [flag for flag in optional if compiling.lists_flag(help_text, flag)]
         update = {
             "flags": flags,
-            "compilers": toolchain.compilers_in(toolchain.toolchain_file(workspace.project, settings)),
+            "compilers": toolchain.compilers(workspace.project, settings),
             "is_provisional": facts.is_provisional or not shutil.which("cmake"),
         }
         return facts.model_copy(update=update)
@@ -147,12 +164,14 @@ class CmakeBuilder(Builder[CompileRequest]):
         stats = str(workspace.scratch / _CCACHE_LOG)
         speed_variables = compiling.launcher_env(workspace.options, str(workspace.folder), stats, has_ccache=has_ccache)
         speed_variables["CMAKE_BUILD_PARALLEL_LEVEL"] = str(compiling.job_count(workspace, settings))
-        speed_variables["NINJA_STATUS"] = compiling.NINJA_STATUS
+        speed_variables["NINJA_STATUS"] = ninja.STATUS
+        variables = without_secrets(workspace.filled({**workspace.job.recipe.env, **settings.env})).variables
+        # Repair compresses the wheel, sooner and better than the backend would.
+        config = packaging.setuptools_config + "[bdist_wheel]\ncompression=stored\n"
         return CompileRequest(
             compile=_compile_command(workspace, facts, tools),
-            packaging=packaging,
-            version=workspace.version,
-            conditions=conditions,
+            packaging=replace(packaging, setuptools_config=config),
+            inputs=kept_tree.Inputs(conditions, Path(settings.command[0]).name, variables, settings.untracked_outputs),
             ccache_flags=[flag for flag in facts.flags if has_ccache and flag == settings.ccache_flag],
             speed_variables=speed_variables,
         )
@@ -162,7 +181,7 @@ class CmakeBuilder(Builder[CompileRequest]):
 
     def warnings_before_build(self, request: CompileRequest) -> list[str]:
         tree = request.packaging.folders.top
-        changed = kept_tree.changed_conditions(tree, request.conditions)
+        changed = kept_tree.changed_conditions(tree, request.inputs.conditions)
         if not changed:
             return []
         return [
@@ -204,6 +223,12 @@ class CmakeBuilder(Builder[CompileRequest]):
 
     def steps(self, workspace: Workspace) -> list[str]:
         settings = compile_table(workspace)
-        command = shlex.join(settings.command + settings.optional_flags)
+        command = shlex.join(settings.command + libraries.optional_flags(settings))
         jobs = compiling.job_count(workspace, settings)
-        return [*super().steps(workspace), f"compile in {workspace.tree} with {command}, {jobs} jobs ({settings.cost})"]
+        steps = [
+            *super().steps(workspace),
+            f"compile in {workspace.tree} with {command}, {jobs} jobs ({settings.cost})",
+        ]
+        if self.why_compiled:
+            steps.append(f"no overlay: {self.why_compiled}")
+        return steps

@@ -1,18 +1,17 @@
-"""Helpers of the builders that compile: the number of jobs, ccache, distcc, and reading Ninja's output."""
+"""Helpers of the builders that compile: the number of jobs, ccache, distcc, and a failed compile's cause."""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 
+from tt_wheels.builders.cmake import ninja
 from tt_wheels.builders.workspace import BuildOptions, Workspace
 from tt_wheels.errors import Failed
 from tt_wheels.recipe.model import Compile
+from tt_wheels.system.parallel import cores
 from tt_wheels.system.process import EXCERPT_LINES, Process, Runner
 
-NINJA_STATUS = "[%f/%t] "
-_NINJA_COUNT = re.compile(r"\s*\[(\d+)/(\d+)\] ")
 _FIRST_ERRORS = (
     r":\d+: (fatal )?error:|undefined reference|Killed signal",
     r"^CMake Error",
@@ -34,7 +33,7 @@ def jobs_that_fit_in_memory(settings: Compile) -> int:
 
 
 def job_count(workspace: Workspace, settings: Compile) -> int:
-    fitting = min(len(os.sched_getaffinity(0)), jobs_that_fit_in_memory(settings))
+    fitting = min(cores(), jobs_that_fit_in_memory(settings))
     return workspace.options.jobs or max(fitting, 1)
 
 
@@ -57,15 +56,6 @@ def lists_flag(help_text: str, flag: str) -> bool:
     return bool(re.search(rf"(?<![\w-]){name}(?![\w-])", help_text))
 
 
-def ninja_progress(runner: Runner) -> Callable[[str], None]:
-    def on_line(line: str) -> None:
-        count = _NINJA_COUNT.match(line)
-        if count:
-            runner.progress(int(count[1]), int(count[2]))
-
-    return on_line
-
-
 def _first_error(lines: list[str]) -> int | None:
     for pattern in _FIRST_ERRORS:
         for number, line in enumerate(lines):
@@ -83,7 +73,7 @@ def compile_failure(process: Process, next_step: str) -> Failed:
         return error
     shown = [lines[first]]
     for line in lines[first + 1 : first + EXCERPT_LINES]:
-        if _NINJA_COUNT.match(line):
+        if ninja.STEP.match(line):
             break
         shown.append(line)
     error.excerpt = "\n".join(shown)
@@ -94,6 +84,7 @@ def launcher_env(options: BuildOptions, base: str, stats: str, *, has_ccache: bo
     """Return the variables that put ccache, distcc or both in front of the compilers."""
     # With paths made relative, another machine's objects are hits too.
     env = {"CCACHE_BASEDIR": base, "CCACHE_NOHASHDIR": "1", "CCACHE_STATSLOG": stats}
+    env["CCACHE_NODIRECT"] = "1"  # its direct mode misses a new header that hides another
     launcher = None
     if options.ccache_remote:
         env["CCACHE_REMOTE_STORAGE"] = options.ccache_remote

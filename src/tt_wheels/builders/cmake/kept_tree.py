@@ -1,97 +1,138 @@
-"""Remove from a kept compile tree the files that Ninja would wrongly take for up to date."""
+"""Keep a compile tree between builds. CMake and Ninja own it, and only what they get wrong is removed."""
 
-import json
+import contextlib
 import posixpath
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
+from tt_wheels.builders.cmake import ninja
+from tt_wheels.builders.workspace import Folders
+from tt_wheels.records import Record
 from tt_wheels.source import copying
 from tt_wheels.system.cache.keys import differences
 from tt_wheels.system.files import digest_of, sha256_of, write_whole
-from tt_wheels.system.globs import matches_any
+from tt_wheels.system.owned import remove_tree
+from tt_wheels.system.process import Runner
 
-STEER_THE_BUILD = ("*CMakeLists.txt", "*.cmake", "*CMakePresets.json", "*.sh")
-# Ninja checks an object against its command line and every header that it read.
-_OBJECTS = ("*.o", "*.gch", "*.pch", "*.ninja_log", "*.ninja_deps")
-
-
-def _remove_output(tree: Path, folder: str, kept: set[str], spared: Sequence[str]) -> None:
-    """Remove all under `folder` but the names in `kept` and the files that match `spared`."""
-    for path in list((tree / folder).iterdir()):
-        name = folder + path.name
-        is_folder = path.is_dir() and not path.is_symlink()
-        if is_folder and not (path.name == ".git" and name in kept):
-            _remove_output(tree, f"{name}/", kept, spared)
-        if name in kept or matches_any(name, spared):
-            continue
-        if not is_folder:
-            path.unlink()
-        elif not any(path.iterdir()):
-            path.rmdir()
-
-
-def _of_the_source(tree: Path) -> set[str]:
-    names = copying.copied_names(tree)
-    return {*names, *(posixpath.join(folder, ".git") for folder in copying.folders_above(names))}
-
-
-def _configuration(tree: Path, sources: Sequence[str], script: Path) -> str:
-    """Digest the names of the sources, and the build scripts.
-
-    CMake keeps the options and file lists that it saw first, and Ninja keeps the outputs of removed targets.
-    """
-    hashes = {}
-    for name in sources:
-        path = tree / name
-        if (matches_any(name, STEER_THE_BUILD) or path == script) and path.is_file():
-            hashes[name] = sha256_of(path)
-    return digest_of([sources, hashes])
+STEER_THE_BUILD = ("CMakeLists.txt", ".cmake", "CMakePresets.json", ".sh")
 
 
 @dataclass(frozen=True)
-class _CompiledWith:
-    """The settings with which a tree's objects were compiled."""
+class Inputs:
+    """All that a compile depends on and that Ninja does not see."""
 
     conditions: dict[str, str]
-    configuration: str
+    """Digests of all that can change an object, beside the source's files and version."""
+    script: str
+    variables: dict[str, str]
+    """The recipe's own variables, which may hold the version."""
+    untracked_outputs: Sequence[str]
 
 
-def _settings_file(tree: Path) -> Path:
-    return tree.with_suffix(".conditions")
+class _LastCompile(Record):
+    conditions: dict[str, str]
+    configuration: str = ""
+    sources: list[str] = []
+    installed: list[str] = []
+    """The files that CMake has installed."""
 
 
-def _read_settings(tree: Path) -> _CompiledWith | None:
+def _note_file(top: Path) -> Path:
+    return top.with_suffix(".conditions")
+
+
+def _read_note(top: Path) -> _LastCompile | None:
     try:
-        return TypeAdapter(_CompiledWith).validate_json(_settings_file(tree).read_bytes())
+        return _LastCompile.model_validate_json(_note_file(top).read_bytes())
     except (OSError, ValueError):
         return None
 
 
-def changed_conditions(tree: Path, conditions: dict[str, str]) -> list[str]:
+def changed_conditions(top: Path, conditions: dict[str, str]) -> list[str]:
     """Return why the tree's objects would be deleted. Empty if they are kept, or if there are none."""
-    before = _read_settings(tree)
+    before = _read_note(top)
     if before and before.conditions == conditions:
         return []
-    if not any(tree.rglob("*.o")):
+    if not any(top.rglob("*.o")):
         return []
     if not before:
-        return ["the note of how they were compiled, which is damaged or from an earlier tt-wheels"]
+        return ["the note of how they were compiled, which is damaged"]
     return differences(before.conditions, conditions)
 
 
-def remove_stale_output(tree: Path, script: Path, conditions: dict[str, str], version: str | None) -> None:
-    """Remove stale output. `conditions` has all that can change an object, beside the source's files."""
-    sources = copying.source_files(tree)
-    now = _CompiledWith(conditions, digest_of([_configuration(tree, sources, script), version]))
-    before = _read_settings(tree)
-    if before == now:
-        return
-    _settings_file(tree).unlink(missing_ok=True)
-    if before and before.conditions == conditions:
-        _remove_output(tree, "", _of_the_source(tree), spared=_OBJECTS)
-    else:
-        _remove_output(tree, "", _of_the_source(tree), spared=())
-    write_whole(_settings_file(tree), json.dumps(asdict(now)))
+def _remove_all_but(top: Path, folder: str, kept: Collection[str]) -> None:
+    for path in list((top / folder).iterdir()):
+        name = folder + path.name
+        if name not in kept:
+            remove_tree(path)
+        elif path.name != ".git" and path.is_dir() and not path.is_symlink():
+            _remove_all_but(top, f"{name}/", kept)
+
+
+def _remove_all_output(top: Path) -> None:
+    names = copying.copied_names(top)
+    folders = copying.folders_above(names)
+    _remove_all_but(top, "", {*names, *folders, *(posixpath.join(folder, ".git") for folder in folders)})
+
+
+def _configuration(top: Path, sources: Sequence[str], inputs: Inputs) -> str:
+    steering = [name for name in sources if name.endswith((*STEER_THE_BUILD, inputs.script))]
+    return digest_of([inputs.variables, {name: sha256_of(top / name) for name in steering if (top / name).is_file()}])
+
+
+def _remove_untracked_outputs(folders: Folders, globs: Sequence[str]) -> None:
+    for glob in globs:
+        for path in list(folders.project.glob(glob)):
+            start = path.relative_to(folders.top).as_posix()
+            own = [name for name in copying.copied_names(folders.top) if f"{name}/".startswith(f"{start}/")]
+            if not own:
+                remove_tree(path)
+            elif path.is_dir():
+                _remove_all_but(folders.top, f"{start}/", {*own, *copying.folders_above(own)})
+
+
+def _installed(build_folders: Sequence[Path]) -> list[str]:
+    files = []
+    for folder in build_folders:
+        with contextlib.suppress(FileNotFoundError):
+            files += (folder / "install_manifest.txt").read_text(errors="replace").splitlines()
+    return files
+
+
+def _remove_dead_outputs(runner: Runner, folders: Folders, installed_before: Collection[str]) -> list[str]:
+    """Remove what a target that is gone has built or installed, and return the files that are installed now."""
+    build_folders = ninja.build_folders(folders.project)
+    for folder in build_folders:
+        runner.run(["ninja", "-C", folder, "-t", "cleandead"])
+    installed = _installed(build_folders)
+    for name in set(installed_before).difference(installed):
+        if Path(name).is_relative_to(folders.top):
+            Path(name).unlink(missing_ok=True)
+    return installed
+
+
+@contextlib.contextmanager
+def compiling(runner: Runner, folders: Folders, inputs: Inputs) -> Iterator[None]:
+    """Make the block's compile give what it would give in a new tree."""
+    top = folders.top
+    sources = copying.source_files(top)
+    now = _LastCompile(
+        conditions=inputs.conditions, configuration=_configuration(top, sources, inputs), sources=sources
+    )
+    before = _read_note(top)
+    if not before or before.conditions != now.conditions:
+        _note_file(top).unlink(missing_ok=True)
+        _remove_all_output(top)
+        before = now
+    _remove_untracked_outputs(folders, inputs.untracked_outputs)
+    new_names = {posixpath.basename(name) for name in set(sources).difference(before.sources)}
+    for folder in ninja.build_folders(folders.project):
+        if before.configuration != now.configuration:  # CMake keeps the options and flags that it saw first
+            (folder / "CMakeCache.txt").unlink(missing_ok=True)
+        for target in ninja.targets_that_read(folder, new_names):  # a new header may hide the old one
+            target.unlink(missing_ok=True)
+    write_whole(_note_file(top), now.model_copy(update={"installed": before.installed}).model_dump_json())
+    yield
+    installed = _remove_dead_outputs(runner, folders, before.installed)
+    write_whole(_note_file(top), now.model_copy(update={"installed": installed}).model_dump_json())

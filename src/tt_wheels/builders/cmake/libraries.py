@@ -26,17 +26,20 @@ endforeach()
 """
 
 
+def _is_found_by_the_source(library: Library) -> bool:
+    return bool(library.unless_file and any(Path("/").glob(library.unless_file.lstrip("/"))))
+
+
+def optional_flags(settings: Compile) -> list[str]:
+    """Return the optional flags, except those that would turn off a library whose right copy is installed."""
+    needless = [library.unless_flag for library in settings.libraries if _is_found_by_the_source(library)]
+    return [flag for flag in settings.optional_flags if flag not in needless]
+
+
 def wanted(settings: Compile) -> list[Library]:
     """Return the libraries to look for, except those that a flag turns off or that the source finds by itself."""
     flags = [*settings.command, *settings.optional_flags]
-    libraries = []
-    for library in settings.libraries:
-        if library.unless_flag in flags:
-            continue
-        if library.unless_file and any(Path("/").glob(library.unless_file.lstrip("/"))):
-            continue
-        libraries.append(library)
-    return libraries
+    return [each for each in settings.libraries if each.unless_flag not in flags and not _is_found_by_the_source(each)]
 
 
 def _probe(options: list[str], env: dict[str, str]) -> list[str] | None:
@@ -49,8 +52,11 @@ def _probe(options: list[str], env: dict[str, str]) -> list[str] | None:
     return re.findall(r"probe found (\S+)", process.stdout)
 
 
-def not_found(libraries: Sequence[Library], env: dict[str, str], toolchain: Path | None) -> list[Library] | None:
-    """Return the libraries that CMake does not find, or None if it cannot be asked. Only it knows where it looks."""
+def not_found(libraries: Sequence[Library], env: dict[str, str], toolchain: Path | None) -> list[Library]:
+    """Return the libraries that CMake does not find. Only it knows where it looks.
+
+    If the trial itself fails, that says nothing of them, and the real run will show CMake's reason.
+    """
     plain = [library.name for library in libraries if not library.is_package]
     packages = [library.name for library in libraries if library.is_package]
     options = [f"-DLIBRARIES={';'.join(plain)}", f"-DPACKAGES={';'.join(packages)}"]
@@ -58,5 +64,5 @@ def not_found(libraries: Sequence[Library], env: dict[str, str], toolchain: Path
         options.append(f"-DCMAKE_TOOLCHAIN_FILE={toolchain}")
     found = _probe(options, env)
     if found is None:
-        return None
+        return []
     return [library for library in libraries if library.name not in found]

@@ -39,6 +39,8 @@ def _stock_ttnn(manifest: Manifest) -> WheelRecord:
     next_step = "Build with an official ttnn, or hand on the whole wheelhouse with `tt-wheels publish`."
     if not ttnn.official:
         raise _refuse(f"a bundle installs the index's ttnn, and this one was {ttnn.how}", next_step)
+    if ttnn.overlay:
+        raise _refuse("a bundle installs the index's ttnn, and this one has your files laid over it", next_step)
     if any(edit.status == "applied" for edit in ttnn.edits):
         raise _refuse("a bundle installs the index's ttnn, and this one has edited requirements", next_step)
     return ttnn

@@ -12,10 +12,9 @@ const char* router_kernel() { return "tt_metal/fabric/kernels/router.cpp"; }
 const char* dead_kernel() { return "tt_metal/kernels/dead.cpp"; }
 
 int linked_libraries() {
-    int version = 0;
+    int has_mpi = 0;
 #ifdef WITH_MPI
-    int subversion = 0;
-    MPI_Get_version(&version, &subversion);
+    has_mpi = MPI_Init(nullptr, nullptr) == MPI_SUCCESS && MPI_Finalize() == MPI_SUCCESS;
 #endif
-    return (version > 0) + umd_libraries() + tracy_zones();
+    return has_mpi + umd_libraries() + tracy_zones();
 }

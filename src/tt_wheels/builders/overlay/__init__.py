@@ -1,0 +1,1 @@
+"""Lay a tree's Python files and kernels over the official wheel of a release."""

@@ -1,0 +1,3 @@
+#include "hostdev/dev_msgs.h"
+
+int main() { return mailbox_size; }

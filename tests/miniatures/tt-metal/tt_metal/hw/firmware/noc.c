@@ -1,0 +1,3 @@
+#include "noc.h"
+
+int noc_count() { return NOCS * RELEASE; }

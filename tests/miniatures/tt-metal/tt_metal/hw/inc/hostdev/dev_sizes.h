@@ -1,0 +1,3 @@
+#pragma once
+
+constexpr int word_size = 4;

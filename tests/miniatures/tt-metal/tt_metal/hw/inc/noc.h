@@ -1,0 +1,1 @@
+#define NOCS 2
