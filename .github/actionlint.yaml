@@ -1,2 +1,2 @@
 self-hosted-runner:
-  labels: [tenstorrent, tt-metal-builder]
+  labels: [tenstorrent]

@@ -29,6 +29,8 @@ def run_job(toys, job, variables):
     for name in ("noxfile.py", "pyproject.toml"):
         shutil.copy(PROJECT / name, checkout)
     for step in WORKFLOWS["release"]["jobs"][job]["steps"]:
+        if "github-hosted" in step.get("if", ""):
+            continue
         if "run" in step:
             env = {**toys.env, **{name: variables.get(name, "") for name in step.get("env", {})}}
             done = subprocess.run(["bash", "-ec", step["run"]], cwd=checkout, env=env, text=True, capture_output=True)
@@ -73,6 +75,16 @@ def test_jobs_that_install_the_set_make_room_and_only_on_githubs_runners():
         assert {"uses": "./.github/actions/make-room"} in WORKFLOWS[workflow]["jobs"][job]["steps"]
     action = yaml.safe_load((PROJECT / ".github/actions/make-room/action.yml").read_text())
     assert {step["if"] for step in action["runs"]["steps"]} == {"runner.environment == 'github-hosted'"}
+
+
+def test_a_compile_runs_on_githubs_runner_and_keeps_its_ccache_even_if_it_fails():
+    job = WORKFLOWS["release"]["jobs"]["build"]
+    assert job["runs-on"] == "${{ vars.BUILD_RUNNER || 'ubuntu-24.04' }}"
+    names = [step.get("uses", step.get("name")).partition("@")[0] for step in job["steps"]]
+    restore, build, save = map(names.index, ("actions/cache/restore", "Build", "actions/cache/save"))
+    assert restore < build < save and "!cancelled()" in job["steps"][save]["if"]
+    saved, restored = job["steps"][save]["with"], job["steps"][restore]["with"]
+    assert saved["path"] == restored["path"] and saved["key"].startswith(restored["restore-keys"])
 
 
 def test_a_team_without_a_card_waits_for_no_self_hosted_runner():

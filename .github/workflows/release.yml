@@ -20,8 +20,7 @@ concurrency:
 
 jobs:
   build:
-    # A compile needs more disk and time than a hosted runner has.
-    runs-on: ${{ (inputs.container || inputs.ref) && 'tt-metal-builder' || 'ubuntu-24.04' }}
+    runs-on: ${{ vars.BUILD_RUNNER || 'ubuntu-24.04' }}
     timeout-minutes: 360
     permissions:
       contents: read
@@ -33,6 +32,19 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
+      # Another runner brings its own tools, and keeps its own ccache.
+      - name: Install what a compile of ttnn needs
+        if: runner.environment == 'github-hosted'
+        run: |
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq --no-install-recommends ccache clang-20 lld-20 ninja-build libhwloc-dev libnuma-dev xxd
+      # A run reads only the caches of its own ref and of the default branch, which no pull request can write.
+      - uses: actions/cache/restore@v5 # zizmor: ignore[cache-poisoning]
+        if: runner.environment == 'github-hosted'
+        with:
+          path: ~/.cache/ccache
+          key: ccache-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: ccache-
       - name: Build
         env:
           LEVEL: rehearsal
@@ -42,6 +54,12 @@ jobs:
           # GitHub serves a fork's commits and pull requests under the parent's URL too.
           if [[ $REF =~ ^([0-9a-f]{40}|(refs/)?pull/.*)$ ]]; then echo "Name a tag, a branch or a short commit."; exit 2; fi
           ./nox -s wheels -- --require "$LEVEL" ${REF:+"--pin=tt-metal=$REF"} ${CONTAINER:+--container}
+      # Also after a failure, so that the next run goes on from there.
+      - uses: actions/cache/save@v5
+        if: ${{ !cancelled() && runner.environment == 'github-hosted' }}
+        with:
+          path: ~/.cache/ccache
+          key: ccache-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v6
         with:
           name: built
