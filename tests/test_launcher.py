@@ -82,6 +82,18 @@ def test_a_newer_python_beside_an_old_python3_is_found_and_the_old_venvs_are_rep
     assert host.nox() == "nox on 3 12 -l\n"
 
 
+def test_a_link_to_it_works_and_so_does_a_new_python(host):
+    host.add(python3=python_312())
+    assert host.nox() == "nox on 3 12 -l\n"
+    chosen = write_files(host.root, {"chosen": f'#!/bin/sh\n: > "{host.root}/used"\nexec "{python_312()}" "$@"\n'})
+    (chosen / "chosen").chmod(0o755)
+    host.env["PYTHON"] = str(chosen / "chosen")
+    host.add(nox=host.checkout / "nox")
+    host.checkout = host.root / "bin"
+    assert host.nox() == "nox on 3 12 -l\n"
+    assert (host.root / "used").exists() and not (host.root / "bin/.nox").exists()
+
+
 @pytest.mark.parametrize("python", ["only uv knows", "has no venv module"])
 def test_uv_is_enough_and_a_broken_launcher_is_made_again(host, python):
     host.add(uv=find_uv_bin())

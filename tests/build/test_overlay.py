@@ -11,6 +11,7 @@ from support.wheels import gcc, members, write_wheel
 PYTHON = "ttnn/ttnn/__init__.py"
 KERNEL = "tt_metal/kernels/blank.cpp"
 FORGOTTEN = "tt_metal/fabric/kernels/router.cpp"
+UMD = "tt_metal/third_party/umd"
 RELEASE = {
     PYTHON: "VALUE = 1\n",
     "ttnn/ttnn/gone.py": "",
@@ -30,6 +31,8 @@ SHIPPED = ("tt_metal/kernels/", "tt_metal/hw/", "ttnn/cpp/operations/")
 @pytest.fixture
 def official(toys):
     """The release 0.90.0, and a clone of it in `mine`."""
+    toys.commit(toys.miniature("umd"))
+    toys.git(toys.metal, "submodule", "add", toys.root / "umd", UMD)
     toys.commit(toys.metal, RELEASE, tag="v0.90.0")
     files = {**TTNN, "ttnn/__init__.py": RELEASE[PYTHON], "ttnn/gone.py": ""}
     for name in toys.git(toys.metal, "ls-files").splitlines():
@@ -40,6 +43,7 @@ def official(toys):
     wheel = toys.release(write_wheel(toys.root / "files", files, name="ttnn", version="0.90.0"))
     toys.reach_github()
     toys.git(toys.root, "clone", toys.metal, "mine")
+    toys.git(toys.root, "clone", "umd", f"mine/{UMD}")  # by hand, so git does not call it active
     return members(wheel)
 
 
@@ -138,6 +142,9 @@ def test_a_file_that_a_binary_may_be_made_from_is_never_laid_over(toys, official
         toys.git(mine, "clean", "-fd")
     (mine / "tt_metal/hw/inc/noc.h").unlink()
     assert "noc.h" in why_compiled(toys)
+    toys.git(mine, "reset", "--hard")
+    write_files(mine, {f"{UMD}/new.cpp": ""})
+    assert UMD in why_compiled(toys)
 
 
 def test_a_change_that_git_hides_or_a_moved_tag_still_needs_the_compile(toys, official):

@@ -1,71 +1,19 @@
-"""The default set, the earlier one that old commands fall back on, and commits that are known to be bad."""
+"""The named sets, and commits that are known to be bad."""
 
 import pytest
 
-from support.sandbox import write_files
-from support.toys import PLUGIN, toy_project
-from tt_wheels.build.planning.earlier_set import plan_that_fits
-from tt_wheels.build.planning.plan import Choices
+from support.toys import PLUGIN
 from tt_wheels.recipe.recipes import load
-from tt_wheels.system.reporter import Reporter
-
-OLD_PLUGIN = "6d3bb28"
-NEW_PLUGIN = "a723030"
 
 
-@pytest.mark.parametrize(
-    ("choices", "own_file", "expected"),
-    [
-        ({}, "", ["0.80.0", "0.26.0", NEW_PLUGIN]),
-        ({"named_set": "tt-metal-0-78"}, "", ["0.78.0", "0.25.1", OLD_PLUGIN]),
-        ({"pins": ["vllm=0.25.1"]}, "", ["0.78.0", "0.25.1", OLD_PLUGIN]),
-        ({"pins": ["tt-metal=0.78.0"]}, "", ["0.78.0", "0.25.1", OLD_PLUGIN]),
-        ({"pins": ["tt-metal=0.80.0", "vllm=0.25.1"]}, "", ["0.80.0", "0.25.1", OLD_PLUGIN]),
-        ({"pins": ["tt-metal=0.79.0"]}, "", ["0.79.0", "0.26.0", NEW_PLUGIN]),
-        ({"pins": ["vllm=0.25.1"], "named_set": "default"}, "", ["0.80.0", "0.25.1", NEW_PLUGIN]),
-        ({"sources": ["vllm-tt-plugin=old-plugin"]}, "", ["0.78.0", "0.25.1", ""]),
-        ({"sources": ["vllm-tt-plugin=new-plugin"]}, "", ["0.80.0", "0.26.0", ""]),
-        ({"sources": ["tt-metal-models=tt-metal"]}, "", ["0.78.0", "0.25.1", OLD_PLUGIN]),
-        ({"sources": ["tt-metal-models=tt-metal", "vllm-tt-plugin=new-plugin"]}, "", ["0.78.0", "0.26.0", ""]),
-        ({}, 'source.vllm.version = "0.25.1"', ["0.78.0", "0.25.1", OLD_PLUGIN]),
-        ({}, 'source.vllm-tt-plugin.path = "../old-plugin"', ["0.78.0", "0.25.1", ""]),
-    ],
-)
-def test_the_other_pins_follow_the_users_own(box, monkeypatch, choices, own_file, expected):
-    monkeypatch.chdir(box.root)
-    box.commit(write_files(box.root / "tt-metal", {"models/a.py": ""}), tag="v0.78.0")
-    for name, version in (("old", "0.25.1"), ("new", "0.26.0")):
-        toy_project(box.root / f"{name}-plugin", "vllm-tt-plugin", {"docs/install-vllm-tt.sh": f"vllm=={version}"})
-    recipes = load([write_files(box.root / "own", {"own.toml": own_file})])
-    plan = plan_that_fits(recipes, Choices(**choices), box.house, Reporter(box.root), None)
-    origins = {wheel.job.name: wheel.job.origin for wheel in plan.wheels}
-    assert [origins["ttnn"].version, origins["vllm"].version, (origins["vllm-tt-plugin"].ref or "")[:7]] == expected
-
-
-@pytest.fixture
-def shipped_pins(toys):
-    """The toys under the shipped sets, less the hashes of the real files."""
-    own = """
-        recipe.vllm.imports = ["vllm"]
-        set.tt-metal-0-78.pins.tt-metal.sha256 = "{ttnn}"
-        set.tt-metal-0-78.pins.vllm.sha256 = "{vllm}"
-    """
-    hashes = {
-        name: (toys.index / name / "index.html").read_text().split("sha256=")[1][:64] for name in ("ttnn", "vllm")
-    }
-    write_files(toys.recipes, {"toys.toml": own.format(**hashes)})
+def test_no_pin_is_changed_by_a_guess_and_a_mismatch_names_the_set_that_fits(toys):
     toys.reach_github()
-    return toys
-
-
-def test_a_plugin_commit_for_the_earlier_vllm_builds_and_so_does_one_recipe_beside_it(shipped_pins):
-    toys = shipped_pins
-    commit = toys.git(toys.plugin, "rev-parse", "HEAD")
-    output = toys.build(f"--pin=vllm-tt-plugin={commit}", "--without=tt-metal-models")
-    assert "the other pins come from tt-metal-0-78" in output.partition("wheel ")[2]
-    assert toys.record("vllm")["version"].startswith("0.25.1+") and toys.record("ttnn")["version"] == "0.78.0"
-    toys.build("vllm")
-    assert toys.record("vllm")["version"].startswith("0.25.1+") and toys.manifest()["complete"]
+    (toys.recipes / "toys.toml").write_text('recipe.vllm.imports = ["vllm"]\nset.tt-metal-0-78.fallback = true\n')
+    for choice in ("--source=vllm-tt-plugin=plugin", "--source=tt-metal-models=tt-metal"):
+        assert "--set tt-metal-0-78" in toys.build(choice, "--dry-run", "--strict", code=1)
+        toys.build(choice, "--dry-run", "--strict", "--set=tt-metal-0-78")
+    both = ["--source=vllm-tt-plugin=plugin", "--pin=vllm=0.26.0"]
+    assert "--set" not in toys.build(*both, "--dry-run", "--strict", code=1)
 
 
 def test_build_and_verify_warn_of_a_known_bad_commit(toys):

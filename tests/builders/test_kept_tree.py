@@ -164,3 +164,13 @@ def test_after_any_change_the_kept_tree_gives_the_wheel_of_a_new_one(box, metal)
         assert warm == members(box.wheel("ttnn")), made
         shutil.rmtree(part)
         kept.rename(part)
+
+
+def test_a_header_that_a_package_replaces_reaches_the_binary_although_its_time_is_old(box, metal):
+    header = box.root / "usr/include/zones.h"
+    write_files(metal, {"tt_metal/tracy.cpp": f'#include "{header}"\nint tracy_zones() {{ return ZONES; }}\n'})
+    for zones in (1, 2):
+        write_files(box.root, {"usr/include/zones.h": f"#define ZONES {zones}\n", "dpkg/status": f"Version: {zones}"})
+        os.utime(header, (1e9, 1e9))
+        build(box, env={"DPKG_ADMINDIR": str(box.root / "dpkg")})
+    assert compiled(box) == ["tracy.cpp.o"] and answer(box) == 5

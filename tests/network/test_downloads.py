@@ -10,7 +10,7 @@ import pytest
 from support.sandbox import CLOSED_PORT, write_files
 from support.servers import Quiet, certified, serving, serving_as_proxy, serving_folder
 from support.wheels import ARCH, PURE, uv, write_wheel
-from tt_wheels.errors import Failed, Unreachable
+from tt_wheels.errors import Failed, MissingOnHost, Unreachable
 from tt_wheels.network import git_remote, index, transfer
 from tt_wheels.network.access import AccessRefused
 from tt_wheels.network.download import WrongHash, download
@@ -138,8 +138,8 @@ def test_a_wrong_certificate_or_login_is_never_skipped(toys):
     toys.reach_github()
     with serving_folder(toys.root, login="me:right", tls=certified(toys.root / "ours.pem")) as server:
         toys.env["UV_DEFAULT_INDEX"] = server.url.replace("//", "//me:hunter2@") + "/index"
-        assert "certificate" in toys.build("--no-strict", code=1)
-        output = toys.build("--no-strict", env={"SSL_CERT_FILE": "ours.pem"}, code=1)
+        assert "certificate" in toys.build("--no-strict", code=3)
+        output = toys.build("--no-strict", env={"SSL_CERT_FILE": "ours.pem"}, code=3)
     assert "401" in output and "hunter2" not in output
     assert not list(toys.house.glob("*.whl"))
 
@@ -224,5 +224,5 @@ def test_a_proxy_that_wants_a_login_is_not_a_network_that_is_down(home, monkeypa
             fetch_demo(home)
         with pytest.raises(AccessRefused):
             download(Runner(), url, home / "got", HASHES)
-        with pytest.raises(Failed, match="no login"):
+        with pytest.raises(MissingOnHost, match="no login"):
             git_remote.look_up(Runner(), url, "main")

@@ -11,7 +11,7 @@ import pytest
 from support.sandbox import CLOSED_PORT, need, write_files
 from support.toys import toy_project
 from support.wheels import members
-from tt_wheels.errors import Failed, Unreachable
+from tt_wheels.errors import MissingOnHost, Unreachable
 from tt_wheels.network import git_remote
 from tt_wheels.system.process import Runner
 
@@ -83,12 +83,12 @@ def test_only_a_network_that_is_down_is_unreachable(box, monkeypatch):
 
     with pytest.raises(Unreachable):
         git_remote.look_up(Runner(), f"http://127.0.0.1:{CLOSED_PORT}/certificates", "main")
-    with answering(200, pem) as host, pytest.raises(Failed, match="certificate"):
+    with answering(200, pem) as host, pytest.raises(MissingOnHost, match="certificate"):
         git_remote.look_up(Runner(), f"https://{host}/x", "main")
     for status in (401, 403):
-        with answering(status) as host, pytest.raises(Failed, match="login"):
+        with answering(status) as host, pytest.raises(MissingOnHost, match="login"):
             git_remote.look_up(Runner(), f"http://{host}/x", "main")
-    with answering(407) as proxy, pytest.raises(Failed, match="login"):
+    with answering(407) as proxy, pytest.raises(MissingOnHost, match="login"):
         monkeypatch.setenv("no_proxy", "")
         monkeypatch.setenv("NO_PROXY", "")
         monkeypatch.setenv("https_proxy", f"http://{proxy}")

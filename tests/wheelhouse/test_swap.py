@@ -177,15 +177,6 @@ def test_evidence_that_cannot_be_written_leaves_the_old_set(sets):
     assert snapshot(old) == before
 
 
-def test_a_swap_that_the_release_left_is_finished(sets):
-    old, new = sets
-    shutil.copytree(new, old / ".incoming", ignore=shutil.ignore_patterns("notes.txt", ".lock"))
-    (old / ".incoming/SHA256SUMS").replace(old / "SHA256SUMS")
-    (old / "a-1.whl").unlink()
-    next_command(old)
-    assert snapshot(old) == snapshot(new)
-
-
 def test_the_users_own_hidden_folders_stay(sets):
     old, _ = sets
     mine = {".staging/draft.txt": "mine", ".incoming/upload.txt": "mine"}

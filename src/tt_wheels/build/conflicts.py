@@ -16,6 +16,7 @@ from tt_wheels.errors import Failed
 from tt_wheels.network.settings import resolver_inputs
 from tt_wheels.network.uv import resolve
 from tt_wheels.recipe.model import Edit, Recipe
+from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import SourceFacts, WheelRecord
 from tt_wheels.system.cache.keys import code_digest, unkeyed
 from tt_wheels.system.cache.store import StepCache
@@ -48,6 +49,7 @@ class Member:
     is_kept: bool = False
     is_guessed: bool = False
     is_given_tree: bool = False
+    follows_the_set: bool = False
 
     @property
     def source_name(self) -> str:
@@ -78,6 +80,7 @@ def member_to_build(planned: PlannedWheel, facts: SourceFacts) -> Member:
         unmatched_edits=unmatched_edits(edits, requirements),
         is_guessed=facts.source.guessed,
         is_given_tree=planned.is_given_tree,
+        follows_the_set=planned.follows_the_set,
     )
 
 
@@ -145,7 +148,22 @@ def _refuse_kept_pin(member: Member, expected: str, other: Member) -> None:
         )
 
 
-def check_versions(members: Sequence[Member], reporter: Reporter, *, allow_mismatch: bool) -> None:
+def _set_that_fits(recipes: Recipes, members: Sequence[Member]) -> str | None:
+    """Return the last named set that has each version which the user's own choices have or expect."""
+    stated = set()
+    for member in members:
+        if not member.follows_the_set and not member.is_guessed:
+            for name, version in {**member.expects, member.name: member.version}.items():
+                if version and name in recipes.by_name:
+                    stated.add((recipes.source_of(name), Version(version).public))
+    for name, named in reversed(recipes.sets.items()):
+        pins = {**recipes.sources, **named.pins}
+        if stated and all(pins[source].version in (None, version) for source, version in stated):
+            return name
+    return None
+
+
+def check_versions(recipes: Recipes, members: Sequence[Member], reporter: Reporter, *, allow_mismatch: bool) -> None:
     by_name = {member.name: member for member in members}
     refused = []
     for member in members:
@@ -160,6 +178,9 @@ def check_versions(members: Sequence[Member], reporter: Reporter, *, allow_misma
                 _refuse_kept_pin(member, expected, other)
                 reporter.warn(mismatch.message)
     if refused:
+        fitting = _set_that_fits(recipes, members)
+        if fitting:
+            refused.append(f"your choices fit the set {fitting}: pass --set {fitting}")
         raise Failed("\n".join(refused), "--allow-mismatch builds it regardless.")
 
 

@@ -74,7 +74,7 @@ def _check_fit(
     plan: Plan, request: BuildRequest, wheelhouse: Wheelhouse, members: Sequence[conflicts.Member], reporter: Reporter
 ) -> str | None:
     """Return a lock of the set, unless these very requirements were checked before."""
-    conflicts.check_versions(members, reporter, allow_mismatch=request.allow_mismatch)
+    conflicts.check_versions(plan.recipes, members, reporter, allow_mismatch=request.allow_mismatch)
     stacks, constraints = _stacks_and_constraints(plan, wheelhouse)
     set_cache = StepCache(cache_root(), _WHOLE_SET, reporter)
     return conflicts.check_requirements(set_cache, plan.target, members, list(stacks.values()), constraints)

@@ -18,7 +18,7 @@ from tt_wheels.source import LocatedSource
 from tt_wheels.system.cache.keys import unkeyed
 from tt_wheels.system.python import Python, find_python
 from tt_wheels.system.reporter import Reporter
-from tt_wheels.system.tools import command_in, printed_version
+from tt_wheels.system.tools import command_in, installed_packages, printed_version
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class BackendRequest:
     config_settings: dict[str, str | list[str]]
     tools: dict[str, str]
     """The output of each compiler's --version."""
+    system_packages: str
     origin: str = unkeyed("only errors name it")
     passed_on: list[str] = unkeyed("`environment` has their values; `shell` must not store them")
 
@@ -93,6 +94,7 @@ def backend_request(workspace: Workspace, facts: SourceFacts, more_variables: Ma
         ),
         config_settings=job.recipe.config_settings,
         tools=compiler_versions({**environment.whole(), "PATH": host_path}),
+        system_packages=installed_packages(),
         origin=str(job.origin),
         passed_on=job.recipe.pass_env,
     )

@@ -7,8 +7,7 @@ from typing import Literal
 
 from tt_wheels.build import run
 from tt_wheels.build.planning.dry_run import PlannedSteps, describe_plan
-from tt_wheels.build.planning.earlier_set import plan_that_fits
-from tt_wheels.build.planning.plan import Choices
+from tt_wheels.build.planning.plan import Choices, asking_the_index, make_plan
 from tt_wheels.build.planning.unused_changes import unused_changes
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.calls import arguments
@@ -127,7 +126,7 @@ def build(
         from tt_wheels.tenstorrent.newest import with_newest_set  # other builds need not import it
 
         loaded, newest_set = with_newest_set(loaded, choices, reporter)
-    plan = plan_that_fits(loaded, choices, folder, reporter, None if dry_run else request.options)
+    plan = make_plan(loaded, choices, asking_the_index(reporter), None if dry_run else reporter)
     for note in plan.notes:
         reporter.note(note)
     for warning in plan.warnings:

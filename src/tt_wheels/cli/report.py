@@ -78,13 +78,10 @@ def _show_how_to_install(delivery: Delivery, request: BuildRequest) -> None:
     uv = _uv_to_type()
     say("\nTo install:")
     say(f"  {uv} venv --python {shlex.quote(str(delivery.python.executable))}")
-    if request.with_dependencies:
-        say(f"  {uv} pip install --no-index -r {place}/{PYLOCK} --python .venv")
-    elif request.resolver_flags or delivery.manifest.constraints:  # only the lock knows of them
-        say(f"  {uv} pip install -r {place}/{PYLOCK} --python .venv")
-    else:
-        say(f"  {uv} pip install {place}/*.whl --python .venv")
-        say(f"or, for exactly the locked dependencies: {uv} pip install -r {place}/{PYLOCK} --python .venv")
+    offline = " --no-index" if request.with_dependencies else ""
+    say(f"  {uv} pip install{offline} -r {place}/{PYLOCK} --python .venv")
+    if not (request.with_dependencies or request.resolver_flags or delivery.manifest.constraints):
+        say(f"or, with today's dependencies, untested: {uv} pip install {place}/*.whl --python .venv")
 
 
 def _show_next_steps(ending: NextSteps) -> None:

@@ -26,8 +26,6 @@ _HELPER_SECONDS = 60
 class AccessRefused(MissingOnHost):
     """A server answers, but a certificate or a login is wrong. A build never skips a recipe for this."""
 
-    exit_code = 1
-
 
 def bad_certificate(server: str, cause: str) -> AccessRefused:
     return AccessRefused(

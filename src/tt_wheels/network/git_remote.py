@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tt_wheels.errors import Error, Failed, Unreachable
+from tt_wheels.errors import Error, Failed, MissingOnHost, Unreachable
 from tt_wheels.system.git import COMMIT, git
 from tt_wheels.system.process import Process, Runner
 from tt_wheels.system.redact import redact
@@ -34,12 +34,12 @@ def failure(process: Process, url: str) -> Error:
     next_step = f"Check that `git ls-remote {shown}` works without a prompt."
     offline = _OFFLINE.search(process.output)
     if _CERTIFICATE.search(message):
-        error = Failed(
+        error: Error = MissingOnHost(
             f"git does not trust the certificate or host key of {shown}",
             "Name your authority's file in git's http.sslCAInfo, or add the host to ssh's known_hosts.",
         )
     elif _LOGIN.search(message):
-        error = Failed(f"git has no login that {shown}, or the proxy before it, accepts", next_step)
+        error = MissingOnHost(f"git has no login that {shown}, or the proxy before it, accepts", next_step)
     elif offline:
         return Unreachable(f"{shown} cannot be reached ({offline[0]})")
     elif process.timed_out:

@@ -302,14 +302,14 @@ class Compile(Table):
     """Captures, in the script, the path of its default CMake toolchain file, which names the compiler."""
     install_hint: str | None = None
     """The command that installs that compiler."""
-    libraries: list[Library] = added_later([])
+    libraries: list[Library] = []
     env: dict[str, str] = {}
     """Variables for the compile."""
     package_env: dict[str, str] = {}
     """Variables for packaging what was compiled."""
     outputs: list[str] = []
     """Globs that a compiled tree must match."""
-    untracked_outputs: list[SourcePath] = added_later([])
+    untracked_outputs: list[SourcePath] = []
     """Globs of outputs that Ninja would take for up to date when they are not. Each compile makes them anew."""
     extension: str | None = None
     """A glob for the compiled Python extension, whose Python version `--prebuilt` checks."""
@@ -394,7 +394,7 @@ class Recipe(Table):
     tree: Tree | None = None
     archive: Archive | None = added_later(None)
     compile: Compile | None = None
-    overlay: Overlay | None = added_later(None)
+    overlay: Overlay | None = None
     container: Container | None = None
 
 
@@ -405,8 +405,6 @@ class NamedSet(Table):
     """How far this set was tested."""
     pins: dict[Name, Pin] = {}
     """The pins that differ from the sources' own."""
-    fallback: bool = False
-    """Without `--set`, take the other pins from this set if the user's own choices fit it and not the default."""
 
 
 class ServedModel(Table):

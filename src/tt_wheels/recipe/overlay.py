@@ -83,7 +83,12 @@ class Overlay:
         self.forks: set[str] = set()
 
     def add(self, file: Path) -> None:
-        data = _read(file)
+        try:
+            self._add_tables(file, _read(file))
+        except RecursionError:
+            raise BadInput(f"{file} is nested too deeply", "No recipe key has more than a few levels.") from None
+
+    def _add_tables(self, file: Path, data: RawTable) -> None:
         sections = {}
         for section in _SECTIONS:
             if isinstance(data.get(section), dict):
@@ -103,6 +108,8 @@ class Overlay:
         base = self.tables[section].get(name, {})
         if section == "model" and str(table.get("weights")).startswith((".", "~")):
             table = {**table, "weights": os.path.realpath(file.parent / user_path(table["weights"]))}
+        if section == "set":
+            table = {key: value for key, value in table.items() if key != "fallback"}  # stored recipes may have it
         if section == "source":
             table = _with_absolute_paths(table, file)
             if base and "git" in table and table["git"] != base.get("git"):

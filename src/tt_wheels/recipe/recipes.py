@@ -31,8 +31,8 @@ class Recipes:
     by_name: dict[str, Recipe]
     sets: dict[str, NamedSet]
     models: dict[str, ServedModel]
-    shipped_versions: dict[str, str]
-    """The version that each shipped source is pinned to, whatever the user's files say."""
+    shipped_pins: dict[str, Pin]
+    """The pin of each shipped source, whatever the user's files say."""
     python: str
     hashes_are_for: str
     """The Python of the official wheels whose hashes are pinned."""
@@ -129,9 +129,9 @@ def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Reci
         del overlay.settings["hardware"]
     shipped_off = [name for name, table in overlay.tables["recipe"].items() if table.get("enabled") is False]
 
-    shipped_versions = {
-        name: table["version"] for name, table in overlay.tables["source"].items() if "version" in table
-    }
+    shipped_pins = {}
+    for name, table in overlay.tables["source"].items():
+        shipped_pins[name] = Pin(version=table.get("version"), commit=table.get("commit"), sha256=table.get("sha256"))
     shipped_sources = {name: table.get("source", name) for name, table in overlay.tables["recipe"].items()}
     for folder in own_folders:
         folders.refuse_if_misplaced(folder)
@@ -159,7 +159,7 @@ def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Reci
         by_name=parsed.recipe,
         sets=parsed.set,
         models=parsed.model,
-        shipped_versions=shipped_versions,
+        shipped_pins=shipped_pins,
         python=parsed.python or default_python,
         hashes_are_for=default_python,
         hardware=parsed.hardware,

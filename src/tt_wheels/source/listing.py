@@ -55,6 +55,8 @@ class Listing:
     repositories: list[str] = field(default_factory=list)
     """The submodules and nested clones, each with a closing slash, and "" if the folder itself is in git."""
     has_untracked: bool = False
+    ignored: list[str] = field(default_factory=list)
+    """Those of `files` that git ignores."""
     empty_submodules: list[str] = field(default_factory=list)
     unfollowed_links: list[str] = field(default_factory=list)
     """Their targets are too large to copy."""
@@ -214,6 +216,7 @@ class _Lister:
     def add_ignored(self) -> None:
         """Add the ignored files, the smallest first, until the limit is reached."""
         has_untracked = self.listing.has_untracked
+        count = len(self.listing.files)
         while self.ignored:  # an ignored folder may hold a clone, with ignored files of its own
             sizes = {name: size for name in self.ignored if (size := self._size_if_usable(name))}
             self.ignored = []
@@ -225,6 +228,7 @@ class _Lister:
                 self.skipped.remove(name)
                 self.add_untracked([name])
         self.listing.has_untracked = has_untracked
+        self.listing.ignored += itertools.islice(self.listing.files, count, None)
 
     def _works_in_the_copy(self, link: Path) -> bool:
         text = link.readlink()

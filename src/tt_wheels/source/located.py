@@ -42,6 +42,8 @@ class LocatedSource:
     """A digest of a git host's tags, if they were asked for."""
     repositories: dict[str, git_state.GitState] = field(default_factory=dict)
     """The checkout and the submodules of a local folder, by their place in it."""
+    ignored: Sequence[str] = ()
+    """The files of a local folder that git ignores, and that its build gets all the same."""
     order_of_times: str = ""
     """A digest of the order in which a local folder's files were written, if its build may compare their times."""
 
@@ -72,6 +74,12 @@ def used_paths(job: Job, folder: Path) -> list[str]:
 
 def file_hashes_of(cache: StepCache) -> FileHashes:
     return FileHashes(cache.folder / "work/hashes/files.json")
+
+
+def ignored_contents(cache: StepCache, located: LocatedSource) -> dict[str, str]:
+    """Return the sha256 of each ignored file."""
+    states = file_hashes_of(cache).states() if located.ignored else {}
+    return {name: states[name][0] for name in located.ignored if isinstance(states.get(name), tuple)}
 
 
 def runs_a_build(job: Job) -> bool:
@@ -252,6 +260,7 @@ def _locate_folder(cache: StepCache, job: Job, folder: Path, outputs: Sequence[P
         with_version(job, _record_of(job.origin).model_copy(update=state), folder),
         warnings=[*omissions(job, listing, place), *_unseen_checkout(job, listing)],
         repositories={name: git_state.of_checkout(top / name) for name in listing.repositories},
+        ignored=listing.ignored,
         order_of_times=_order_of_times(job, listing),
     )
 

@@ -38,7 +38,7 @@ def _from_project(name: str, place: str) -> str:
     return printable(relative + "/" * name.endswith("/"))
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     text = ", ".join(names[:_MOST_NAMES])
     if len(names) > _MOST_NAMES:
         text += f" and {len(names) - _MOST_NAMES} more"
@@ -63,5 +63,5 @@ def omissions(job: Job, listing: Listing, place: str = "") -> list[str]:
         names = [_from_project(name, place) for name, reason in listing.left_out.items() if reason is why]
         missed = sorted(name for name in names if _would_be_missed(job, name))
         if missed:
-            warnings.append(f"left out of the source: {_listed(missed)} ({why.value})")
+            warnings.append(f"left out of the source: {listed(missed)} ({why.value})")
     return warnings

@@ -7,7 +7,7 @@ from typing import Any
 from packaging.metadata import parse_email
 from packaging.version import InvalidVersion, Version
 
-from tt_wheels.errors import BadInput, Failed, Unreachable
+from tt_wheels.errors import BadInput, Failed, MissingOnHost
 from tt_wheels.network import git_remote
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import SourceRecord
@@ -48,7 +48,7 @@ def with_upstream_version(runner: Runner, job: Job, record: SourceRecord, reposi
         return record, ""
     try:
         tags = git_remote.list_tags(runner, upstream)
-    except (Unreachable, Failed) as error:
+    except (MissingOnHost, Failed) as error:
         return record, f"upstream's tags cannot tell the version: {error}"
     version, exact = git.version_by_tags(repository, record.commit, tags, job.source.tag)
     return record.model_copy(update={"version": version, "exact": exact}), ""
@@ -61,5 +61,5 @@ def project_table(folder: Path, table: str = "project") -> dict[str, Any]:
     try:
         content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         return dict(content.get(table, {}))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise BadInput(f"{file}: {error}", "Fix that file in the source.") from None

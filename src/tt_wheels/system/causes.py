@@ -31,6 +31,11 @@ def _from_the_system(error: OSError) -> Error:
     return Failed(cause, next_step)
 
 
+def _is_from_a_parser(error: Exception) -> bool:
+    files = [Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
+    return any(file.parent.name in ("json", "tomllib", "tomlkit") for file in files)
+
+
 def _from_python(error: Exception) -> Error:
     if isinstance(error, OSError):
         return _from_the_system(error)
@@ -39,6 +44,10 @@ def _from_python(error: Exception) -> Error:
         if word:
             name = word[0].encode(errors="surrogateescape").decode(errors="backslashreplace")
             return BadInput(f"{name} is not valid UTF-8", "Rename it, or leave it out.")
+    if isinstance(error, RecursionError) and _is_from_a_parser(error):
+        return BadInput(
+            "some JSON or TOML is nested too deeply to be read", "Check the files and options that you gave."
+        )
     cause = "".join(traceback.format_exception_only(error)).strip()
     return Failed(f"unexpected {cause}", "This may be a bug in tt-wheels. --debug shows the traceback.")
 
@@ -86,7 +95,7 @@ def explained(error: Exception) -> Error:
     if tells_of_full_disk(text):
         full = MissingOnHost(str(error))
         vars(full).update(vars(error))
-        full.next_step = "A disk is full. Run `tt-wheels clean --all`, or move the output, TT_WHEELS_CACHE or TMPDIR."
+        full.next_step = "A disk is full. `tt-wheels clean` shows what the cache holds; or move the output or TMPDIR."
         return full
     if _is_about_a_shared_cache(text):
         error.next_step = "Another user has written to this cache. Name your own in TT_WHEELS_CACHE."

@@ -4,11 +4,14 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from tt_wheels.errors import BadInput
+from tt_wheels.system.files import digest_of, sha256_of
 from tt_wheels.system.process import Runner
 
 _PACKAGES = {"c++": "g++", "cc": "gcc", "ninja": "ninja-build"}
+_PACKAGE_DATABASES = ("/var/lib/rpm/rpmdb.sqlite", "/var/lib/rpm/Packages", "/lib/apk/db/installed")
 
 
 def printed_version(command: Sequence[str], env: Mapping[str, str] | None = None) -> str:
@@ -33,3 +36,10 @@ def command_in(env: Mapping[str, str], variable: str, default: str) -> list[str]
 def install_command(program: str) -> str:
     manager = "dnf" if shutil.which("dnf") else "apt-get"
     return f"sudo {manager} install {_PACKAGES.get(program, program)}"
+
+
+def installed_packages() -> str:
+    """Return a digest of the system's package database, which changes with any header or library that it installs."""
+    dpkg = Path(os.environ.get("DPKG_ADMINDIR", "/var/lib/dpkg"), "status")
+    files = [dpkg, *map(Path, _PACKAGE_DATABASES), *sorted(Path("/var/lib/pacman/local").glob("*/desc"))]
+    return digest_of([sha256_of(file) for file in files if os.access(file, os.R_OK)])

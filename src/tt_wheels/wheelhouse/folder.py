@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +11,10 @@ from packaging.utils import canonicalize_name
 from tt_wheels.errors import BadInput
 from tt_wheels.records import WheelRecord
 from tt_wheels.system.cache.store import held
-from tt_wheels.system.files import files_under, link_or_copy, sha256_of, write_whole
+from tt_wheels.system.files import sha256_of, write_whole
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.wheelhouse.manifest import MANIFEST, SUMS, Manifest, read_record
 from tt_wheels.wheelhouse.swap import WORK, Swap, SwapUndone
-
-_FIRST_RELEASES_SWAP = ".incoming"
 
 
 def _wheels_in(folder: Path) -> list[Path]:
@@ -52,7 +49,7 @@ class Wheelhouse:
         elif not folder.is_dir():
             raise BadInput(f"{folder} is not a folder", "Name a wheelhouse, or make one with `tt-wheels build`.")
         wheelhouse = cls(folder.resolve())
-        is_ours = any((folder / name).exists() for name in (MANIFEST, WORK, f"{_FIRST_RELEASES_SWAP}/{MANIFEST}"))
+        is_ours = any((folder / name).exists() for name in (MANIFEST, WORK))
         with contextlib.ExitStack() as stack:
             if create or (is_ours and os.access(folder, os.W_OK)):
                 stack.enter_context(held(folder / ".lock", str(folder), reporter))
@@ -101,9 +98,6 @@ class Wheelhouse:
     def commit(self, staging: Path, manifest: Manifest) -> None:
         self.refuse_foreign([*manifest.hashes, MANIFEST, SUMS])
         (staging / MANIFEST).write_bytes(manifest.text().encode())
-        self._swap_in(staging, manifest)
-
-    def _swap_in(self, staging: Path, manifest: Manifest) -> None:
         write_whole(staging / SUMS, manifest.sums((staging / MANIFEST).read_bytes()))
         obsolete = self._owned() - {*manifest.hashes, MANIFEST, SUMS}
         Swap(self.folder).start(staging, obsolete)
@@ -114,12 +108,3 @@ class Wheelhouse:
             Swap(self.folder).finish()
         except SwapUndone as error:
             reporter.warn(f"an interrupted run is undone, and the set before it is back: {error}")
-
-        incoming = self.folder / _FIRST_RELEASES_SWAP
-        if (incoming / MANIFEST).exists():
-            manifest = read_record(Manifest, incoming / MANIFEST)
-            with self.staging() as staging:
-                for name in files_under(incoming):
-                    link_or_copy(incoming / name, staging / name)
-                self._swap_in(staging, manifest)
-            shutil.rmtree(incoming)

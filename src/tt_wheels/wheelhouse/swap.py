@@ -96,8 +96,6 @@ class Swap:
 
     def _go_forward_or_back(self) -> None:
         try:
-            if not self._short_sums.exists():  # an earlier release began this swap
-                self._write_short_sums(self._incoming)
             _sync(self._work)
             self._change(to=self._incoming, away_from=self._outgoing)
             self._end()

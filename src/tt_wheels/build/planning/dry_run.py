@@ -5,13 +5,13 @@ from pathlib import Path
 
 from tt_wheels.build import conflicts
 from tt_wheels.build.needs.graph import Graph, make_graph, requirements_on
-from tt_wheels.build.planning.earlier_set import facts_without_fetching
 from tt_wheels.build.planning.plan import Plan, PlannedWheel
 from tt_wheels.build.steps.prepare import stop_if_fatal
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import Failed
-from tt_wheels.records import Record
-from tt_wheels.source.requirements import build_requirements
+from tt_wheels.records import Record, SourceFacts
+from tt_wheels.source import quick_record
+from tt_wheels.source.requirements import build_requirements, expected_versions
 from tt_wheels.system.cache.store import RECIPES, cache_root
 from tt_wheels.system.reporter import Reporter
 
@@ -51,14 +51,26 @@ def _graph(plan: Plan) -> Graph:
     return make_graph(needs, named_by)
 
 
+def _facts_without_fetching(wheel: PlannedWheel) -> SourceFacts | None:
+    """Read a wheel's version and what it expects from its pin or its local folder, if they tell."""
+    job = wheel.job
+    folder = Path(job.origin.location)
+    is_folder = job.origin.kind == "path" and folder.is_dir()
+    record = quick_record(job)
+    reads_a_file = any(expect.file for expect in job.recipe.expects)
+    if (job.source.version and not record.version) or (reads_a_file and not is_folder):
+        return None
+    return SourceFacts(source=record, expects=expected_versions(job, folder / record.subdirectory, record.version, []))
+
+
 def _check_versions(plan: Plan, reporter: Reporter, *, allow_mismatch: bool, strict: bool) -> None:
     members = []
     for wheel in plan.wheels:
-        facts = facts_without_fetching(wheel)
+        facts = _facts_without_fetching(wheel)
         if facts:
             members.append(conflicts.member_to_build(wheel, facts))
     try:
-        conflicts.check_versions(members, reporter, allow_mismatch=allow_mismatch)
+        conflicts.check_versions(plan.recipes, members, reporter, allow_mismatch=allow_mismatch)
     except Failed as error:
         if strict:
             raise

@@ -50,6 +50,8 @@ class PlannedWheel:
     definition: str = ""
     is_given_tree: bool = False
     """The user named the tree itself, so a pin does not move it."""
+    follows_the_set: bool = False
+    """The user has chosen neither its tree nor its pin."""
     pulls_to_fetch: Sequence[int] = ()
     """The pull requests that a dry run has left out."""
 
@@ -159,8 +161,8 @@ class _JobMaker:
         has_same_python = self.target.python == self.recipes.hashes_are_for
         source_name = self.recipes.source_of(name)
         known = self._known_pins(source_name)
-        if source_name in self.recipes.forks:
-            del known[0]
+        if source_name in self.recipes.forks:  # its commit is the fork's
+            known[0] = self.recipes.shipped_pins.get(source_name, Pin())
         # Beside a hash, the commit is the release's. Without one it may be any commit that the user wants.
         return tuple(
             Pin(version=pin.version, commit=pin.commit, sha256=pin.sha256 if has_same_python else None)
@@ -184,10 +186,9 @@ class _JobMaker:
         source_name = self.recipes.source_of(name)
         source = self.recipes.sources[source_name]
         is_patched = any(in_range(pin.version, patch.versions) for patch in patches)
-        is_a_forks_commit = source_name in self.recipes.forks and pin is source and pin.commit
         if not self.recipes.by_name[name].release or not pin.version:
             return None
-        if source.path or is_patched or is_a_forks_commit:
+        if source.path or is_patched or source_name in self.recipes.forks:
             return None
         if self.target.python != self.recipes.hashes_are_for:
             return Pin(version=pin.version)
@@ -196,6 +197,11 @@ class _JobMaker:
     def is_given_tree(self, name: str) -> bool:
         source_name = self.recipes.source_of(name)
         return bool(self.typed_sources.keys() & {name, source_name} or self.recipes.sources[source_name].path)
+
+    def follows_the_set(self, name: str) -> bool:
+        source_name = self.recipes.source_of(name)
+        is_pinned = self.typed_pins.keys() & {name, source_name} or self.recipes.has_own_pin(source_name)
+        return not is_pinned and not self.is_given_tree(name)
 
     def job(self, name: str, patches: tuple[Patch, ...]) -> Job:
         recipe = self.recipes.by_name[name]
@@ -236,24 +242,15 @@ class _JobMaker:
         return replace(job, official=official, release_tag=release_tag(source, pin.version, commit))
 
 
-def _remarks(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> tuple[list[str], list[str]]:
-    """Return the notes and the warnings about the chosen set and its official wheels."""
+def _notes(recipes: Recipes, choices: Choices, wheels: list[PlannedWheel]) -> list[str]:
     notes = []
-    warnings = []
     if choices.named_set:
         notes.append(f"set {choices.named_set}: {recipes.named_set(choices.named_set).tested}")
     for wheel in wheels:
         job = wheel.job
-        if not wheel.builder.is_official:
-            continue
-        if job.source.sha256 and job.target.python != recipes.hashes_are_for:
+        if wheel.builder.is_official and job.source.sha256 and job.target.python != recipes.hashes_are_for:
             notes.append(f"{job.name}: the pinned hash is for Python {recipes.hashes_are_for}, so the index's is used")
-        if recipes.source_of(job.name) in recipes.forks:
-            warnings.append(
-                f"{job.name} is the official wheel of {job.origin.version}, not a build of {job.source.git}; "
-                "give that source a `commit`, or pass --from-source"
-            )
-    return notes, warnings
+    return notes
 
 
 def _wrong_label(job: Job) -> list[str]:
@@ -309,10 +306,19 @@ def make_plan(recipes: Recipes, choices: Choices, newest: NewestVersion, reporte
         builder = builder_for(job, choices.route)
         to_fetch = [] if reporter else pulls.numbers_for(job, maker.typed_pulls)
         definition = definition_of(job.recipe, job.source, patches[name])
-        wheels.append(PlannedWheel(builder.adopt(job), builder, definition, maker.is_given_tree(name), to_fetch))
+        wheels.append(
+            PlannedWheel(
+                job=builder.adopt(job),
+                builder=builder,
+                definition=definition,
+                is_given_tree=maker.is_given_tree(name),
+                follows_the_set=maker.follows_the_set(name),
+                pulls_to_fetch=to_fetch,
+            )
+        )
 
-    notes, warnings = _remarks(recipes, choices, wheels)
-    warnings += maker.warnings
+    notes = _notes(recipes, choices, wheels)
+    warnings = list(maker.warnings)
     warnings += no_effect.in_recipes(recipes, members)
     warnings += _unused_choices(recipes, choices, wheels)
     warnings = list(dict.fromkeys(warnings))

@@ -1,6 +1,7 @@
 """Before a wheel is built: find its source, run the preflight, and read its version and requirements."""
 
 import contextlib
+import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from tt_wheels.errors import Failed, MissingOnHost, PatchMisfit
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import SourceFacts
 from tt_wheels.source import LocatedSource, SourceChanged
+from tt_wheels.source.located import ignored_contents
 from tt_wheels.system.cache.keys import code_digest, key_of
 from tt_wheels.system.cache.store import Entry, StepCache
 from tt_wheels.system.reporter import Reporter
@@ -98,7 +100,8 @@ class PreparedWheel:
         if self.builder.is_official:
             laid_over = self.builder.laid_over(self.workspace, self.facts)
             return official.request_for(self.planned.job, self.build_request, laid_over)
-        return repairing.request_for(self.workspace, self.facts, self.build_request)
+        ignored = functools.partial(ignored_contents, self.cache, self.located)
+        return repairing.request_for(self.workspace, self.facts, self.build_request, ignored)
 
     def _preflight(self) -> None:
         if self._has_had_preflight:

@@ -1,7 +1,8 @@
 """The cached step that makes a raw wheel portable."""
 
 import importlib.metadata
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from tt_wheels.recipe import model
 from tt_wheels.recipe.patches import Patch
 from tt_wheels.records import PatchResult, RawWheel, RepairedWheel, RestoredFile, SourceFacts
 from tt_wheels.repair import restore, search, shrink
+from tt_wheels.source.omissions import listed, printable
 from tt_wheels.system.cache.keys import code_digest, unkeyed
 from tt_wheels.system.cache.store import Entry
 from tt_wheels.system.reporter import Reporter
@@ -41,13 +43,16 @@ class RepairRequest:
     tools: dict[str, str]
     code: str
     origin: str = unkeyed("only errors name it")
+    ignored: Callable[[], dict[str, str]] = unkeyed("`build` has a digest of the files, and of git's rules")
 
 
 def tool_versions() -> dict[str, str]:
     return {tool: importlib.metadata.version(tool) for tool in _TOOLS}
 
 
-def request_for(workspace: Workspace, facts: SourceFacts, build: object) -> RepairRequest:
+def request_for(
+    workspace: Workspace, facts: SourceFacts, build: object, ignored: Callable[[], dict[str, str]]
+) -> RepairRequest:
     job = workspace.job
     return RepairRequest(
         name=job.name,
@@ -63,6 +68,7 @@ def request_for(workspace: Workspace, facts: SourceFacts, build: object) -> Repa
         tools=tool_versions(),
         code=code_digest(),
         origin=str(job.origin),
+        ignored=ignored,
     )
 
 
@@ -97,6 +103,15 @@ def restore_from_tree(wheel: Wheel, rules: model.NamedSources | None, folders: F
     return restore.restore_sources(wheel, rules, named, folders.source_files(), restore.folder_reader(folders.tree))
 
 
+def _ignored_but_shipped(wheel: Wheel, ignored: dict[str, str]) -> list[str]:
+    """Name the files that git ignores and the wheel holds. A backend may move a file, so its folder does not count."""
+    shipped = {(posixpath.basename(name), member.sha256) for name, member in wheel.members.items() if member.size}
+    names = [printable(name) for name, sha256 in ignored.items() if (posixpath.basename(name), sha256) in shipped]
+    if not names:
+        return []
+    return [f"the wheel holds files that git ignores: {listed(sorted(names))}"]
+
+
 def _loader_folders() -> list[str]:
     of_environment, of_system = policy.loader_folders()
     return list(map(str, [*of_environment, *of_system]))
@@ -126,6 +141,7 @@ def repair_wheel(reporter: Reporter, request: RepairRequest, raw: Entry[RawWheel
         restored = restore_from_tree(wheel, request.named_sources, request.folders)
         unshipped = patching.check_reached(wheel, request.patches, request.patch_results, was_built=request.was_built)
         dropped = shrink_wheel(wheel, rules, slim=request.slim)
+        ignored = _ignored_but_shipped(wheel, request.ignored())
         result = repair.repair(runner, wheel, options)
         vendored = _without_cache_paths(request.folders, wheel, result.vendored)
         file = wheel.save(out)
@@ -138,7 +154,7 @@ def repair_wheel(reporter: Reporter, request: RepairRequest, raw: Entry[RawWheel
         linked_wheels=result.linked_wheels,
         searched=_on_the_host(request.folders, sorted(result.searched)),
         loader_folders=_loader_folders() if result.searched else [],
-        warnings=[*unshipped, *result.warnings],
+        warnings=[*unshipped, *ignored, *result.warnings],
     )
 
 

@@ -171,7 +171,13 @@ class CmakeBuilder(Builder[CompileRequest]):
         return CompileRequest(
             compile=_compile_command(workspace, facts, tools),
             packaging=replace(packaging, setuptools_config=config),
-            inputs=kept_tree.Inputs(conditions, Path(settings.command[0]).name, variables, settings.untracked_outputs),
+            inputs=kept_tree.Inputs(
+                conditions=conditions,
+                script=Path(settings.command[0]).name,
+                variables=variables,
+                untracked_outputs=settings.untracked_outputs,
+                system_packages=packaging.system_packages,
+            ),
             ccache_flags=[flag for flag in facts.flags if has_ccache and flag == settings.ccache_flag],
             speed_variables=speed_variables,
         )

@@ -28,11 +28,13 @@ class Inputs:
     variables: dict[str, str]
     """The recipe's own variables, which may hold the version."""
     untracked_outputs: Sequence[str]
+    system_packages: str
 
 
 class _LastCompile(Record):
     conditions: dict[str, str]
     configuration: str = ""
+    system_packages: str = ""
     sources: list[str] = []
     installed: list[str] = []
     """The files that CMake has installed."""
@@ -92,6 +94,21 @@ def _remove_untracked_outputs(folders: Folders, globs: Sequence[str]) -> None:
                 _remove_all_but(folders.top, f"{start}/", {*own, *copying.folders_above(own)})
 
 
+def _outdated_unseen(top: Path, folder: Path, before: _LastCompile, now: _LastCompile) -> set[Path]:
+    """Return the objects whose header a new file may hide, or a package has replaced by one with an old time."""
+    new_names = {posixpath.basename(name) for name in set(now.sources).difference(before.sources)}
+    if before.system_packages == now.system_packages and not ninja.may_have_read(folder, new_names):
+        return set()
+    last_compile = _note_file(top).stat().st_mtime
+
+    def matters(header: Path) -> bool:
+        if header.name in new_names or not header.exists():
+            return True
+        return header.stat().st_mtime < last_compile < header.stat().st_ctime and top not in header.resolve().parents
+
+    return ninja.targets_that_read(folder, matters)
+
+
 def _installed(build_folders: Sequence[Path]) -> list[str]:
     files = []
     for folder in build_folders:
@@ -118,7 +135,10 @@ def compiling(runner: Runner, folders: Folders, inputs: Inputs) -> Iterator[None
     top = folders.top
     sources = copying.source_files(top)
     now = _LastCompile(
-        conditions=inputs.conditions, configuration=_configuration(top, sources, inputs), sources=sources
+        conditions=inputs.conditions,
+        configuration=_configuration(top, sources, inputs),
+        system_packages=inputs.system_packages,
+        sources=sources,
     )
     before = _read_note(top)
     if not before or before.conditions != now.conditions:
@@ -126,11 +146,10 @@ def compiling(runner: Runner, folders: Folders, inputs: Inputs) -> Iterator[None
         _remove_all_output(top)
         before = now
     _remove_untracked_outputs(folders, inputs.untracked_outputs)
-    new_names = {posixpath.basename(name) for name in set(sources).difference(before.sources)}
     for folder in ninja.build_folders(folders.project):
         if before.configuration != now.configuration:  # CMake keeps the options and flags that it saw first
             (folder / "CMakeCache.txt").unlink(missing_ok=True)
-        for target in ninja.targets_that_read(folder, new_names):  # a new header may hide the old one
+        for target in _outdated_unseen(top, folder, before, now):
             target.unlink(missing_ok=True)
     write_whole(_note_file(top), now.model_copy(update={"installed": before.installed}).model_dump_json())
     yield

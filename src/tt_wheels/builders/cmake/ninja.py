@@ -4,7 +4,8 @@ import contextlib
 import os
 import re
 import statistics
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from tt_wheels.system.process import Runner
@@ -20,23 +21,23 @@ def build_folders(project: Path) -> list[Path]:
     return sorted({file.parent.resolve() for file in files if not (file.parents[1] / "build.ninja").exists()})
 
 
-def targets_that_read(folder: Path, file_names: Collection[str]) -> list[Path]:
-    """Return the outputs whose compile included a file that has one of these names, in any folder."""
+def may_have_read(folder: Path, file_names: Collection[str]) -> bool:
+    """Tell quickly whether any compile may have included a file of one of these names."""
     log = folder / ".ninja_deps"
-    if not file_names or not log.is_file():
-        return []
-    recorded = log.read_bytes()
-    endings = tuple(f"/{name}\n" for name in file_names if os.fsencode(f"/{name}") in recorded)
-    if not endings:  # the listing takes seconds
-        return []
-    targets = set()
+    recorded = log.read_bytes() if file_names and log.is_file() else b""
+    return any(os.fsencode(name) in recorded for name in file_names)
+
+
+def targets_that_read(folder: Path, matters: Callable[[Path], bool]) -> set[Path]:
+    """Return the outputs whose compile included a file that matters. This takes seconds."""
+    readers = defaultdict(list)
     target = ""
     for line in Runner().run(["ninja", "-C", folder, "-t", "deps"], check=False).stdout_lines:
-        if not line.startswith(" "):
+        if line.startswith(" "):
+            readers[line].append(target)
+        else:
             target = line.partition(": #deps")[0]
-        elif line.endswith(endings):
-            targets.add(folder / target)
-    return sorted(targets)
+    return {folder / target for line in readers if matters(folder / line.strip()) for target in readers[line]}
 
 
 def _last_times(folder: Path) -> dict[str, float]:

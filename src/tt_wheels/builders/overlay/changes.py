@@ -1,7 +1,6 @@
 """Compare a checkout with the commit of a release."""
 
 import hashlib
-import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,12 +41,13 @@ def uncommitted(folder: Path, files: Collection[str]) -> set[str]:
     status = _rows(folder, "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=none", "-unormal")
     changed = {row[3:] for row in status if not row.startswith("??")}
     tracked = set()
-    for row in _rows(folder, "ls-files", "-v", "-z", "--recurse-submodules"):
+    for row in _rows(folder, "ls-files", "-v", "-z"):
         tracked.add(row[2:])
         if not row.startswith("H"):  # git was told not to look at it
             changed.add(row[2:])
-    untracked = [name for name in files if name not in tracked and not os.path.isdir(f"{folder}/{name}")]  # noqa: PTH112
-    return changed.union(untracked)
+    submodules = tuple(f"{name}/" for name in tracked.difference(files) if (folder / name / ".git").exists())
+    untracked = [name for name in files if name not in tracked and not name.startswith(submodules)]
+    return changed.union(name for name in untracked if not (folder / name).is_dir())
 
 
 def compare(folder: Path, commit: str, also_changed: Collection[str]) -> Comparison | None:

@@ -11,7 +11,7 @@ from packaging.version import Version
 from tt_wheels import source as sources
 from tt_wheels.builders.overlay import changes, compiled_files
 from tt_wheels.builders.overlay.changes import Comparison
-from tt_wheels.errors import Failed, Unreachable
+from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job, Origin, release_tag
 from tt_wheels.records import Record
@@ -66,7 +66,7 @@ def find_release(cache: StepCache, job: Job, version: str) -> model.Pin:
         raise NeedsCompile(f"the source has no `upstream` that could tell the commit of {version}")
     try:
         commit = sources.commit_of(cache, job.name, Origin("git", tag.url, f"refs/tags/{tag.name}"))
-    except (Failed, Unreachable) as error:
+    except (Failed, MissingOnHost) as error:
         raise NeedsCompile(f"the commit of {version} is not known, as {error}", is_provisional=True) from None
     return release.model_copy(update={"commit": commit})
 

@@ -39,7 +39,7 @@ def _remove_old(part: CachePart, cutoff: float) -> None:
 def _prune_part(part: CachePart, cutoff: float) -> bool:
     """Remove the part's old entries. Return False if a run is using the part."""
     if part.area in (LOGS, SCRATCH):
-        if owned.is_locked(part.folder / owned.TAG) or owned.is_locked(part.folder / "lock"):
+        if owned.is_locked(part.folder / owned.TAG):
             return False
         _remove_old(part, cutoff)
         return True

@@ -7,7 +7,6 @@ import contextlib
 import itertools
 import json
 import os
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -36,10 +35,6 @@ SMOKE = "smoke"
 LOCKS = "locks"
 _RECORD = "record.json"
 _HASHES = "hashes.json"
-_UNTAGGED_ENTRY = re.compile(
-    r"^((ref|download|prepare|build|finish|mix|lock)/(last\.json|partial)|clones/[0-9a-f]{16})$", re.MULTILINE
-)
-_UNTAGGED_LOG = re.compile(r"(\d\d+|smoke)-.*\.log")
 _log_numbers = itertools.count(1)  # one process may start several runs in a second
 
 
@@ -121,22 +116,6 @@ class CachePart:
             return self.root / LOCKS / self.name
         return self.root / LOCKS / f"{self.area}_{self.name}"
 
-    def is_ours(self) -> bool:
-        return owned.is_tagged(self.folder) or self._is_ours_without_tag()
-
-    def _is_ours_without_tag(self) -> bool:
-        """Tell a part of the first release, which had no tags, by the names of its files."""
-        if self.area == RECIPES:
-            entries = "\n".join(path.relative_to(self.folder).as_posix() for path in self.folder.glob("*/*"))
-            return bool(_UNTAGGED_ENTRY.search(entries))
-        if self.area == LOGS and re.fullmatch(r"\d{8}-\d{6}-\d+", self.name):
-            names = [path.name for path in self.folder.glob("*")]
-            return bool(names) and all(map(_UNTAGGED_LOG.fullmatch, names))
-        if self.area == SCRATCH and re.fullmatch(r"tmp\w{8}", self.name):
-            has_our_work = (self.folder / "request.json").exists() or (self.folder / RECIPES).exists()
-            return has_our_work and (self.folder / "lock").exists()
-        return False
-
     @contextlib.contextmanager
     def locked(self, reporter: Reporter) -> Iterator[None]:
         """Make the folder if need be, and keep other runs and `clean` out of it."""
@@ -146,12 +125,12 @@ class CachePart:
                 self._claim()
             if any(not os.access(folder, os.W_OK | os.X_OK) for folder in [self.folder, *self.folder.glob("*/")]):
                 owned.make_writable(self.folder)
+            self.folder.chmod(0o700)  # the copy of a source may hold files that only their owner could read
             os.utime(self.folder)
             yield
 
     def _claim(self) -> None:
-        is_ours = self.is_ours() or owned.has_damaged_tag(self.folder)
-        if not is_ours and set(files_under(self.folder)) - {owned.TAG}:
+        if not owned.has_damaged_tag(self.folder) and set(files_under(self.folder)) - {owned.TAG}:
             raise BadInput(
                 f"{self.folder} holds files that tt-wheels did not write",
                 "Move them away, or name another folder in TT_WHEELS_CACHE.",
@@ -162,7 +141,7 @@ class CachePart:
 def parts_of(root: Path) -> list[CachePart]:
     """Return the parts that tt-wheels made, with the recipes' parts first."""
     found = [CachePart(root, path.parent.name, path.name) for path in sorted(root.glob("*/*"))]
-    ours = [part for part in found if part.is_ours()]
+    ours = [part for part in found if owned.is_tagged(part.folder)]
     return sorted(ours, key=lambda part: part.area != RECIPES)
 
 
