@@ -11,7 +11,7 @@ from support.sandbox import CLOSED_PORT, snapshot, write_files
 from support.servers import Quiet, serving, serving_model
 from support.toys import toy_project
 from tt_wheels.cli.console import say_json
-from tt_wheels.system.redact import quote_password, redact
+from tt_wheels.system.redact import hidden, quote_password, redact
 from tt_wheels.wheelhouse.manifest import Manifest
 
 MARK = "mArKeDsEcReT"
@@ -148,3 +148,15 @@ def test_a_password_is_found_whatever_it_holds(password, rest):
 )
 def test_a_url_without_a_secret_is_left_alone(text):
     assert redact(text) == quote_password(text) == text
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        {"ENABLE_AUTH": "1", "EOS_TOKEN": "</s>", "PWD": "/home/me", "PASSWORD_FILE": "/run/a"},
+        ["--max-num-batched-tokens", "8", "--tokenizer=team/a", '--hf-overrides={"eos_token":"a",  "b": [1]}'],
+        ["my-token==1.0", "secret:own/test.pem", "image:1@sha256:" + "ab" * 32, "git@git.invalid:team/a"],
+    ],
+)
+def test_ordinary_values_are_not_hidden(typed):
+    assert hidden(typed) == typed

@@ -57,11 +57,15 @@ def _same_origin(was: SourceRecord, source: Source) -> Origin:
     return origin
 
 
+def _same_recipe(recipes: Recipes, wheel: WheelRecord) -> Recipe:
+    current = recipes.by_name.get(wheel.name, Recipe())
+    return Recipe.model_validate(with_secrets(wheel.recipe, current.model_dump(exclude_defaults=True)))
+
+
 def _same_plan(
     recipes: Recipes, target: Target, wheel: WheelRecord, was: SourceRecord, patches: tuple[Patch, ...]
 ) -> PlannedWheel:
-    current = recipes.by_name.get(wheel.name, Recipe())
-    recipe = Recipe.model_validate(with_secrets(wheel.recipe, current.model_dump()))
+    recipe = _same_recipe(recipes, wheel)
     source_name = recipe.source or wheel.name
     source = recipes.sources.get(source_name) or Source(path=was.location)
     origin = _same_origin(was, source)
@@ -96,7 +100,7 @@ def _rebuild_wheel(
     manifest = wheelhouse.required_manifest()
     if not wheel.source:
         parts = [part for part in manifest.wheels if not part.is_stack]
-        record = make_stack(wheel.name, Recipe.model_validate(wheel.recipe), parts, scratch)
+        record = make_stack(wheel.name, _same_recipe(recipes, wheel), parts, scratch)
         return FinalWheel(record, scratch / record.file)
     patches = _same_patches(recipes, wheelhouse.folder, wheel, scratch)
     planned = _same_plan(recipes, Target(manifest.python), wheel, wheel.source, patches)

@@ -13,7 +13,7 @@ from tt_wheels.system.cache.keys import unkeyed
 from tt_wheels.system.cache.store import remove_in_background
 from tt_wheels.system.environment import NETWORK, TOOLCHAIN, inherited
 from tt_wheels.system.files import write_whole
-from tt_wheels.system.redact import conceal, is_secret_name, note_secret
+from tt_wheels.system.redact import conceal, hidden, is_secret_by_name, note_private
 
 FAILED_BUILD = "work/failed.json"
 # Where temporary files go, how compiles are sped up, and how the network is reached.
@@ -49,7 +49,7 @@ class Environment:
     """All variables of a build's command."""
 
     variables: dict[str, str]
-    unkeyed_variables: dict[str, str] = unkeyed("secrets, and the variables in _CHANGE_NO_WHEEL")
+    unkeyed_variables: dict[str, str] = unkeyed("secrets of `pass-env`, and the variables in _CHANGE_NO_WHEEL")
 
     def whole(self, defaults: Mapping[str, str] | None = None) -> dict[str, str]:
         """Return all variables. `defaults` win over the user's own environment, and lose to a recipe's."""
@@ -60,9 +60,12 @@ class Environment:
         return whole
 
 
-def without_secrets(variables: Mapping[str, str]) -> Environment:
-    """Keep tokens out of the key, since a new token changes no wheel."""
-    secrets = {name: value for name, value in variables.items() if is_secret_name(name)}
+def without_secrets(variables: Mapping[str, str], pass_env: Sequence[str] = ()) -> Environment:
+    """Keep the secrets that `pass_env` lets in out of the key, since a new token changes no wheel."""
+    secrets = {}
+    for name, value in inherited(*pass_env).items():
+        if variables.get(name) == value and is_secret_by_name(name, value):
+            secrets[name] = value
     return Environment({name: value for name, value in variables.items() if name not in secrets}, secrets)
 
 
@@ -112,7 +115,7 @@ class Folders:
         file.unlink(missing_ok=True)
         file.touch(mode=0o600)
         withheld = list(inherited(*passed_on))
-        withheld += [name for name, value in env.items() if is_secret_name(name) or conceal(value) != value]
+        withheld += [name for name, value in env.items() if conceal(hidden(value, name)) != value]
         saved = {name: value for name, value in env.items() if name not in withheld}
         file.write_text(json.dumps({"cwd": str(self.project), "env": saved, "withheld": withheld}))
 
@@ -154,8 +157,6 @@ class Workspace(Folders):
     def filled(self, variables: Mapping[str, str]) -> dict[str, str]:
         filled = {}
         for name, text in variables.items():
-            if is_secret_name(name):
-                note_secret(text)
             text = text.replace("{version}", self.version or "")
             text = text.replace("{tree}", str(self.compiled))
             filled[name] = text.replace("{cache}", str(self.kept))
@@ -169,7 +170,7 @@ class Workspace(Folders):
             env[f"SETUPTOOLS_SCM_PRETEND_VERSION_FOR_{project}"] = self.version
         env.update(self.filled(self.job.recipe.env))
         for name, value in inherited(*self.job.recipe.pass_env).items():
-            note_secret(value)
+            note_private(value)
             env[name] = value
         return env
 
@@ -191,7 +192,8 @@ class Workspace(Folders):
                 "PYTHONDONTWRITEBYTECODE": "1",
                 "GIT_CEILING_DIRECTORIES": str(self.top.parent),
                 **of_recipe,
-            }
+            },
+            self.job.recipe.pass_env,
         )
         return Environment(split.variables, {**unkeyed_variables, **split.unkeyed_variables})
 

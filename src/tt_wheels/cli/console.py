@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from tt_wheels.errors import Error
-from tt_wheels.system.redact import conceal, redact_values
+from tt_wheels.system.redact import conceal, conceal_in_result, redact_values
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -42,7 +42,7 @@ def say_json(**fields: object) -> None:
         return str(value)
 
     data = json.loads(json.dumps({"format": 1, **fields}, default=plain))
-    click.echo(json.dumps(redact_values(data), indent=1))
+    click.echo(json.dumps(redact_values(data, conceal_in_result), indent=1))
 
 
 def say_table(rows: Iterable[Sequence[str]]) -> None:

@@ -6,8 +6,9 @@ from typing import Literal
 from tt_wheels.recipe.model import Pin, Recipe, Source
 from tt_wheels.recipe.patches import Patch
 from tt_wheels.system.files import digest_of
+from tt_wheels.system.private_digest import sealed
 from tt_wheels.system.python import Target
-from tt_wheels.system.redact import quote_password, redact
+from tt_wheels.system.redact import note_secrets_in, quote_password, redact
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,10 @@ class Job:
     pulls: tuple[Pull, ...] = ()
     """The diffs of those that are not in the pin already are the first of `patches`."""
 
+    def __post_init__(self) -> None:
+        # Any step may print a part of the recipe.
+        note_secrets_in([self.recipe.model_dump(), self.source.model_dump(), self.origin.location])
+
 
 def release_tag(source: Source, version: str | None, commit: str | None) -> ReleaseTag | None:
     """Return upstream's tag of a release. A fork's tag of the same name may be another commit."""
@@ -100,4 +105,4 @@ def definition_of(recipe: Recipe, source: Source, patches: tuple[Patch, ...]) ->
             "overlay": True,
         }
     )
-    return digest_of([fields, source.model_dump(), [patch.sha256 for patch in patches]])
+    return digest_of(sealed([fields, source.model_dump(), [patch.sha256 for patch in patches]]))

@@ -15,7 +15,7 @@ from typing import IO, Protocol
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.system import stopping, watchdog
-from tt_wheels.system.redact import conceal
+from tt_wheels.system.redact import conceal, hidden
 
 Command = Sequence[str | Path]
 EXCERPT_LINES = 15
@@ -129,7 +129,7 @@ class Runner:
     ) -> Iterator[Process]:
         """Keep a command running for the block; nothing that it started survives the block."""
         arguments = [str(argument) for argument in command]
-        self.write(f"$ {shlex.join(arguments)}\n")
+        self.write(f"$ {shlex.join(hidden(arguments))}\n")
         with _starting_watchdog:
             _watchdog()
         try:

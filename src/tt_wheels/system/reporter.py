@@ -28,12 +28,14 @@ class Reporter:
         pass
 
     def warn(self, text: str) -> None:
+        text = conceal(text)
         if text not in self.warnings:
             self.warnings.append(text)
             self.show_warning(text)
 
     def remark(self, text: str) -> None:
         """Warn now, and again in the closing report: something was left out, guessed or ignored."""
+        text = conceal(text)
         self.warn(text)
         if text not in self.remarks:
             self.remarks.append(text)

@@ -11,7 +11,9 @@ from tt_wheels.hardware import Hardware, NextSteps
 from tt_wheels.levels import Level
 from tt_wheels.records import Diagnosis, Evidence, LevelResult
 from tt_wheels.system.files import sha256_of
+from tt_wheels.system.private_digest import private_digest
 from tt_wheels.system.python import Target
+from tt_wheels.system.redact import hidden, note_secrets_in
 from tt_wheels.tenstorrent import next_steps, sfpi
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.environment import QUIET, Settings
@@ -55,7 +57,8 @@ class Tenstorrent:
 
     def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
         chosen = Settings.model_validate(settings)
-        tested = {"mesh": chosen.mesh, "model": chosen.model, "serve arguments": next_steps.recorded_arguments(chosen)}
+        tested = {"mesh": chosen.mesh, "model": hidden(chosen.model)}
+        tested["serve arguments"] = next_steps.recorded_arguments(chosen)
         tested["serve variables"] = next_steps.recorded_variables(chosen)
         tested["adapter"] = chosen.adapter
         if chosen.simulator:
@@ -74,7 +77,12 @@ class Tenstorrent:
             files.append(chosen.simulator)
         if chosen.model:
             files += description_files(Path(chosen.model))
-        return {str(file): sha256_of(file) for file in files}
+        inputs = {str(file): sha256_of(file) for file in files}
+        note_secrets_in(settings)  # the checks are about to run, and may print them
+        if chosen.private_variables or hidden(settings) != settings:
+            # The evidence has a digest of these inputs and the settings. With this in it, nobody can try out secrets.
+            inputs["hidden settings"] = private_digest(settings)
+        return inputs
 
     def diagnose(self, wheels: Sequence[Path], root: Path) -> list[Diagnosis]:
         return [*Host(root).diagnose(), sfpi.diagnose(wheels, root)]

@@ -13,7 +13,8 @@ from tt_wheels.hardware import NextSteps
 from tt_wheels.levels import Level
 from tt_wheels.recipe.model import SITE_PACKAGES
 from tt_wheels.records import Evidence
-from tt_wheels.system.redact import redact
+from tt_wheels.system.private_digest import private_digest
+from tt_wheels.system.redact import MASK, hidden
 from tt_wheels.tenstorrent.environment import Settings
 from tt_wheels.tenstorrent.meshes import name_for_plugin
 from tt_wheels.tenstorrent.serving.arguments import with_adapter
@@ -41,28 +42,34 @@ _HOW_FAR: dict[Level, str] = {
 }
 _NOT_TESTED = "It has not been tested with these wheels."
 _DESCRIBE_THE_SERVER = ("model", "mesh", "serve arguments", "serve variables", "adapter")
-_WITHHELD = "(withheld)"
+_WITHHELD = "(withheld)"  # stored evidence may have this in place of all arguments
 _FIND_SITE_PACKAGES = """SITE_PACKAGES=$(python -c 'import site; print(site.getsitepackages()[0])')"""
 _LOCAL_PATH = re.compile(r"^((?:[\w.-]+=)?)/(?:[^/]+/)*([^/]+)/?$")
 
 
+def _recorded(shown: Sequence[str], typed: Sequence[str]) -> str:
+    """Join the words. If any is hidden, a digest follows as a comment, so that runs with other values differ."""
+    if shown == typed:
+        return shlex.join(shown)
+    return f"{shlex.join(shown)} #{private_digest(typed)[:16]}"
+
+
 def recorded_arguments(settings: Settings) -> str:
-    """Return the server's arguments as the evidence holds them: none, if one may be a secret."""
-    text = shlex.join(settings.serve_arguments)
-    if re.search(r"--(api[-_]k|hf[-_]t)", text):
-        return _WITHHELD
-    return text
+    """Return the server's arguments as the evidence holds them."""
+    return _recorded(hidden(settings.serve_arguments), settings.serve_arguments)
 
 
 def recorded_variables(settings: Settings) -> str:
     """Return the server's variables as the evidence holds them: a value that may be a secret is left out."""
-    words = []
+    typed = []
+    shown = []
     for name, value in sorted(settings.serve_env.items()):
-        if name in settings.private_variables or redact(value) != value:
-            words.append(name)
+        typed.append(f"{name}={value}")
+        if name in settings.private_variables or hidden(value, name) != value:
+            shown.append(name)
         else:
-            words.append(f"{name}={value}")
-    return shlex.join(words)
+            shown.append(f"{name}={value}")
+    return _recorded(shown, typed)
 
 
 def _portable(word: str) -> str:
@@ -127,14 +134,16 @@ def _architecture(model: str, runs: Sequence[Evidence]) -> str | None:
 
 def _for_model(tested: Mapping[str, str], runs: Sequence[Evidence]) -> NextSteps:
     model = tested["model"]
-    variables = shlex.split(tested.get("serve variables", ""))
-    arguments = shlex.split(tested.get("serve arguments", ""))
+    variables = shlex.split(tested.get("serve variables", ""), comments=True)
+    arguments = shlex.split(tested.get("serve arguments", ""), comments=True)
     sentences = [_how_far(tested, runs)]
     if "mesh" not in tested:
         sentences.append("For another card than a P150, change MESH_DEVICE.")
     if arguments == [_WITHHELD]:
         arguments = []
         sentences.append("Add its arguments, which are not recorded because one of them is a key.")
+    elif shlex.join(arguments) != tested.get("serve arguments", ""):
+        sentences.append(f"Its secrets are not recorded: put in your own for {MASK}, and the login of any URL.")
     private = [name for name in variables if "=" not in name]
     if private:
         sentences.append(f"Set {', '.join(private)} first: a value that may be a secret is not recorded.")

@@ -27,6 +27,7 @@ from tt_wheels.system.environment import inherited
 from tt_wheels.system.files import emptied
 from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target, find_python
+from tt_wheels.system.redact import hidden
 from tt_wheels.system.reporter import Reporter
 
 _KIT = ".tt-wheels"
@@ -39,7 +40,6 @@ _DEFAULTS = {
     "CIBW_TEST_SKIP": "*",  # the smoke test is of the whole set
 }
 _CHANGE_NOTHING = ("CIBW_BUILD_VERBOSITY", "CIBW_DEBUG_KEEP_CONTAINER", "CIBW_DEBUG_TRACEBACK", "CIBW_CACHE_PATH")
-_SECRET_NAME = re.compile("TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH")
 _PLAIN_VALUE = re.compile(r"[\w.-]{0,24}")
 
 
@@ -194,6 +194,7 @@ class ContainerBuilder(Builder[ContainerRequest]):
         tools = {"image": _image(workspace), "image id": containers.image_id(_image(workspace)) or "none"}
         if importlib.util.find_spec("cibuildwheel"):  # the preflight says so if it is missing
             tools["cibuildwheel"] = importlib.metadata.version("cibuildwheel")
+        inside = {**workspace.recipe_env(), **workspace.filled(_table(workspace).env)}
         return ContainerRequest(
             name=job.name,
             source=facts.tree,
@@ -201,7 +202,7 @@ class ContainerBuilder(Builder[ContainerRequest]):
             target=job.target,
             tools=tools,
             repair_command=_repair_command(workspace),
-            inside=without_secrets({**workspace.recipe_env(), **workspace.filled(_table(workspace).env)}),
+            inside=without_secrets(inside, job.recipe.pass_env),
             users_variables=_users_variables(),
             options=workspace.options,
             jobs=compiling.job_count(workspace, job.recipe.compile) if job.recipe.compile else None,
@@ -211,7 +212,7 @@ class ContainerBuilder(Builder[ContainerRequest]):
         """Return the tools and variables for the manifest. A long value may hold a secret, so it is not recorded."""
         shown = dict(request.tools)
         for name, value in request.users_variables.items():
-            if name.startswith("CIBW_") and not _SECRET_NAME.search(name) and _PLAIN_VALUE.fullmatch(value):
+            if name.startswith("CIBW_") and hidden(value, name) == value and _PLAIN_VALUE.fullmatch(value):
                 shown[f"${name}"] = value
             else:
                 shown[f"${name}"] = "set, and not recorded"

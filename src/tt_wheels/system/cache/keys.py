@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from tt_wheels.system.files import digest_of, sha256_of
+from tt_wheels.system.private_digest import sealed
 
 _PACKAGE = Path(__file__).parents[2]
 
@@ -59,7 +60,8 @@ def field_digests(request: object, prefix: str = "") -> dict[str, str]:
     """Return a digest of each value in the request by its name, such as `tools.cc`. No secret can be read from it."""
     parts = _parts(request)
     if parts is None:
-        return {prefix.rstrip("."): digest_of(_as_json(request))[:24]}
+        name = prefix.rstrip(".")
+        return {name: digest_of(sealed(_as_json(request), name))[:24]}
     digests = {}
     for name, part in parts.items():
         digests.update(field_digests(part, f"{prefix}{name}."))
