@@ -8,11 +8,14 @@ from pathlib import Path
 from tt_wheels import hardware
 from tt_wheels.build.planning.plan import Plan
 from tt_wheels.network import pylock
+from tt_wheels.publish.leaks import leaked_members, with_leaks
+from tt_wheels.recipe.model import Recipe
 from tt_wheels.records import WheelRecord
 from tt_wheels.smoke.run import own_check_names
 from tt_wheels.system.cache.keys import code_digest
 from tt_wheels.system.cache.store import Entry, StepCache
 from tt_wheels.system.files import files_under, link_or_copy, sha256_of
+from tt_wheels.system.reporter import Reporter
 from tt_wheels.wheelhouse.lock import files as lock
 from tt_wheels.wheelhouse.lock import resolving
 from tt_wheels.wheelhouse.lock.files import LockOptions
@@ -79,6 +82,13 @@ def _why_unhashed(locked: pylock.Lock, *, has_containerfile: bool) -> str:
     return f"{text}. Install from {lock.PYLOCK}, or give that package a recipe of its own"
 
 
+def _with_leaks(plan: Plan, staging: Path, wheel: WheelRecord, reporter: Reporter) -> WheelRecord:
+    wheel = with_leaks(wheel, staging / wheel.file, plan.recipes.by_name.get(wheel.name, Recipe()))
+    for member in leaked_members(wheel):
+        reporter.remark(f"the build of {wheel.name} wrote a secret into {member}, so the set cannot be published")
+    return wheel
+
+
 def describe(
     plan: Plan,
     cache: StepCache,
@@ -95,6 +105,7 @@ def describe(
     paths = [staging / wheel.file for wheel in wheels]
     for text in exposed_logins(paths):
         cache.reporter.remark(f"{text}. Until then the set cannot be published")
+    wheels = [_with_leaks(plan, staging, wheel, cache.reporter) for wheel in wheels]
     locked = lock.read_lock(staging)
     (staging / SBOM).write_text(set_sbom(wheels, locked))
     write_patches(plan.recipes, [wheel.job for wheel in plan.wheels], wheels, previous, staging)

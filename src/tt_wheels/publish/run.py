@@ -1,22 +1,24 @@
 """`tt-wheels index` and `publish`: check a finished wheelhouse, and send it to its places."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels import hardware
 from tt_wheels.errors import Failed
-from tt_wheels.levels import ADVISORY, Level
+from tt_wheels.levels import Level
 from tt_wheels.publish import github, hugging_face
+from tt_wheels.publish.leaks import refuse_secrets
 from tt_wheels.publish.notes import Notes
 from tt_wheels.publish.page import Release
 from tt_wheels.publish.place import Place
 from tt_wheels.publish.site import check_folder, write_site
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.reporter import Reporter
-from tt_wheels.wheelhouse import failures
 from tt_wheels.wheelhouse.folder import Wheelhouse
-from tt_wheels.wheelhouse.lock.urls import exposed_logins
+from tt_wheels.wheelhouse.lock.files import DEPENDENCIES
+from tt_wheels.wheelhouse.manifest import MANIFEST
 from tt_wheels.wheelhouse.verify import file_problems, unverified, verify
 
 
@@ -41,15 +43,33 @@ def _refusal(wheelhouse: Wheelhouse, reasons: list[str]) -> Failed:
     return Failed("\n  - ".join([f"{wheelhouse.folder} is not published:", *reasons]))
 
 
+def _words(recorded: str) -> list[str]:
+    try:
+        return shlex.split(recorded, comments=True)
+    except ValueError:  # a path with a quote
+        return [recorded]
+
+
+def _refuse_secrets(release: Release, base_url: str | None) -> None:
+    manifest = release.manifest
+    # Dependencies are other people's files, as their index serves them.
+    files = [release.folder / name for name in [*manifest.hashes, MANIFEST] if not name.startswith(f"{DEPENDENCIES}/")]
+    typed: dict[str, object] = {MANIFEST: [wheel.recipe for wheel in manifest.wheels]}
+    for file, run in release.runs.items():
+        typed[file.name] = list(map(_words, run.tested.values()))
+    texts = {"the page": release.render("release.html", Place(base_url), evidence_folder="")}
+    refusal = f"{release.folder} is not published:"
+    refuse_secrets(refusal, manifest.wheels, [*files, *release.evidence_files], texts, typed)
+
+
 def index(folder: Path, output: Path, base_url: str | None, notes: Notes, reporter: Reporter) -> None:
     with Wheelhouse.opened(folder, reporter) as wheelhouse:
         problems = file_problems(wheelhouse, wheelhouse.required_manifest())
         if problems:
             raise unverified(folder, problems)
-        logins = exposed_logins(wheelhouse.wheels())
-        if logins:
-            raise _refusal(wheelhouse, logins)
-        write_site(Release.of(wheelhouse, notes), output, Place(base_url), reporter)
+        release = Release.of(wheelhouse, notes)
+        _refuse_secrets(release, base_url)
+        write_site(release, output, Place(base_url), reporter)
 
 
 def _check_ready(release: Release, request: PublishRequest) -> None:
@@ -94,6 +114,7 @@ def publish(folder: Path, request: PublishRequest, reporter: Reporter) -> tuple[
         required = request.required or [hardware.load(wheelhouse.required_manifest().hardware).level_to_publish]
         release = _checked_release(wheelhouse, required, request.notes, allow_private_index=request.allow_private_index)
         _check_ready(release, request)
+        _refuse_secrets(release, request.base_url)
         if request.dry_run:
             return release, _planned_places(request)
         return release, _send(release, request, reporter)
@@ -106,8 +127,6 @@ def _checked_release(
     verdict = verify(wheelhouse)
     release = Release.of(wheelhouse, notes)
     reasons = list(verdict.problems)
-    if not reasons:  # a damaged wheel may not be readable
-        reasons += exposed_logins(wheelhouse.wheels())
     for name in verdict.missing:
         reasons.append(f"the set is incomplete: it is missing {name}")
     if not verdict.complete and not verdict.missing:
@@ -116,16 +135,10 @@ def _checked_release(
         names = ", ".join(release.manifest.private_indexes)
         reasons.append(f"the lock names a private index ({names}); --allow-private-index goes on")
     for result in verdict.levels:
-        if result.level not in required:
-            continue
-        if result.status == "not run":
+        if result.level in required and result.status == "not run":
             reasons.append(
                 f"{result.level} is required, and was not run on these wheels ({result.reason}); "
                 "run `tt-wheels smoke` where it can be, or lower --require"
-            )
-        elif result.status == "failed" and result.level in ADVISORY:
-            reasons.append(
-                f"{result.level} is required, and failed: {result.reason}\n    {failures.how_to_clear([result])}"
             )
     if reasons:
         raise _refusal(wheelhouse, reasons)

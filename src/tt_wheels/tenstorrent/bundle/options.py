@@ -2,13 +2,13 @@
 
 import argparse
 import json
-import re
+import shlex
 from dataclasses import dataclass
 from typing import Any
 
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe.model import SITE_PACKAGES
-from tt_wheels.system.redact import is_secret_name
+from tt_wheels.system.redact import hidden
 from tt_wheels.tenstorrent.environment import Settings
 from tt_wheels.tenstorrent.meshes import mesh_shape, name_for_plugin
 from tt_wheels.tenstorrent.serving.defaults import BLOCK_SIZE, MAX_SEQUENCES
@@ -68,8 +68,10 @@ def _env_options(settings: Settings, python: str, warnings: list[str]) -> list[s
     site_packages = f"$HERE/venv/lib/python{python}/site-packages"  # the bundle's run.sh has its own folder in $HERE
     options = []
     for name, value in settings.serve_env.items():
-        if is_secret_name(name):
-            warnings.append(f"{name} is left out of the bundle, as it looks like a secret")
+        if hidden(value, name) != value:
+            warnings.append(
+                f"{name} is left out of the bundle, as it holds a secret: set it where the bundle is served"
+            )
         elif name == "EXTRA_MODELS_DIR":
             warnings.append(f"{name} is left out, as the bundle sets it to register its own model")
         else:
@@ -78,8 +80,11 @@ def _env_options(settings: Settings, python: str, warnings: list[str]) -> list[s
 
 
 def serving_options(settings: Settings, python: str) -> ServingOptions:
-    if any(re.match(r"--(api[-_]k|hf[-_]t)", argument) for argument in settings.serve_arguments):
-        raise BadInput("the model's arguments hold a key or a token", "Take it out: a bundle is handed on.")
+    if hidden(settings.serve_arguments) != settings.serve_arguments:
+        shown = shlex.join(hidden(settings.serve_arguments))
+        raise BadInput(
+            f"the model's arguments hold a secret or a login: {shown}", "Take it out: a bundle is handed on."
+        )
     known, extra = _split(settings.serve_arguments)
     warnings: list[str] = []
     options = [*_mesh_options(settings), "--max-num-seqs", known.max_num_seqs, "--block-size", known.block_size]

@@ -10,6 +10,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from tt_wheels.errors import BadInput, Failed
+from tt_wheels.publish.leaks import refuse_secrets
 from tt_wheels.recipe.model import SITE_PACKAGES
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import LevelResult, Record, WheelRecord
@@ -18,13 +19,14 @@ from tt_wheels.smoke.request import SmokeOptions, SmokeRequest
 from tt_wheels.smoke.run import folder_subject
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.files import sha256_of, write_whole
+from tt_wheels.system.redact import note_secrets_in
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.tenstorrent.bundle.contents import bundle_contents
 from tt_wheels.tenstorrent.bundle.options import ServingOptions, serving_options
 from tt_wheels.tenstorrent.environment import PROBES, QUIET, Settings, hub_env
 from tt_wheels.wheelhouse.folder import Wheelhouse
 from tt_wheels.wheelhouse.manifest import read_record
-from tt_wheels.wheelhouse.verify import verify
+from tt_wheels.wheelhouse.verify import unverified, verify
 
 _TOOL = "tt-model"
 _PROVENANCE = "provenance.json"
@@ -145,10 +147,11 @@ def make_bundle(
     recipes: Recipes, wheelhouse: Wheelhouse, name: str, settings: Settings, folder: Path, reporter: Reporter
 ) -> Bundle:
     assert settings.model
+    note_secrets_in(settings.model_dump(mode="json"))
     manifest = wheelhouse.required_manifest()
     verified = verify(wheelhouse)
     if verified.problems:
-        raise Failed("\n  - ".join([f"{wheelhouse.folder} is not sound:", *verified.problems]), "Build it again.")
+        raise unverified(wheelhouse.folder, verified.problems)
     contents = bundle_contents(wheelhouse.folder, manifest)
     serving = serving_options(settings, manifest.python)
     for warning in [*contents.warnings, *serving.warnings]:
@@ -167,6 +170,8 @@ def make_bundle(
         "model.py": f"from {module} import {class_name}  # noqa: F401\n",
         "command.txt": f"{shlex.join(command)}\n",
     }
+    files = [wheelhouse.folder / wheel.file for wheel in contents.wheels]
+    refuse_secrets(f"{wheelhouse.folder} is not bundled:", contents.wheels, files, texts, {"command.txt": command})
     _write_inputs(folder, texts, contents.wheels, wheelhouse.folder, verified.levels)
     if not shutil.which(_TOOL):
         return Bundle(folder=folder, command=command, bundle=None)
