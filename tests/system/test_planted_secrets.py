@@ -12,7 +12,9 @@ import tomli_w
 from pydantic import BaseModel, ValidationError
 
 from support.sandbox import write_files
+from support.sshd import other_machine
 from support.toys import GREETING_PATCH, toy_project
+from support.wheels import PURE, write_wheel
 from tt_wheels.recipe.job import definition_of
 from tt_wheels.recipe.model import Recipe, RecipeFile, Source
 from tt_wheels.recipe.recipes import load
@@ -232,6 +234,15 @@ def test_only_a_pass_with_the_same_hidden_option_clears_a_failure(toys, option):
     (toys.root / "broken").unlink()
     assert status_after("AB") == "failed"
     assert status_after("ab") != "failed"
+
+
+def test_hidden_options_are_told_apart_on_another_machine(box):
+    write_wheel(box.house, {"demo.py": ""}, tag=PURE)
+    with other_machine("3.12") as machine:
+        box.env["PATH"] = machine.path
+        smoke = ("smoke", "--ssh=card", "--up-to=install")
+        first, other, again = (box.json(*smoke, f"--serve-env=MY_TOKEN={value}")["tested"] for value in "aba")
+    assert first == again != other
 
 
 def test_each_file_that_holds_a_secret_is_named_and_nothing_leaves(toys):

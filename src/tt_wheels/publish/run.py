@@ -18,6 +18,7 @@ from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.wheelhouse.folder import Wheelhouse
 from tt_wheels.wheelhouse.lock.files import DEPENDENCIES
+from tt_wheels.wheelhouse.lock.urls import exposed_logins
 from tt_wheels.wheelhouse.manifest import MANIFEST
 from tt_wheels.wheelhouse.verify import file_problems, unverified, verify
 
@@ -127,6 +128,8 @@ def _checked_release(
     verdict = verify(wheelhouse)
     release = Release.of(wheelhouse, notes)
     reasons = list(verdict.problems)
+    if not reasons:  # a damaged wheel may not be readable
+        reasons += exposed_logins(wheelhouse.wheels())
     for name in verdict.missing:
         reasons.append(f"the set is incomplete: it is missing {name}")
     if not verdict.complete and not verdict.missing:
