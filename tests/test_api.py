@@ -1,6 +1,9 @@
 """`tt_wheels.api`: results, errors, threads and types."""
 
+import copy
+import dataclasses
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -77,6 +80,26 @@ def test_a_failed_check_is_a_result(in_process):
     api.build("house", recipes=recipes, shipped_recipes=False, smoke=False)
     assert api.smoke("house", up_to="mock").levels["import"].status == "failed"
     assert api.verify("house").problems
+
+
+def test_results_can_be_sent_and_copied_and_one_value_stands_for_a_list(in_process, monkeypatch):
+    recipes = own_set(in_process, "app", {})
+    built = api.build("house", names="app", recipes=recipes.name, shipped_recipes=False, require="import")
+    (wheel,) = in_process.root.glob("house/*.whl")
+    tested = api.smoke("house", recipes=recipes, require="install", up_to="install", serve_env="A=b")
+    repaired = api.repair(
+        write_wheel(in_process.root, {"a.so": gcc(in_process.root / "a.so", "")}), "out", lib_dirs="."
+    )
+    planned = api.build("house", recipes=recipes, shipped_recipes=False, dry_run=True)
+    for result in (built, planned, tested, repaired, api.verify("house"), api.audit(wheel, exclude="libx*")):
+        assert pickle.loads(pickle.dumps(result)) == result
+        assert copy.deepcopy(result) == result
+        assert dataclasses.asdict(result)
+    assert tested.evidence.tested["serve variables"].startswith("A=")
+
+    monkeypatch.chdir(recipes)
+    assert (built.wheelhouse / built.manifest.wheels[0].file).is_file()
+    assert tested.file.is_file() and repaired.path.is_file()
 
 
 def test_repair_and_audit(tmp_path):

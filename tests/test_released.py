@@ -175,6 +175,14 @@ def test_the_releases_wheelhouse_and_site_verify_and_publish(upgraded):
         assert wheels_in(upgraded.folder / target) == wheels_in(upgraded.folder / "wheelhouse")
 
 
+def test_a_failure_in_the_releases_evidence_stands(upgraded):
+    """The release found that the toy ttnn has no mock."""
+    shutil.copytree(upgraded.folder / "elsewhere", upgraded.folder / "wheelhouse/evidence", dirs_exist_ok=True)
+    outcome = upgraded.attempt("verify", "--json")
+    assert outcome.code == 1
+    assert [level["level"] for level in outcome.json["levels"] if level["status"] == "failed"] == ["mock"]
+
+
 def test_the_releases_wheelhouse_can_be_rebuilt(upgraded):
     """Newer code may write other bytes. It must get as far as comparing them."""
     outcome = upgraded.attempt("verify", "--rebuild", "--json")
@@ -211,7 +219,8 @@ def test_the_releases_cache_and_recipe_files_build_a_set_and_the_cache_can_be_cl
         ({"a": [{"c": 1}], "levels": [{"level": "x"}]}, True),
         ({"a": [{"b": "1"}], "levels": [{"level": "x"}]}, True),
         ({"a": [], "levels": [{"level": "x"}]}, True),
-        ({"a": [{"b": 1}], "levels": [{"level": "y"}, {"level": "x"}]}, True),
+        ({"a": [{"b": 1}], "levels": [{"level": "y"}, {"level": "x"}]}, False),
+        ({"a": [{"b": 1}], "levels": [{"level": "y"}]}, True),
     ],
 )
 def test_the_comparison_tells_an_addition_from_a_break(new, is_break):

@@ -2,16 +2,10 @@
 
 from typing import Literal, get_args
 
-Level = Literal["install", "import", "mock", "device", "serve", "rehearsal", "simulator"]
+Level = Literal["install", "import", "mock", "rehearsal", "simulator", "device", "serve"]
 
-LEVELS: tuple[Level, ...] = get_args(Level)
-"""The order in JSON, where a released level keeps its place."""
-
-LADDER: tuple[Level, ...] = ("install", "import", "mock", "rehearsal", "simulator", "device", "serve")
-"""The order in which the levels are run and shown."""
-
-ADVISORY: tuple[Level, ...] = ("rehearsal",)
-"""A failure of these levels is shown, but stops nothing unless the level was required."""
+LADDER: tuple[Level, ...] = get_args(Level)
+"""The order in which the levels are run, shown and stored."""
 
 NEED_HARDWARE: tuple[Level, ...] = ("device", "serve")
 """A build runs these levels again even if nothing has changed."""

@@ -4,9 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from tt_wheels.levels import LADDER, Level
+from tt_wheels.levels import Level
 from tt_wheels.recipe.job import Pull
-from tt_wheels.recipe.later import added_later
 from tt_wheels.wheel.sbom import Vendored
 
 Status = Literal["passed", "failed", "not run"]
@@ -32,7 +31,7 @@ class SourceRecord(Record):
     """None if only the build backend can tell."""
     exact: bool = False
     """The tree is that version, not a later commit."""
-    guessed: bool = added_later(False)
+    guessed: bool = False
     """Nothing tells the version, so it is the recipe's pin."""
     commit: str | None = None
     dirty: bool = False
@@ -201,7 +200,7 @@ class WheelRecord(Record):
     slim: bool = False
     dropped: list[str] = []
     restored: list[RestoredFile] = []
-    restored_from: str | None = added_later(None)
+    restored_from: str | None = None
     """For an official wheel: the commit of its release, from which `restored` was taken."""
     vendored: list[Vendored] = []
     holds: list[str] = []
@@ -213,7 +212,7 @@ class WheelRecord(Record):
     """A digest of `definition` and of the options that chose the source and the route."""
     tools: dict[str, str] = {}
     build_requirements: list[str] = []
-    built_against: dict[str, BuiltAgainst] = added_later({})
+    built_against: dict[str, BuiltAgainst] = {}
     """The wheels of the set that were in the build environment, by name."""
     ccache: dict[str, int] = {}
     audit: AuditReport
@@ -227,8 +226,10 @@ class Check(Record):
     name: str
     status: Status
     reason: str = ""
-    proves: bool = added_later(True)
+    proves: bool = True
     """The level passes only if this check passes. A check that proves nothing can still fail the level."""
+    identities: list[str] = []
+    """For a user's check: digests of its name and folder. Two checks that share one of them are the same check."""
 
 
 class LevelResult(Record):
@@ -240,19 +241,15 @@ class LevelResult(Record):
     notes: list[str] = []
     """Facts that the checks found, beside passing or failing."""
     warnings: list[str] = []
-    since_last_pass: str = added_later("")
+    since_last_pass: str = ""
     """For a failure: a sentence on what has changed since the level last passed in the wheelhouse."""
-    failed_in: list[str] = added_later([])
+    failed_in: list[str] = []
     """In the verdict of a wheelhouse: the evidence files that hold the failures."""
 
 
-def in_ladder_order(levels: list[LevelResult]) -> list[LevelResult]:
-    return sorted(levels, key=lambda result: LADDER.index(result.level))
-
-
 def levels_to_show(levels: list[LevelResult]) -> list[LevelResult]:
-    """Return the levels in their order, without those that have no check for these wheels."""
-    return [result for result in in_ladder_order(levels) if result.reason != NO_CHECK]
+    """Return the levels that have a check for these wheels."""
+    return [result for result in levels if result.reason != NO_CHECK]
 
 
 class Evidence(Record):
@@ -273,6 +270,8 @@ class Evidence(Record):
     """A digest of the host, the checks and their options, by which a build knows that it can reuse this."""
     tested: dict[str, str] = {}
     """The options that the hardware's checks ran with, by name."""
+    own_checks: list[str] | None = None
+    """The files of the user's own checks that ran. Evidence from earlier releases does not say."""
     host: dict[str, Any]
     levels: list[LevelResult]
     bench: list[BenchRow] = []

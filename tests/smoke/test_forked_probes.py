@@ -77,4 +77,4 @@ def test_a_plugin_that_does_not_survive_a_fork_passes_alone(toys):
     write_files(toys.plugin, {"src/vllm_tt_plugin/worker.py": worker})
     build = ["build", "ttnn", "vllm", "vllm-tt-plugin", "--source=vllm-tt-plugin=plugin", "--up-to=import"]
     level = toys.json(*build, "--pin=vllm=0.25.2", "--allow-mismatch")["levels"][1]
-    assert {"name": "the worker imports", "status": "passed", "reason": ""} in level["checks"]
+    assert {check["name"]: check["status"] for check in level["checks"]}["the worker imports"] == "passed"

@@ -23,7 +23,8 @@ def test_an_own_check_proves_no_level_that_we_have_checks_for(toys, recipe, name
     write_files(toys.recipes, {f"checks/test_{name}.py": PASSES})
     report = toys.json("build", recipe, code=1 if recipe == "ttnn" else 0)  # the toy ttnn has no mock
     assert level(report, name)["status"] == "not run"
-    assert {"name": "it", "status": "passed", "reason": "", "proves": False} in level(report, name)["checks"]
+    (own,) = [check for check in level(report, name)["checks"] if check["name"] == "it"]
+    assert (own["status"], own["proves"]) == ("passed", False)
 
 
 def test_a_host_with_one_chip_passes_device_and_an_own_skip_does_not_hold_it_back(box):
@@ -82,13 +83,13 @@ def test_a_smoke_test_that_cannot_install_exits_3_and_blames_no_wheel(toys):
     assert {each["status"] for each in report["levels"]} == {"not run"}
 
 
-def test_uvs_link_mode_and_its_damaged_cache_blame_no_wheel(toys):
+def test_uvs_link_mode_works_and_its_damaged_cache_is_a_hint_on_a_failure(toys):
     toys.env["UV_DEFAULT_INDEX"] = toys.index.as_uri()  # the server forbids caching
     toys.run("build", "ttnn", "--up-to=import", env={"UV_LINK_MODE": "symlink"})
     for copy in toys.root.glob("uv/archive-*/*/pandas.py"):
         copy.write_text("cut sho")
-    assert "uv cache clean pandas" in toys.run("smoke", "--up-to=import", code=3)
-    toys.run("verify")
+    assert "uv cache clean pandas" in toys.run("smoke", "--up-to=import", code=1)
+    assert level(toys.json("verify", code=1), "import")["status"] == "failed"
 
 
 def test_a_failure_of_the_delivered_wheels_in_a_build_is_kept(toys):
@@ -135,8 +136,7 @@ def test_a_failed_rehearsal_comes_last_and_no_serve_command_is_given(full_set):
     report, warnings = process.communicate()
     assert process.returncode == 0 and "vllm serve" not in report
     assert "it died" in "".join(warnings.splitlines()[-3:])
-    published = full_set.json("publish", "--folder=site", "--require=import", "--allow-private-index")
-    assert "rehearsal" in published["warnings"][0]
+    full_set.run("index", "-o", "site")
     assert "vllm serve" not in (full_set.root / "site/index.html").read_text()
 
 

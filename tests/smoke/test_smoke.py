@@ -191,3 +191,37 @@ def test_the_glibc_that_the_host_needs_counts_the_locked_dependencies(full_set):
     lock.write_text(f'{lock.read_text()}\n[[packages]]\nname = "a"\nwheels = [{wheels}]\n')
     needs = next_steps(full_set.house, Wheelhouse(full_set.house).manifest()).host_needs
     assert "Linux on x86_64, with glibc 2.31 or later" in needs
+
+
+STUB = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "code"),
+    [
+        ({"acme/b/__init__.py": "import absent"}, 1),
+        ({"acme/deep/b.py": "import absent"}, 1),
+        ({"acme/__init__.py": STUB, "acme/b/__init__.py": "import absent"}, 1),
+        ({"acme/b/__init__.py": "", "acme/b/optional.py": "import absent", "tests/test_b.py": "import absent"}, 0),
+    ],
+)
+def test_a_wheel_in_a_namespace_package_is_imported(box, files, code):
+    write_wheel(box.house, {"demo.py": ""}, tag=PURE)
+    write_wheel(box.house, files, name="b", tag=PURE)
+    assert levels(box.json("smoke", code=code))["import"][0] == ("failed" if code else "passed")
+
+
+@pytest.mark.parametrize("place", ["set", "index"])
+def test_two_wheels_with_different_code_at_one_path_fail(toys, place):
+    def write(name, setting, folder, **options):
+        files = {"common/settings.py": setting, "common/__init__.py": f"# {name}\n{STUB}", "README.md": name}
+        return write_wheel(folder, files, name=name, tag=PURE, **options)
+
+    other = write("other", "A = 1", toys.house if place == "set" else toys.root / "files")
+    if place == "index":
+        toys.release(other)
+    write("demo", "A = 1", toys.house, requires=["other"])
+    toys.run("smoke")
+    write("demo", "A = 2", toys.house, requires=["other"])
+    status, reason = levels(toys.json("smoke", code=1))["install"]
+    assert status == "failed" and "demo and other" in reason and "common/settings.py" in reason

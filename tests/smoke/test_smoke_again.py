@@ -97,7 +97,7 @@ def test_an_existing_venv_is_tested_as_it_is_and_counts_for_no_wheel(editable):
     write_files(editable.plugin, {"src/vllm_tt_plugin/worker.py": ""})
     before = snapshot(editable.root / "dev"), snapshot(editable.plugin)
     report = editable.json("smoke", "--venv=dev", "--up-to=import", "--evidence=wheelhouse/evidence")
-    assert {"name": "the worker imports", "status": "passed", "reason": ""} in report["levels"][1]["checks"]
+    assert {check["name"]: check["status"] for check in report["levels"][1]["checks"]}["the worker imports"] == "passed"
     assert (snapshot(editable.root / "dev"), snapshot(editable.plugin)) == before
     assert json.loads(next(editable.house.glob("evidence/*.json")).read_text())["wheels"] == {}
     assert editable.json("verify")["levels"][1]["status"] == "not run"

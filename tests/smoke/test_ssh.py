@@ -30,6 +30,8 @@ PUBLISH = ["publish", "--folder=site", "--require=import", "--allow-private-inde
 TEXT = "a 'b' $(c); *"
 REPORTS_WHAT_IT_GOT = """
 import getpass, hashlib, json, os, pathlib
+token = os.environ["HF_TOKEN"].encode()  # a running check has other variables
+home = pathlib.Path.home()
 def test_what_arrived(venv):
     options = venv.request.options
     commands = b""
@@ -38,11 +40,10 @@ def test_what_arrived(venv):
             commands += file.read_bytes()
         except OSError:
             pass
-    token = os.environ["HF_TOKEN"].encode()
     assert token not in commands
     seen = {"user": getpass.getuser(), "token": hashlib.sha256(token).hexdigest(), **options.model_dump()}
     seen["shapes"] = pathlib.Path(options.settings["shapes"]).read_text()
-    (pathlib.Path.home() / "seen.json").write_text(json.dumps(seen))
+    (home / "seen.json").write_text(json.dumps(seen))
 """
 STARTS_A_DAEMON_AND_HANGS = """
 import subprocess, time

@@ -11,7 +11,7 @@ from support import warm_start
 from support.sandbox import PROJECT, lack
 from support.wheels import uv
 
-RELEASES = ("9a245f2", "a5bc15e")
+RELEASES = ("9a245f2", "a5bc15e", "9863d88")
 
 # Run by the release's Python, with the release's own fixtures: today's are free to change.
 _MAKE_TOYS = """
@@ -174,10 +174,11 @@ def _list_breaks(old, new, place):
     for number, item in enumerate(old):
         item_place = f"{place}[{number}]"
         if place.endswith(".levels"):
-            if number >= len(new) or new[number]["level"] != item["level"]:
-                breaks.append(f"{item_place} is no longer {item['level']}")
+            by_name = {level["level"]: level for level in new}
+            if item["level"] in by_name:
+                breaks += json_breaks(item, by_name[item["level"]], item_place)
             else:
-                breaks += json_breaks(item, new[number], item_place)
+                breaks.append(f"{item_place} is gone")
         elif new:
             attempts = [json_breaks(item, candidate, item_place) for candidate in new]
             breaks += min(attempts, key=len)

@@ -72,7 +72,7 @@ def test_a_server_on_two_mock_chips_answers_on_loopback_but_never_passes_serve(v
         arguments = ["--url", client.url, "--bench", "--shapes=shapes.toml", "--evidence=."]
         report = box.json("smoke", real.house, *arguments, code=1)
     assert not processes_in(venv.request.scratch)
-    checks = {check["name"]: check["status"] for check in report["levels"][4]["checks"]}
+    checks = {check["name"]: check["status"] for check in report["levels"][-1]["checks"]}
     assert checks == {
         "health": "passed",
         "model is listed": "passed",

@@ -1,6 +1,7 @@
 """What a rehearsal's result counts for, and how a failure is read from a server's log."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -12,21 +13,28 @@ from tt_wheels.tenstorrent.serving import bench, rehearsal
 from tt_wheels.tenstorrent.serving.server_log import explain
 
 
-def test_a_failed_rehearsal_is_shown_and_stops_only_those_who_require_it(full_set):
+def test_a_failed_rehearsal_stops_every_command(full_set):
+    write_files(full_set.recipes, {"checks/test_rehearsal.py": "def test_it(): assert False"})
+    write_wheel(full_set.root / "plain", {"demo.py": ""}, tag=PURE)
+    full_set.run("smoke", "plain", code=1)
+
     (file,) = full_set.house.glob("evidence/*.json")
     stored = json.loads(file.read_text())
-    assert [level["level"] for level in stored["levels"]][3:] == ["device", "serve", "rehearsal", "simulator"]
-    check = {"name": "tokens", "status": "failed", "reason": "TypeError: odd\nThe wheels that disagree: a and b."}
-    stored["levels"][5] |= {"status": "failed", "reason": "TypeError: odd", "checks": [check]}
+    assert [level["level"] for level in stored["levels"]][3:] == ["rehearsal", "simulator", "device", "serve"]
+    stored["levels"][3] |= {"status": "failed", "checks": [{"name": "tokens", "status": "failed", "reason": "odd"}]}
     file.write_text(json.dumps(stored))
-
-    assert "The wheels that disagree: a and b." in full_set.run("verify")
-    assert "passed up to import; FAILED at rehearsal" in full_set.build()
-    publish = ["publish", "--folder=site", "--allow-private-index", "--require=import"]
-    full_set.run(*publish, "--require=rehearsal", code=1)
+    shutil.rmtree(full_set.recipes / "checks")
+    full_set.run("verify", code=1)
+    assert "FAILED at rehearsal" in full_set.run("build", "--up-to=import", code=1)
+    full_set.run("publish", "--folder=site", "--allow-private-index", "--require=import", code=1)
     assert not (full_set.root / "site").exists()
-    full_set.run(*publish)
-    assert "TypeError: odd" in (full_set.root / "site/index.html").read_text()
+
+
+def test_a_host_fault_in_the_rehearsal_exits_3(box):
+    write_wheel(box.house, {"demo.py": ""}, tag=PURE)
+    check = "from tt_wheels.errors import HostFault\ndef test_it(): raise HostFault('no port is free')"
+    write_files(box.root, {"own/checks/test_rehearsal.py": check})
+    box.run("smoke", "--recipes=own", code=3)
 
 
 def test_a_required_rehearsal_that_is_not_run_exits_3(box):

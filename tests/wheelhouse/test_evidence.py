@@ -63,12 +63,12 @@ def test_old_evidence_tells_machines_apart_as_its_release_did(failed_on, passed_
     assert {each.level: each.status for each in verdict.of_runs(runs)}["device"] == expected
 
 
-def test_a_full_disk_is_not_a_failure_of_the_wheels(box):
+def test_a_sign_of_a_full_disk_is_a_hint_on_a_failure(box):
     write_wheel(box.house, {"demo.py": "open('/dev/full', 'wb', buffering=0).write(b'x')"}, tag=PURE)
-    report = box.json("smoke", "--mesh=P150", "--model=org/model", code=3)
-    assert level(report, "import")["status"] == "not run"
+    report = box.json("smoke", "--mesh=P150", "--model=org/model", code=1)
     stored = json.loads((box.root / report["file"]).read_text())
-    assert "failed" not in [each["status"] for each in stored["levels"]]
+    assert level(stored, "import")["status"] == "failed"
+    assert "tt-wheels clean" in level(stored, "import")["checks"][0]["reason"]
     assert stored["tested"] == {"mesh": "P150", "model": "org/model"}
 
 
@@ -88,3 +88,12 @@ def test_a_python_that_needs_ld_library_path_gets_only_its_own_libraries(box):
     search_path = f"{own.parent}:{os.environ.get('LD_LIBRARY_PATH', '')}"
     report = box.json("smoke", env={"TT_WHEELS_PYTHON": str(python), "LD_LIBRARY_PATH": search_path})
     assert level(report, "import")["status"] == "passed"
+
+
+@pytest.mark.parametrize("depth", [150, 5000])
+@pytest.mark.parametrize(("pattern", "key"), [("manifest.json", "recipe"), ("evidence/*.json", "host")])
+def test_deeply_nested_json_is_bad_input(full_set, pattern, key, depth):
+    (file,) = full_set.house.glob(pattern)
+    nested = "[" * depth + "]" * depth
+    file.write_text(file.read_text().replace(f'"{key}": {{', f'"{key}": {{"deep": {nested},', 1))
+    assert file.name in full_set.run("verify", code=2)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,9 @@ import pytest
 
 from support.sandbox import write_files
 from support.toys import toy_project
-from tt_wheels.records import Check, Evidence, LevelResult
+from tt_wheels.cli.levels import smoke_summary
+from tt_wheels.levels import LADDER
+from tt_wheels.records import NO_CHECK, Check, Evidence, LevelResult
 from tt_wheels.wheelhouse import verdict
 
 CHECKS = ("first", "second", "third")
@@ -127,3 +130,34 @@ def test_smoke_build_verify_publish_and_the_page_agree(toys, seed):
         toys.run("index", "-o", "page")
         assert f'device</th><td class="status {expected}">' in (toys.root / "page/index.html").read_text()
     assert len(seen) > 1
+
+
+def test_the_time_of_a_verdict_grows_with_the_runs_and_no_faster():
+    def seconds(count):
+        history = [Run(("a", f"host {number}"), "P150", {"first": "failed"}, ()) for number in range(count)]
+        runs = {Path(str(number)): as_evidence(run) for number, run in enumerate(history)}
+        start = time.process_time()
+        levels = verdict.of_runs(runs)
+        used = time.process_time() - start
+        assert len(levels[LADDER.index("device")].failed_in) == count
+        return used
+
+    assert min(seconds(4000) for _ in range(3)) < 40 * seconds(400)
+
+
+@pytest.mark.parametrize(
+    ("passed", "without_checks", "summary"),
+    [
+        (["install", "import"], [], "passed up to import"),
+        (["install", "import", "device"], ["mock", "rehearsal", "simulator"], "passed up to device"),
+        (["install", "import", "device"], [], "passed install, import, device"),
+        (["device"], [], "passed device"),
+        ([], [], "not run"),
+    ],
+)
+def test_the_summary_claims_no_level_that_was_not_run(passed, without_checks, summary):
+    levels = []
+    for name in LADDER:
+        reason = NO_CHECK if name in without_checks else ""
+        levels.append(LevelResult(level=name, status="passed" if name in passed else "not run", reason=reason))
+    assert smoke_summary(levels) == summary

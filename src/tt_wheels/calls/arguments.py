@@ -3,14 +3,15 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 
 from packaging.utils import canonicalize_name
 
+from tt_wheels.calls.lists import OneOrMore, as_list
 from tt_wheels.errors import BadInput
 from tt_wheels.levels import LADDER, Level
 from tt_wheels.recipe.recipes import Recipes, load
 from tt_wheels.records import LevelResult
+from tt_wheels.smoke.identity import folder_identities
 from tt_wheels.smoke.request import DEFAULT_TIMEOUT, SmokeOptions
 from tt_wheels.system.cache.store import new_log_folder
 from tt_wheels.system.files import user_path
@@ -18,7 +19,7 @@ from tt_wheels.system.redact import is_secret_name, note_secret
 from tt_wheels.system.reporter import Reporter
 
 StrPath = str | os.PathLike[str]
-Assignments = Mapping[str, StrPath] | Sequence[str]
+Assignments = Mapping[str, StrPath] | OneOrMore[str]
 """Values by name, or texts of the form NAME=VALUE."""
 Levels = Mapping[str, LevelResult]
 _LONGEST_PUBLIC_VALUE = 7
@@ -27,12 +28,12 @@ _LONGEST_PUBLIC_VALUE = 7
 def as_texts(assignments: Assignments) -> list[str]:
     if isinstance(assignments, Mapping):
         return [f"{name}={os.fspath(value)}" for name, value in assignments.items()]
-    return list(assignments)
+    return as_list(assignments)
 
 
-def pulls_as_texts(pulls: Mapping[str, int | Sequence[int]] | Sequence[str]) -> list[str]:
+def pulls_as_texts(pulls: Mapping[str, int | Sequence[int]] | OneOrMore[str]) -> list[str]:
     if not isinstance(pulls, Mapping):
-        return list(pulls)
+        return as_list(pulls)
     texts = []
     for name, numbers in pulls.items():
         if isinstance(numbers, int | str):
@@ -42,15 +43,15 @@ def pulls_as_texts(pulls: Mapping[str, int | Sequence[int]] | Sequence[str]) -> 
 
 
 def by_name(levels: Sequence[LevelResult]) -> Levels:
-    return MappingProxyType({result.level: result for result in levels})
+    return {result.level: result for result in levels}
 
 
 def or_silent(reporter: Reporter | None) -> Reporter:
     return reporter or Reporter(new_log_folder())
 
 
-def load_recipes(reporter: Reporter, folders: Sequence[StrPath], *, shipped_recipes: bool = True) -> Recipes:
-    paths = [user_path(folder).resolve() for folder in folders]
+def load_recipes(reporter: Reporter, folders: OneOrMore[StrPath], *, shipped_recipes: bool = True) -> Recipes:
+    paths = [user_path(folder).resolve() for folder in as_list(folders)]
     for path in paths:
         if not path.is_dir():
             raise BadInput(f"{path} is not a folder of recipes", "Check the path.")
@@ -98,10 +99,10 @@ def smoke_options(
     recipes: Recipes,
     *,
     up_to: Level,
-    require: Sequence[Level],
+    require: OneOrMore[Level],
     mesh: str | None,
     model: str | None,
-    serve_args: Sequence[str],
+    serve_args: OneOrMore[str],
     serve_env: Assignments,
     simulate: bool,
     simulator: StrPath | None,
@@ -112,8 +113,9 @@ def smoke_options(
     timeout: float = DEFAULT_TIMEOUT,
 ) -> SmokeOptions:
     """Gather the options of a smoke test. Those that are given win over those of a `[model.NAME]` table."""
-    _check_levels(require, up_to)
-    arguments = list(serve_args)
+    required: list[Level] = as_list(require)
+    _check_levels(required, up_to)
+    arguments = as_list(serve_args)
     variables = _variables(serve_env)
     # A recipe file is meant to be shared, while a long value on the command line may be a secret under any name.
     private = [name for name, value in variables.items() if len(value) > _LONGEST_PUBLIC_VALUE]
@@ -131,15 +133,18 @@ def smoke_options(
             private.append(name)
     settings = {
         "mesh": mesh,
-        "serve": serve or bench or bool(model or arguments) or "serve" in require,
+        "serve": serve or bench or bool(model or arguments) or "serve" in required,
         "model": model,
         "serve_arguments": arguments,
         "serve_env": variables,
         "private_variables": private,
         "adapter": adapter,
-        "simulate": simulate or bool(simulator) or "simulator" in require,
+        "simulate": simulate or bool(simulator) or "simulator" in required,
         "simulator": _file(simulator),
         "bench": bench,
         "shapes": _file(shapes),
     }
-    return SmokeOptions.model_validate({"up_to": up_to, "timeout": timeout, "url": url, "settings": settings})
+    identities = folder_identities(recipes.check_folders)
+    return SmokeOptions.model_validate(
+        {"up_to": up_to, "timeout": timeout, "url": url, "settings": settings, "folder_identities": identities}
+    )

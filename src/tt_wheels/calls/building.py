@@ -13,6 +13,7 @@ from tt_wheels.build.planning.unused_changes import unused_changes
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.calls import arguments
 from tt_wheels.calls.arguments import Assignments, Levels, StrPath
+from tt_wheels.calls.lists import OneOrMore, as_list
 from tt_wheels.errors import BadInput
 from tt_wheels.levels import Level
 from tt_wheels.system.causes import explaining_errors
@@ -50,15 +51,15 @@ class BuildResult:
 def build(
     wheelhouse: StrPath = "wheelhouse",
     *,
-    names: Sequence[str] = (),
-    recipes: Sequence[StrPath] = (),
+    names: OneOrMore[str] = (),
+    recipes: OneOrMore[StrPath] = (),
     shipped_recipes: bool = True,
     named_set: str | None = None,
     pins: Assignments = (),
     sources: Assignments = (),
-    pulls: Mapping[str, int | Sequence[int]] | Sequence[str] = (),
-    with_recipes: Sequence[str] = (),
-    without: Sequence[str] = (),
+    pulls: Mapping[str, int | Sequence[int]] | OneOrMore[str] = (),
+    with_recipes: OneOrMore[str] = (),
+    without: OneOrMore[str] = (),
     python: str | None = None,
     route: Route | None = None,
     image: str | None = None,
@@ -73,10 +74,10 @@ def build(
     dry_run: bool = False,
     smoke: bool = True,
     up_to: Level = "serve",
-    require: Sequence[Level] = (),
+    require: OneOrMore[Level] = (),
     mesh: str | None = None,
     model: str | None = None,
-    serve_args: Sequence[str] = (),
+    serve_args: OneOrMore[str] = (),
     serve_env: Assignments = (),
     simulate: bool = False,
     simulator: StrPath | None = None,
@@ -110,9 +111,9 @@ def build(
         smoke=smoke_options if smoke else None,
     )
     choices = Choices(
-        names=names,
-        added=with_recipes,
-        removed=without,
+        names=as_list(names),
+        added=as_list(with_recipes),
+        removed=as_list(without),
         named_set=named_set,
         pins=arguments.as_texts(pins),
         sources=arguments.as_texts(sources),
@@ -135,7 +136,9 @@ def build(
     for warning in unused_changes(plan):
         reporter.remark(warning)
 
-    result = BuildResult(folder, plan.target.python, delivered=False, levels={}, warnings=(), newest_set=newest_set)
+    result = BuildResult(
+        folder.absolute(), plan.target.python, delivered=False, levels={}, warnings=(), newest_set=newest_set
+    )
     if dry_run:
         steps = describe_plan(plan, request.options, reporter, allow_mismatch=allow_mismatch, strict=strict)
         result = replace(result, plan=steps)

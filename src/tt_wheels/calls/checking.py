@@ -6,9 +6,10 @@ from pathlib import Path
 
 from tt_wheels.calls import arguments
 from tt_wheels.calls.arguments import Assignments, Levels, StrPath
+from tt_wheels.calls.lists import OneOrMore, as_list
 from tt_wheels.errors import BadInput
 from tt_wheels.levels import Level
-from tt_wheels.records import AuditReport, Evidence
+from tt_wheels.records import Evidence, Finding
 from tt_wheels.smoke.job import SmokeJob, run_job
 from tt_wheels.smoke.request import DEFAULT_TIMEOUT
 from tt_wheels.smoke.run import wheelhouse_verdict
@@ -20,18 +21,34 @@ from tt_wheels.system.reporter import Reporter
 from tt_wheels.wheelhouse.audit_file import audit_file
 
 
-class AuditResult(AuditReport):
+@dataclass(frozen=True)
+class AuditResult:
+    file: str
+    size: int
+    platform: str
+    """The tag that the contents earn."""
+    platform_reason: str | None
+    host_libraries: list[str]
+    sizes: dict[str, int]
+    licences: list[str]
+    findings: list[Finding]
+    not_judged: list[str]
+    """The questions that the wheel's own files cannot answer."""
     sound: bool
     """No finding is a fault."""
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "fault"]
 
 
 @explaining_errors()
 def audit(
-    wheel: StrPath, *, exclude: Sequence[str] = (), recipes: Sequence[StrPath] = (), _reporter: Reporter | None = None
+    wheel: StrPath, *, exclude: OneOrMore[str] = (), recipes: OneOrMore[StrPath] = (), _reporter: Reporter | None = None
 ) -> AuditResult:
     """Say whether a wheel is sound, and why not. Change nothing."""
     loaded = arguments.load_recipes(arguments.or_silent(_reporter), recipes)
-    report = audit_file(user_path(wheel), loaded, exclude)
+    report = audit_file(user_path(wheel), loaded, as_list(exclude))
     return AuditResult(sound=not report.faults, **dict(report))
 
 
@@ -50,14 +67,14 @@ class SmokeResult:
 def smoke(
     wheelhouse: StrPath = "wheelhouse",
     *,
-    recipes: Sequence[StrPath] = (),
+    recipes: OneOrMore[StrPath] = (),
     shipped_recipes: bool = True,
     python: str | None = None,
     up_to: Level = "serve",
-    require: Sequence[Level] = (),
+    require: OneOrMore[Level] = (),
     mesh: str | None = None,
     model: str | None = None,
-    serve_args: Sequence[str] = (),
+    serve_args: OneOrMore[str] = (),
     serve_env: Assignments = (),
     simulate: bool = False,
     simulator: StrPath | None = None,
@@ -110,6 +127,8 @@ def smoke(
         run, file = run_job(reporter, job)
     else:
         run, file = smoke_over_ssh(reporter, job, ssh)
+    if file:
+        file = file.absolute()
     verdict = wheelhouse_verdict(reporter, job.folder, run)
     warnings = tuple(map(conceal, reporter.warnings))
     return SmokeResult(arguments.by_name(run.levels), arguments.by_name(verdict), run, file, warnings)
@@ -139,7 +158,7 @@ def verify(
     wheelhouse: StrPath = "wheelhouse",
     *,
     rebuild: bool = False,
-    recipes: Sequence[StrPath] = (),
+    recipes: OneOrMore[StrPath] = (),
     _reporter: Reporter | None = None,
 ) -> VerifyResult:
     """Check a wheelhouse against its manifest and its evidence. With `rebuild`, build each wheel again and compare."""

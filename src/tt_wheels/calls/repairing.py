@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tt_wheels.calls.lists import OneOrMore, as_list
 from tt_wheels.repair import Options
 from tt_wheels.repair.batch import Batch, Outcome
 from tt_wheels.system.causes import explaining_errors
@@ -36,9 +37,9 @@ def repair(
     wheel: str | os.PathLike[str],
     out_dir: str | os.PathLike[str],
     *,
-    exclude: Sequence[str] = (),
-    lib_dirs: Sequence[str | os.PathLike[str]] = (),
-    add_libs: Sequence[str] = (),
+    exclude: OneOrMore[str] = (),
+    lib_dirs: OneOrMore[str | os.PathLike[str]] = (),
+    add_libs: OneOrMore[str] = (),
     plat: str = "auto",
     only_plat: bool = False,
     disable_isa_ext_check: bool = False,
@@ -46,9 +47,12 @@ def repair(
     epoch: int = EARLIEST,
 ) -> RepairResult:
     """Make a Linux wheel portable, and write the result into `out_dir`. `epoch` is the date of its members."""
-    options = Options(plat, only_plat, exclude, list(map(user_path, lib_dirs)), add_libs, disable_isa_ext_check)
+    folders = [user_path(folder) for folder in as_list(lib_dirs)]
+    options = Options(plat, only_plat, as_list(exclude), folders, as_list(add_libs), disable_isa_ext_check)
     (outcome,) = repair_each([user_path(wheel)], user_path(out_dir), options, slim=slim, epoch=epoch)
     if outcome.error:
         raise outcome.error
     assert outcome.file
-    return RepairResult(outcome.file, tuple(outcome.vendored), tuple(outcome.dropped), tuple(outcome.warnings))
+    return RepairResult(
+        outcome.file.absolute(), tuple(outcome.vendored), tuple(outcome.dropped), tuple(outcome.warnings)
+    )

@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 from tt_wheels.calls import building
 from tt_wheels.cli.console import json_option, say, say_json
-from tt_wheels.cli.levels import end_with_verdict, show_failures
+from tt_wheels.cli.levels import show_failures
 from tt_wheels.cli.options import (
     FOLDER,
     level_options,
@@ -68,13 +68,13 @@ def _route(from_source: bool, prebuilt: bool, container: bool) -> building.Route
     return None
 
 
-def _show_plan(result: building.BuildResult, has_smoke_test: bool) -> None:
+def _show_plan(result: building.BuildResult, wheel_dir: Path, has_smoke_test: bool) -> None:
     for wheel in result.plan:
         say(f"{wheel.name}: {wheel.route} route, from {wheel.source}")
         for line in [*wheel.steps, *wheel.lacks]:
             say(f"  {line}")
     steps = "audit, lock, smoke test" if has_smoke_test else "audit, lock"
-    say(f"then: {steps}, and deliver to {result.wheelhouse}, for Python {result.python}")
+    say(f"then: {steps}, and deliver to {wheel_dir}, for Python {result.python}")
 
 
 build_options = with_options(
@@ -154,7 +154,7 @@ def build(wheel_dir: Path, no_smoke: bool, strict: bool | None, as_json: bool, *
         if as_json:
             say_json(plan=result.plan, **shared_fields)
         else:
-            _show_plan(result, has_smoke_test=not no_smoke)
+            _show_plan(result, wheel_dir, has_smoke_test=not no_smoke)
         return
 
     if not result.delivered:
@@ -170,5 +170,5 @@ def build(wheel_dir: Path, no_smoke: bool, strict: bool | None, as_json: bool, *
     if no_smoke:
         show_failures(delivery.levels, reporter.logs)
     else:
-        end_with_verdict(delivery.levels, options["require"], reporter.logs)
+        failures.demand(delivery.levels, options["require"], reporter.logs)
         failures.raise_host_fault(delivery.this_run)

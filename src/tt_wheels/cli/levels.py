@@ -1,25 +1,23 @@
 """Show the results of a smoke test."""
 
-from collections.abc import Collection
 from pathlib import Path
 
 from tt_wheels.cli.console import say_table, show_error
-from tt_wheels.levels import ADVISORY, Level
-from tt_wheels.records import NOT_ASKED_FOR, BenchRow, LevelResult, in_ladder_order, levels_to_show
-from tt_wheels.wheelhouse import failures
+from tt_wheels.records import NOT_ASKED_FOR, BenchRow, LevelResult, levels_to_show
+from tt_wheels.wheelhouse import failures, verdict
 
 
 def smoke_summary(levels: list[LevelResult]) -> str:
-    summary = "not run"
-    advice = ""
-    for result in in_ladder_order(levels):
-        if result.status == "passed":
-            summary = f"passed up to {result.level}"
-        elif result.status == "failed" and result.level in ADVISORY:
-            advice = f"; FAILED at {result.level}"
-        elif result.status == "failed":
-            return f"FAILED at {result.level}"
-    return summary + advice
+    failed = failures.failed_levels(levels)
+    if failed:
+        return f"FAILED at {failed[0].level}"
+    passed = verdict.passed_levels(levels)
+    if not passed:
+        return "not run"
+    that_apply = [result.level for result in levels_to_show(levels)]
+    if passed == that_apply[: len(passed)]:
+        return f"passed up to {passed[-1]}"
+    return f"passed {', '.join(passed)}"
 
 
 def _details(result: LevelResult) -> list[str]:
@@ -50,16 +48,10 @@ def show_levels(levels: list[LevelResult]) -> None:
 
 
 def show_failures(levels: list[LevelResult], logs: Path) -> None:
-    """Show the failures that do not set the exit code, as the last thing on the screen."""
+    """Show the failures of earlier runs, as the last thing on the screen."""
     failed = failures.failed_levels(levels)
     if failed:
         show_error(failures.explained(failed, logs), label="warning")
-
-
-def end_with_verdict(levels: list[LevelResult], required: Collection[Level], logs: Path) -> None:
-    if not failures.blocking_failures(levels, required):
-        show_failures(levels, logs)
-    failures.demand(levels, required, logs)
 
 
 def _figure(row: BenchRow, key: str) -> str:

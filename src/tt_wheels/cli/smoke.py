@@ -8,7 +8,7 @@ import click
 
 from tt_wheels.calls import checking
 from tt_wheels.cli.console import json_option, say, say_json
-from tt_wheels.cli.levels import end_with_verdict, show_bench, show_levels
+from tt_wheels.cli.levels import show_bench, show_levels
 from tt_wheels.cli.options import (
     FILE,
     FOLDER,
@@ -22,6 +22,8 @@ from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.records import Evidence
 from tt_wheels.smoke.request import DEFAULT_TIMEOUT
 from tt_wheels.smoke.ssh.remote_test import FAR_END_FLAG, run_at_far_end
+from tt_wheels.system.files import user_path
+from tt_wheels.wheelhouse import evidence, failures
 
 
 def _show(result: Evidence, file: Path | None, venv: str | None) -> None:
@@ -69,8 +71,11 @@ def smoke(folder: Path, no_shipped_recipes: bool, as_json: bool, **options: Any)
     """Install a folder of wheels in a fresh venv, and test it as far as this host allows."""
     reporter = ConsoleReporter()
     result = checking.smoke(folder, shipped_recipes=not no_shipped_recipes, **options, _reporter=reporter)
+    file = None
+    if result.file:  # in the form in which the user named its folder
+        file = user_path(options["evidence"] or folder / evidence.FOLDER) / result.file.name
     if as_json:
-        say_json(**dict(result.evidence), file=result.file, verdict=list(result.verdict.values()))
+        say_json(**dict(result.evidence), file=file, verdict=list(result.verdict.values()))
     else:
-        _show(result.evidence, result.file, options["venv"])
-    end_with_verdict(result.evidence.levels, options["require"], reporter.logs)
+        _show(result.evidence, file, options["venv"])
+    failures.demand(result.evidence.levels, options["require"], reporter.logs)

@@ -6,7 +6,7 @@ import click
 
 from tt_wheels.calls import checking
 from tt_wheels.cli.console import json_option, say, say_json
-from tt_wheels.cli.levels import show_failures, show_levels
+from tt_wheels.cli.levels import show_levels
 from tt_wheels.cli.options import recipes_option, wheelhouse_argument
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.wheelhouse.verify import unverified
@@ -37,5 +37,4 @@ def verify(folder: Path, rebuild: bool, recipes: tuple[Path, ...], as_json: bool
     if rebuild:
         conclusion += ", and a rebuild gave the same bytes"
     say(conclusion, colour="green")
-    show_failures(levels, reporter.logs)
     return 0

@@ -10,8 +10,13 @@ from tt_wheels.smoke.request import WheelUnderTest
 from tt_wheels.system.files import files_under
 from tt_wheels.wheel.binaries import installed_path
 
-_TOP_LEVEL = re.compile(r"([A-Za-z_]\w*)(/__init__\.py|\.py|(\.[\w-]+)?\.so)")
-_PLAIN_LIBRARY = re.compile(r"lib\w*\.so")
+_MODULE = re.compile(r"([A-Za-z_]\w*)(\.py|(\.[\w-]+)?\.so)")
+_PLAIN_LIBRARY = re.compile(r"(lib\w*|.*/\w+)\.so")
+_DECLARES_NAMESPACE = re.compile(rb"extend_path\(|declare_namespace\(")
+_COMMENT_OR_DOCSTRING = re.compile(rb'#[^\n]*|""".*?"""', re.DOTALL)
+_STUB_LINE = re.compile(rb"pkgutil|pkg_resources|extend_path|declare_namespace|^\s*(try|except|pass)\b")
+_NOT_FOR_IMPORT = ("test", "tests", "doc", "docs", "examples", "scripts", "benchmarks")
+"""Folders that get into wheels by accident, and look like namespace packages."""
 
 
 @functools.cache
@@ -34,19 +39,48 @@ def modules_matching(wheel: Path, pattern: str) -> list[str]:
     return found
 
 
-def _top_level_modules(wheel: Path) -> list[str]:
-    found = set()
-    for file in installed_files(wheel):
-        match = _TOP_LEVEL.fullmatch(file)
-        if match and not _PLAIN_LIBRARY.fullmatch(file):
-            found.add(match[1])
-    return sorted(found)
+def is_namespace_stub(file: Path | zipfile.Path) -> bool:
+    """Tell whether this is an `__init__.py` that only declares a namespace, as pkgutil and pkg_resources do."""
+    if file.name != "__init__.py" or not file.is_file():
+        return False
+    code = file.read_bytes()
+    if not _DECLARES_NAMESPACE.search(code):
+        return False
+    lines = _COMMENT_OR_DOCSTRING.sub(b"", code).splitlines()
+    return all(_STUB_LINE.search(line) for line in lines if line.strip())
 
 
-def modules_to_import(wheel: WheelUnderTest) -> list[str]:
-    """Return the wheel's modules to import. A glob that matches nothing is kept, so that importing it fails."""
+def _outermost_module(file: str, packages: set[str]) -> str | None:
+    """Return the first package or module on the way to a file, below any namespace packages."""
+    *folders, name = file.split("/")
+    for depth, folder in enumerate(folders, start=1):
+        if not folder.isidentifier():
+            return None
+        if "/".join(folders[:depth]) in packages:
+            return ".".join(folders[:depth])
+        if depth == 1 and folder in _NOT_FOR_IMPORT:
+            return None
+    match = _MODULE.fullmatch(name)
+    if not match or _PLAIN_LIBRARY.fullmatch(file) or match[1] == "__main__":
+        return None
+    return ".".join([*folders, match[1]]).removesuffix(".__init__")
+
+
+def _outermost_modules(wheel: Path, root: Path) -> list[str]:
+    files = installed_files(wheel)
+    packages = set()
+    for file in files:
+        folder, _, name = file.rpartition("/")
+        if name == "__init__.py" and not is_namespace_stub(root / file):
+            packages.add(folder)
+    found = {_outermost_module(file, packages) for file in files}
+    return sorted(filter(None, found))
+
+
+def modules_to_import(wheel: WheelUnderTest, root: Path) -> list[str]:
+    """Return the modules of a wheel that is installed in `root`. A glob that matches nothing is kept, and so fails."""
     if not wheel.imports:
-        return _top_level_modules(wheel.path)
+        return _outermost_modules(wheel.path, root)
     modules = []
     for pattern in wheel.imports:
         modules += modules_matching(wheel.path, pattern) or [pattern]

@@ -15,13 +15,17 @@ from typing import NoReturn
 
 import pytest
 
-from tt_wheels.errors import HostFault, MissingOnHost
+from tt_wheels.errors import Failed, HostFault, MissingOnHost
 from tt_wheels.records import BenchRow
+from tt_wheels.smoke import own_environment
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.forked import Probe
 from tt_wheels.smoke.imports import Loaded, import_the_set
 from tt_wheels.smoke.request import REQUEST_VARIABLE, SmokeRequest
 from tt_wheels.system import parallel
+from tt_wheels.system.files import tells_of_full_disk
+
+FULL_DISK = "a disk is full; `tt-wheels clean` shows what fills the cache"
 
 
 class DoesNotApply(pytest.skip.Exception):  # type: ignore[name-defined, misc]
@@ -48,6 +52,8 @@ class Findings:
     """Facts for the evidence's description of the host."""
     tested: dict[str, str] = field(default_factory=dict)
     """Facts for the evidence's description of what was tested."""
+    try_again: bool = False
+    """The check read something that can change unnoticed, so a build must not reuse its result."""
 
 
 FINDINGS = pytest.StashKey[Findings]()
@@ -68,13 +74,19 @@ def venv() -> Iterator[Venv]:
     """The environment under test. Its `python` and `site_packages` are public."""
     made = Venv(smoke_request())
     try:
-        made.install()
+        with own_environment.of_the_caller().in_use():
+            made.install()
     except MissingOnHost as error:  # such as an index that is down, or refuses the login
         raise HostFault("\n".join(filter(None, [str(error), error.excerpt, error.next_step]))) from None
+    except Failed as error:
+        if tells_of_full_disk(str(error)):  # the installer itself says so, and no code of a wheel has run
+            raise HostFault(f"{FULL_DISK}\n{error}") from None
+        raise
     except OSError as error:
         raise HostFault(str(error)) from None
     yield made
-    made.keep_bytecode()
+    with own_environment.of_the_caller().in_use():
+        made.keep_bytecode()
 
 
 @pytest.fixture(scope="session")

@@ -46,9 +46,9 @@ def _our_libraries(venv: Venv) -> dict[Path, str]:
 def modules_of_the_set(venv: Venv) -> list[str]:
     wheels = venv.request.wheels
     modules = []
-    for wheel in wheels.values():
+    for name, wheel in wheels.items():
         if set(wheel.imports_need) <= wheels.keys():
-            modules += modules_to_import(wheel)
+            modules += modules_to_import(wheel, venv.root_of(name))
     return modules
 
 

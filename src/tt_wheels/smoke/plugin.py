@@ -3,6 +3,8 @@
 A file test_LEVEL.py holds a level's checks.
 """
 
+import contextlib
+import functools
 import sys
 from collections.abc import Generator
 from pathlib import Path
@@ -13,10 +15,11 @@ import pytest
 from tt_wheels.errors import Error, HostFault, MissingOnHost
 from tt_wheels.levels import LADDER, Level
 from tt_wheels.records import HOST_FAULT, Check, Status
+from tt_wheels.smoke import own_environment
 from tt_wheels.smoke.environment.install import damaged_dependencies
-from tt_wheels.smoke.fixtures import FINDINGS, DoesNotApply, Findings, smoke_request
+from tt_wheels.smoke.fixtures import FINDINGS, FULL_DISK, DoesNotApply, Findings, smoke_request
 from tt_wheels.smoke.request import Collected, Outcome, TryAgain
-from tt_wheels.system.files import tells_of_full_disk
+from tt_wheels.system.files import digest_of, tells_of_full_disk
 from tt_wheels.system.redact import conceal, note_secrets_of_environment
 
 pytest_plugins = ["tt_wheels.smoke.fixtures"]
@@ -28,7 +31,7 @@ _MARKERS = (
     "any_server: also for --url",
     "last: after the level's other checks",
 )
-_STOP_NOTHING = ("mock", "rehearsal", "simulator")  # hardware may well work where its stand-ins do not
+_STOP_NOTHING = ("mock", "rehearsal", "simulator")  # a mock or simulator failure does not skip the card tests
 _PHASES = pytest.StashKey[list[pytest.CallInfo[None]]]()
 
 _files: list[Path] = []
@@ -80,7 +83,7 @@ def pytest_pycollect_makemodule(module_path: Path) -> None:
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
-    """Name each check. A verdict knows a check by its name, so no two of a level may share one."""
+    """Name each check. No two of a level may share a name."""
     taken = {name for other, name in _names.items() if _level(other) == _level(item)}
     plain = item.name.removeprefix("test_").replace("_", " ")
     name = plain
@@ -91,6 +94,13 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     _names[item] = _clean(name)
 
 
+def _not_yet_run(item: pytest.Item) -> Check:
+    link, _, name_in_folder = item.nodeid.partition("/")
+    of_folder = smoke_request().linked_folders.get(link, [])
+    identities = [digest_of([identity, name_in_folder])[:16] for identity in of_folder]
+    return Check(name=_names[item], status="not run", identities=identities)
+
+
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     items[:] = sorted(filter(_fits, items), key=_place)
 
@@ -99,7 +109,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     if session.testsfailed:  # a file of checks does not import, and pytest says why
         return
     # Not from the session's items, from which a user's conftest.py can remove ours.
-    checks = [(_level(item), _names[item]) for item in sorted(filter(_fits, _names), key=_place)]
+    checks = [(_level(item), _not_yet_run(item)) for item in sorted(filter(_fits, _names), key=_place)]
     with_checks = {item.path for item in _names}
     warnings = []
     for file in _files:
@@ -108,6 +118,19 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     not_asked_for = [_level(item) for item in _names if _applies(item) and not _is_asked_for(item)]
     collected = Collected(checks=checks, warnings=warnings, not_asked_for=not_asked_for)
     smoke_request().collected_file.write_text(collected.model_dump_json())
+
+
+@functools.cache
+def _clean_environment() -> own_environment.Environment:
+    return own_environment.clean(smoke_request())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    with contextlib.ExitStack() as stack:
+        if not _is_ours(item):
+            stack.enter_context(_clean_environment().in_use())
+        return (yield)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
@@ -132,18 +155,24 @@ def _cause(error: BaseException) -> str:
     return repr(error)
 
 
+def _hints(cause: str) -> list[str]:
+    """Return the signs that the host may be at fault. They are guesses, so the failure stands."""
+    hints = []
+    if tells_of_full_disk(cause):
+        hints.append(f"hint: perhaps {FULL_DISK}")
+    damaged = " ".join(damaged_dependencies(smoke_request()))
+    if damaged:
+        hints.append(f"hint: the files of {damaged} differ from their RECORD; try `uv cache clean {damaged}`")
+    return hints
+
+
 def _status_and_reason(error: BaseException) -> tuple[Status, str]:
     if isinstance(error, HostFault):
         return "not run", f"{HOST_FAULT}: {error}"
     if isinstance(error, pytest.skip.Exception | MissingOnHost):
         return "not run", str(error)
     cause = _cause(error)
-    if tells_of_full_disk(cause):
-        return "not run", f"{HOST_FAULT}: a disk is full; `tt-wheels clean` shows what fills the cache\n{cause}"
-    damaged = " ".join(damaged_dependencies(smoke_request()))
-    if damaged:
-        return "not run", f"{HOST_FAULT}: uv's copy of {damaged} is damaged; run `uv cache clean {damaged}`\n{cause}"
-    return "failed", cause
+    return "failed", "\n".join([cause, *_hints(cause)])
 
 
 def _proves(item: pytest.Item, status: Status, reason: str) -> bool:
@@ -157,9 +186,8 @@ def _check(item: pytest.Item) -> Check:
     endings = [_status_and_reason(error) for error in errors] or [("passed", "")]
     status, reason = max(endings, key=lambda ending: ending[0] == "failed")
     applies = not any(isinstance(error, DoesNotApply) for error in errors)
-    return Check(
-        name=_names[item], status=status, reason=_clean(reason), proves=applies and _proves(item, status, reason)
-    )
+    proves = applies and _proves(item, status, reason)
+    return _not_yet_run(item).model_copy(update={"status": status, "reason": _clean(reason), "proves": proves})
 
 
 def _record(item: pytest.Item) -> None:
@@ -172,6 +200,7 @@ def _record(item: pytest.Item) -> None:
         _stopped_at.setdefault(level, check.reason)
 
     found = item.stash.get(FINDINGS, Findings())
+    lacks_something = any(phase.excinfo and phase.excinfo.errisinstance(TryAgain) for phase in phases)
     outcome = Outcome(
         level=level,
         seconds=sum(phase.duration for phase in phases),
@@ -181,7 +210,7 @@ def _record(item: pytest.Item) -> None:
         bench=found.bench,
         host=found.host,
         tested=found.tested,
-        try_again=any(phase.excinfo and phase.excinfo.errisinstance(TryAgain) for phase in phases),
+        try_again=found.try_again or lacks_something,
     )
     with smoke_request().outcomes_file.open("ab") as file:
         file.write(outcome.model_dump_json().encode() + b"\n")

@@ -26,6 +26,8 @@ class SmokeOptions(Record):
     """A running server to test, in place of the wheels."""
     settings: dict[str, JsonValue] = {}
     """The options of the hardware's own checks."""
+    folder_identities: list[list[str]] = []
+    """For each of the user's folders of checks, in order. They are taken where the user is, also for --ssh."""
 
 
 class WheelUnderTest(Record):
@@ -52,6 +54,8 @@ class SmokeRequest(Record):
     options: SmokeOptions
     proven_by_us: list[Level] = []
     """The levels for which tt-wheels has checks. A user's check cannot prove these."""
+    linked_folders: dict[str, list[str]] = {}
+    """The identities of each of the user's folders of checks, by the name that pytest knows it under."""
     env: dict[str, str] = {}
     """Variables that the hardware wants for every probe."""
 
@@ -77,8 +81,8 @@ class SmokeRequest(Record):
 class Collected(Record):
     """The checks that pytest found, written before any check runs."""
 
-    checks: list[tuple[Level, str]]
-    """The level and the name of each check that must report, in the order in which they run."""
+    checks: list[tuple[Level, Check]]
+    """Each check that must report, with its level, in the order in which they run."""
     warnings: list[str]
     not_asked_for: list[Level]
     """The levels that have a check for these wheels which runs only on request."""
@@ -96,4 +100,4 @@ class Outcome(Record):
     host: dict[str, str] = {}
     tested: dict[str, str] = {}
     try_again: bool = False
-    """The check could not run, for a reason that can pass while the wheels and options stay the same."""
+    """The result can change while the wheels and options stay the same."""

@@ -14,7 +14,7 @@ from tt_wheels.recipe import shipped
 from tt_wheels.recipe.folders import check_files
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.recipes import Recipes
-from tt_wheels.records import Evidence, LevelResult
+from tt_wheels.records import HOST_FAULT, Evidence, LevelResult
 from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeOptions, SmokeRequest, WheelUnderTest
 from tt_wheels.smoke.run_pytest import run_checks
 from tt_wheels.system.cache.keys import code_digest
@@ -43,10 +43,21 @@ class Subject:
 
 
 def own_check_names(recipes: Recipes) -> list[str]:
-    names: set[str] = set()
+    """Return the name of each file of checks, once for each folder that has it."""
+    names = []
     for folder in recipes.check_folders:
-        names.update(file.name for file in check_files(folder.parent))
+        names += [file.name for file in check_files(folder.parent)]
     return sorted(names)
+
+
+def _own_checks_that_ran(recipes: Recipes, request: SmokeRequest, levels: list[LevelResult]) -> list[str]:
+    reached = []
+    for result in levels:
+        if result.status == "failed" or result.reason.startswith(HOST_FAULT):
+            break
+        if request.runs(result.level):
+            reached.append(f"test_{result.level}.py")
+    return [name for name in own_check_names(recipes) if name in reached]
 
 
 def under_test(name: str, path: Path, recipes: Recipes, manifest: Manifest | None) -> WheelUnderTest:
@@ -92,7 +103,7 @@ def _locked_dependencies(subject: Subject) -> dict[str, str]:
         return {}
     try:
         packages = tomllib.loads(subject.lock.read_text())["packages"]
-    except (ValueError, KeyError):  # the level `install` reports a damaged lock
+    except (ValueError, KeyError, RecursionError):  # the level `install` reports a damaged lock
         return {}
     return {each["name"]: each.get("version", "") for each in packages if each["name"] not in subject.wheels}
 
@@ -107,7 +118,7 @@ def conditions_of(recipes: Recipes, subject: Subject, options: SmokeOptions) -> 
     wheels = {name: wheel.model_dump(exclude={"path"}) for name, wheel in subject.wheels.items()}
     host = [_host(subject), _this_machine(), platform.node(), str(subject.python)]
     files = hardware.load(subject.hardware).outside_inputs(options.settings)
-    return digest_of([checks, wheels, host, options.model_dump(), files])
+    return digest_of([checks, wheels, host, options.model_dump(exclude={"folder_identities"}), files])
 
 
 def run_smoke_test(
@@ -125,7 +136,7 @@ def run_smoke_test(
             existing=subject.existing,
             only=only,
             scratch=scratch,
-            logs=reporter.logs,
+            logs=reporter.logs.absolute(),
             options=options,
             env=machine.probe_env,
         )
@@ -144,7 +155,8 @@ def run_smoke_test(
         levels=results.levels,
         bench=results.bench,
     )
-    return run.model_copy(update={"levels": verdict.of_run(run)})
+    levels = verdict.of_run(run)
+    return run.model_copy(update={"levels": levels, "own_checks": _own_checks_that_ran(recipes, request, levels)})
 
 
 def folder_subject(
@@ -169,8 +181,8 @@ def folder_subject(
         manifest = None
     lock = None
     if manifest and (folder / PYLOCK).exists():
-        lock = folder / PYLOCK
-    wheels = {name: under_test(name, path, recipes, manifest) for name, path in paths.items()}
+        lock = folder.absolute() / PYLOCK
+    wheels = {name: under_test(name, path.absolute(), recipes, manifest) for name, path in paths.items()}
     return Subject(hardware_name, find_python(Target(python or default_python)), wheels, hashes, lock)
 
 

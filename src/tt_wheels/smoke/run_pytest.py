@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tt_wheels.levels import LADDER, LEVELS, Level
+from tt_wheels.levels import LADDER, Level
 from tt_wheels.records import NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult
 from tt_wheels.smoke.request import REQUEST_VARIABLE, Collected, Outcome, SmokeRequest
 from tt_wheels.system import owned
@@ -53,16 +53,16 @@ def _read_outcomes(request: SmokeRequest) -> list[Outcome]:
 def _unreported(collected: Collected, outcomes: list[Outcome], process: Process) -> list[Outcome]:
     """Fail the checks that never reported. As after any failure, those of higher levels were not run."""
     reported = {(outcome.level, outcome.check.name) for outcome in outcomes}
-    missing = [(level, name) for level, name in collected.checks if (level, name) not in reported]
+    missing = [(level, check) for level, check in collected.checks if (level, check.name) not in reported]
     made = []
-    for level, name in missing:
-        first_level, first_name = missing[0]
+    for level, check in missing:
+        first_level, first = missing[0]
         if level == first_level:
-            reason = f"the process that runs the checks {process.ending} before `{first_name}` had a result"
-            check = Check(name=name, status="failed", reason=reason)
+            reason = f"the process that runs the checks {process.ending} before `{first.name}` had a result"
+            update = {"status": "failed", "reason": reason}
         else:
-            check = Check(name=name, status="not run", reason=f"{first_level} failed")
-        made.append(Outcome(level=level, seconds=0, check=check))
+            update = {"status": "not run", "reason": f"{first_level} failed"}
+        made.append(Outcome(level=level, seconds=0, check=check.model_copy(update=update)))
     return made
 
 
@@ -91,23 +91,27 @@ def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest, 
     )
 
 
+def _link_name(number: int) -> str:
+    return f"folder{number:02}"
+
+
 def _pytest_root(folders: Sequence[Path], scratch: Path) -> Path:
     """Return a folder of links to the checks, so that pytest reads no settings of the projects around them."""
     root = scratch / "checks"
     root.mkdir()
     links = []
     for number, folder in enumerate(folders):
-        link = root / f"folder{number:02}"
+        link = root / _link_name(number)
         link.symlink_to(folder)
         links.append(link.name)
     settings = ["[pytest]", f"addopts = {_PYTEST_OPTIONS}", f"pythonpath = {shlex.join(links)}"]
-    settings.append("python_files = " + " ".join(f"test_{level}.py" for level in LEVELS))
+    settings.append("python_files = " + " ".join(f"test_{level}.py" for level in LADDER))
     (root / "pytest.ini").write_text("\n".join(settings))
     return root
 
 
 def _levels_with_checks(folders: Sequence[Path]) -> list[Level]:
-    return [level for level in LEVELS if any((folder / f"test_{level}.py").exists() for folder in folders)]
+    return [level for level in LADDER if any((folder / f"test_{level}.py").exists() for folder in folders)]
 
 
 def run_checks(
@@ -115,7 +119,10 @@ def run_checks(
 ) -> Results:
     """Run the checks for any wheel, and those in these folders."""
     ours = [_FOR_ANY_WHEEL, *of_hardware]
-    request = request.model_copy(update={"proven_by_us": _levels_with_checks(ours)})
+    linked = {}
+    for number, identities in enumerate(request.options.folder_identities, start=len(ours)):
+        linked[_link_name(number)] = identities
+    request = request.model_copy(update={"proven_by_us": _levels_with_checks(ours), "linked_folders": linked})
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     env[REQUEST_VARIABLE] = request.model_dump_json()
     env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
@@ -154,5 +161,5 @@ def run_checks(
         bench += outcome.bench
         host.update(outcome.host)
         tested.update(outcome.tested)
-    levels = [_level_result(level, [*outcomes, *unreported], request, collected) for level in LEVELS]
+    levels = [_level_result(level, [*outcomes, *unreported], request, collected) for level in LADDER]
     return Results(levels, bench, host, tested, is_reusable=not any(outcome.try_again for outcome in outcomes))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from tt_wheels.errors import Failed, MissingOnHost
-from tt_wheels.levels import ADVISORY, Level
-from tt_wheels.records import HOST_FAULT, Evidence, LevelResult, in_ladder_order
+from tt_wheels.errors import CheckFailed, Failed, MissingOnHost
+from tt_wheels.levels import Level
+from tt_wheels.records import HOST_FAULT, Evidence, LevelResult
 from tt_wheels.wheelhouse import verdict
 
 _MOST_CHANGES_SHOWN = 8
@@ -73,12 +73,7 @@ def with_changes(run: Evidence, history: Iterable[Evidence], stacks: Collection[
 
 
 def failed_levels(levels: list[LevelResult]) -> list[LevelResult]:
-    return [result for result in in_ladder_order(levels) if result.status == "failed"]
-
-
-def blocking_failures(levels: list[LevelResult], required: Collection[Level] = ()) -> list[LevelResult]:
-    """Return the failed levels that set the exit code."""
-    return [result for result in failed_levels(levels) if result.level in required or result.level not in ADVISORY]
+    return [result for result in levels if result.status == "failed"]
 
 
 def how_to_clear(failed: list[LevelResult]) -> str:
@@ -101,7 +96,7 @@ def explained(failed: list[LevelResult], logs: Path) -> Failed:
         if result.since_last_pass:
             lines.append(result.since_last_pass)
         causes += [f"{check.name}: {check.reason}" for check in result.checks if check.status == "failed"]
-    error = Failed("\n".join(lines), how_to_clear(failed))
+    error = CheckFailed("\n".join(lines), how_to_clear(failed))
     error.excerpt = "\n".join(causes)
     if logs.exists():
         error.log = logs
@@ -109,8 +104,8 @@ def explained(failed: list[LevelResult], logs: Path) -> Failed:
 
 
 def raise_host_fault(levels: list[LevelResult]) -> None:
-    for result in in_ladder_order(levels):
-        if result.reason.startswith(HOST_FAULT) and result.level not in ADVISORY:
+    for result in levels:
+        if result.reason.startswith(HOST_FAULT):
             error = MissingOnHost(f"{result.level} was not run: {result.reason}", "Fix that, and run it again.")
             reasons = [check.reason for check in result.checks if check.reason.startswith(HOST_FAULT)]
             error.excerpt = "".join(reasons[:1]).partition("\n")[2]
@@ -118,9 +113,10 @@ def raise_host_fault(levels: list[LevelResult]) -> None:
 
 
 def demand(levels: list[LevelResult], required: Collection[Level], logs: Path) -> None:
-    """Raise if a level has failed and is not advisory, or if a required level has not passed."""
-    if blocking_failures(levels, required):
-        raise explained(failed_levels(levels), logs)
+    """Raise if a level has failed, if the host kept one from running, or if a required level has not passed."""
+    failed = failed_levels(levels)
+    if failed:
+        raise explained(failed, logs)
     raise_host_fault(levels)
     for result in levels:
         if result.level in required and result.status != "passed":

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 from pydantic import AfterValidator, StringConstraints, ValidationError, model_validator
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe.model import HardwareName, Recipe
@@ -19,6 +19,8 @@ from tt_wheels.wheelhouse.upgrade import upgrade_manifest
 
 MANIFEST = "manifest.json"
 SUMS = "SHA256SUMS"
+_DEEPEST = 32
+_RESTORE = "Restore it, or move it away."
 R = TypeVar("R", bound=Record)
 
 
@@ -105,9 +107,29 @@ class Manifest(Record):
         return "".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes))
 
 
+def _is_too_deep(data: object) -> bool:
+    layer = [data]
+    for _ in range(_DEEPEST):
+        inner: list[object] = []
+        for value in layer:
+            if isinstance(value, dict):
+                inner += value.values()
+            elif isinstance(value, list):
+                inner += value
+        layer = inner
+    return bool(layer)
+
+
 def read_record(kind: type[R], path: Path) -> R:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
     try:
-        return kind.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+        data = from_json(text)
+    except ValueError as error:
+        raise BadInput(f"{path} is damaged: Invalid JSON: {error}", _RESTORE) from None
+    if _is_too_deep(data):  # later steps walk it by recursion
+        raise BadInput(f"{path} is damaged: it is nested more than {_DEEPEST} deep", _RESTORE)
+    try:
+        return kind.model_validate_json(text)
     except ValidationError as invalid:
         raise _unreadable(path, invalid) from None
 
@@ -121,4 +143,4 @@ def _unreadable(path: Path, invalid: ValidationError) -> BadInput:
     place = ".".join(map(str, errors[0]["loc"]))
     cause = errors[0]["msg"].removeprefix("Value error, ")
     message = ": ".join(filter(None, [f"{path} is damaged", place, cause]))
-    return BadInput(message, "Restore it, or move it away.")
+    return BadInput(message, _RESTORE)

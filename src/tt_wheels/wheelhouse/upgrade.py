@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tt_wheels.levels import LEVELS
+from tt_wheels.levels import LADDER
 from tt_wheels.records import HOST_FAULT
 
 _HOW = {
@@ -66,7 +66,7 @@ def upgrade_evidence(data: object) -> object:
     names_a_mesh = isinstance(data.get("tested"), dict) and "mesh" in data["tested"]
     levels = []
     for level in data["levels"]:
-        if isinstance(level, dict) and isinstance(level.get("level"), str) and level["level"] not in LEVELS:
+        if isinstance(level, dict) and isinstance(level.get("level"), str) and level["level"] not in LADDER:
             continue
         if "host_name" not in data and isinstance(level, dict) and isinstance(level.get("checks"), list):
             checks = [_upgrade_check(check, names_a_mesh=names_a_mesh) for check in level["checks"]]

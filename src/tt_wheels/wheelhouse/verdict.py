@@ -4,11 +4,14 @@ A level has failed if the latest pass or failure of any of its checks, on any ma
 passed if one run passed every check that proves the level. Otherwise it was not run.
 """
 
-from collections.abc import Mapping
+import json
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from tt_wheels.levels import LEVELS, NEED_HARDWARE, Level, depends_on
+from tt_wheels.levels import LADDER, NEED_HARDWARE, Level, depends_on
 from tt_wheels.records import HOST_FAULT, NOT_ASKED_FOR, Check, Evidence, LevelResult
 
 NOT_TIED = "this evidence is not tied to the lock: the dependencies may have been others"
@@ -17,6 +20,13 @@ _LASTING_FACTS = ("system", "python", "cards")
 
 Runs = Mapping[Path, Evidence]
 """Evidence by its file, the oldest first."""
+
+
+class _Kind(NamedTuple):
+    """What a run says of its machine."""
+
+    has_name: bool
+    has_id: bool
 
 
 @dataclass(frozen=True)
@@ -29,48 +39,66 @@ class _Attempt:
 
     @property
     def checks(self) -> list[Check]:
-        """Return the checks. A stored status that none of them explains counts as one more check."""
+        """Return the checks. If none has the level's stored status, add one that does."""
         result = self.result
         if result.status in ("not run", *(check.status for check in result.checks)):
             return result.checks
         return [*result.checks, Check(name=result.level, status=result.status, reason=result.reason)]
 
     @property
+    def kind(self) -> _Kind:
+        return _Kind(bool(self.run.host_name), bool(self.run.machine))
+
+    @property
     def options(self) -> dict[str, str]:
         return {name: value for name, value in self.run.tested.items() if depends_on(self.result.level, name)}
 
 
-def _is_same_machine(earlier: Evidence, later: Evidence) -> bool:
-    if earlier.host_name and later.host_name:
-        return (earlier.machine, earlier.host_name) == (later.machine, later.host_name)
+def _facts(run: Evidence, *names: str) -> str:
+    return json.dumps([run.host.get(name) for name in names])
+
+
+def _machine_keys(run: Evidence, *, has_name: bool, has_id: bool) -> list[Hashable]:
+    """Return the keys that two runs on one machine share, given whether both have a host name and a machine id."""
+    if has_name:
+        return [(run.machine, run.host_name)]
     # Older evidence has no host name, and is compared by the facts that it has.
-    if earlier.host == later.host:
-        return True
-    if earlier.machine and later.machine:
-        return earlier.machine == later.machine and earlier.host.get("cards") == later.host.get("cards")
-    return all(earlier.host.get(name) == later.host.get(name) for name in _LASTING_FACTS)
+    if has_id:
+        return [json.dumps(run.host, sort_keys=True), (run.machine, _facts(run, "cards"))]
+    return [_facts(run, *_LASTING_FACTS)]
 
 
-def _comparable_options(attempt: _Attempt) -> dict[str, object]:
-    options: dict[str, object] = {name: value.lower() for name, value in attempt.options.items()}
-    options["python"] = str(attempt.run.host.get("python")).split(".")[:2]
-    return options
+def _settings(attempt: _Attempt, earlier: _Kind, later: _Kind) -> list[Hashable]:
+    """Return the keys that two attempts of these kinds share, if they had the same machine and options."""
+    options = frozenset((name, value.lower()) for name, value in attempt.options.items())
+    python = tuple(str(attempt.run.host.get("python")).split(".")[:2])
+    has_name = earlier.has_name and later.has_name
+    has_id = earlier.has_id and later.has_id
+    machines = _machine_keys(attempt.run, has_name=has_name, has_id=has_id)
+    return [(earlier, later, machine, python, options) for machine in machines]
 
 
-def _repeats(earlier: _Attempt, later: _Attempt) -> bool:
-    return _is_same_machine(earlier.run, later.run) and _comparable_options(earlier) == _comparable_options(later)
+def _standing_failures(attempts: list[_Attempt]) -> list[tuple[_Attempt, list[Check]]]:
+    """Return each attempt's failed checks that were not run again on the same machine with the same options."""
+    kinds = {attempt.kind for attempt in attempts}
+    run_later: dict[Hashable, set[str]] = defaultdict(set)
+    failures = []
+    for attempt in reversed(attempts):
+        standing = [check for check in attempt.checks if check.status == "failed"]
+        ran = set()
+        for check in attempt.checks:
+            if check.status != "not run":
+                ran.update([check.name, *check.identities])
 
-
-def _standing_failures(attempt: _Attempt, later_attempts: list[_Attempt]) -> list[Check]:
-    """Return the failed checks that were not run again on the same machine with the same options."""
-    failed = [check for check in attempt.checks if check.status == "failed"]
-    if not failed:
-        return []
-    run_again: set[str] = set()
-    for later in later_attempts:
-        if _repeats(attempt, later):
-            run_again.update(check.name for check in later.checks if check.status != "not run")
-    return [check for check in failed if check.name not in run_again]
+        for later in kinds:
+            for key in _settings(attempt, attempt.kind, later):
+                standing = [check for check in standing if run_later[key].isdisjoint(check.identities or [check.name])]
+        if standing:
+            failures.append((attempt, standing))
+        for earlier in kinds:
+            for key in _settings(attempt, earlier, attempt.kind):
+                run_later[key].update(ran)
+    return failures[::-1]
 
 
 def _is_proof(attempt: _Attempt) -> bool:
@@ -99,11 +127,7 @@ def _first_line(text: str) -> str:
 
 def _judge(attempts: list[_Attempt]) -> tuple[_Attempt, LevelResult]:
     """Return the level's result, and the attempt that it is taken from."""
-    failures = []
-    for position, attempt in enumerate(attempts):
-        standing = _standing_failures(attempt, attempts[position + 1 :])
-        if standing:
-            failures.append((attempt, standing))
+    failures = _standing_failures(attempts)
     if failures:
         attempt, standing = failures[-1]
         update = {
@@ -143,7 +167,7 @@ def _with_remarks(attempt: _Attempt, result: LevelResult) -> LevelResult:
 def of_runs(runs: Runs) -> list[LevelResult]:
     """Return each level's verdict over these runs of one set of wheels."""
     levels = []
-    for level in LEVELS:
+    for level in LADDER:
         attempts = _attempts_at(level, runs)
         if attempts:
             levels.append(_with_remarks(*_judge(attempts)))

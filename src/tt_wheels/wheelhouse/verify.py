@@ -1,8 +1,11 @@
 """Check a wheelhouse against its manifest and its evidence."""
 
+from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
-from tt_wheels.errors import Failed
+from tt_wheels.errors import CheckFailed, Failed
+from tt_wheels.levels import Level
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import LevelResult, Record
 from tt_wheels.system.files import sha256_of
@@ -18,6 +21,7 @@ class Verification(Record):
     missing: list[str]
     levels: list[LevelResult]
     evidence_not_counted: int
+    own_checks_not_run: list[str]
 
 
 def file_problems(wheelhouse: Wheelhouse, manifest: Manifest) -> list[str]:
@@ -57,15 +61,28 @@ def known_bad_wheels(recipes: Recipes, manifest: Manifest) -> list[str]:
     return warnings
 
 
+def _own_checks_not_run(manifest: Manifest, runs: verdict.Runs) -> list[str]:
+    # Several folders may each have a file of one name, so they are counted.
+    ran: Counter[str] = Counter()
+    for run in runs.values():
+        if run.own_checks is None:  # an earlier release's evidence shows only which levels ran
+            files = [f"test_{result.level}.py" for result in run.levels if result.checks]
+            ran |= Counter(file for file in manifest.own_checks if file in files)
+        else:
+            ran |= Counter(run.own_checks)
+    return sorted(Counter(manifest.own_checks) - ran)
+
+
 def verify(wheelhouse: Wheelhouse) -> Verification:
     manifest = wheelhouse.required_manifest()
-    runs = evidence.current(wheelhouse.folder, manifest)
+    stored = evidence.stored(wheelhouse.folder)
+    runs = {file: run for file, run in stored.items() if evidence.counts_for(run, manifest)}
     levels = verdict.of_runs(runs)
     problems = file_problems(wheelhouse, manifest)
     for wheel in manifest.wheels:
         for fault in wheel.audit.faults:
             problems.append(f"{wheel.file} failed its audit: {fault.message}")
-    for result in failures.blocking_failures(levels):
+    for result in failures.failed_levels(levels):
         problem = f"the evidence says that {result.level} failed: {result.reason}"
         problems.append(f"{problem}\n    {failures.how_to_clear([result])}")
     return Verification(
@@ -73,9 +90,31 @@ def verify(wheelhouse: Wheelhouse) -> Verification:
         complete=manifest.complete,
         missing=[f"{skipped.name} ({skipped.reason})" for skipped in manifest.missing],
         levels=levels,
-        evidence_not_counted=len(evidence.stored(wheelhouse.folder)) - len(runs),
+        evidence_not_counted=len(stored) - len(runs),
+        own_checks_not_run=_own_checks_not_run(manifest, runs),
     )
 
 
+def reasons_to_refuse(found: Verification, required: Collection[Level]) -> list[str]:
+    """Is this set acceptable? Return every reason why it must not be handed to others."""
+    reasons = list(found.problems)
+    for name in found.missing:
+        reasons.append(f"the set is incomplete: it is missing {name}")
+    if not found.complete and not found.missing:
+        reasons.append("the set is incomplete")
+    for result in found.levels:
+        if result.level in required and result.status == "not run":
+            reasons.append(
+                f"{result.level} is required, and was not run on these wheels ({result.reason}); "
+                "run `tt-wheels smoke` where it can be, or lower --require"
+            )
+    if found.own_checks_not_run:
+        reasons.append(
+            f"the set's own checks ({', '.join(found.own_checks_not_run)}) were not run on these wheels; "
+            "run `tt-wheels smoke`, and name their folders with --recipes"
+        )
+    return reasons
+
+
 def unverified(folder: Path, problems: list[str]) -> Failed:
-    return Failed("\n  - ".join([f"{folder} does not verify:", *problems]), "Build or copy it again.")
+    return CheckFailed("\n  - ".join([f"{folder} does not verify:", *problems]), "Build or copy it again.")

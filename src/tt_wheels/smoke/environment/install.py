@@ -5,11 +5,9 @@ So a large wheel is installed from a store of our own, where each hash has a uv 
 Small wheels are installed with no cache.
 """
 
-import csv
 import os
 import shutil
 import tomllib
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -20,6 +18,7 @@ from tt_wheels.errors import Failed
 from tt_wheels.network.pylock import Lock, files_of
 from tt_wheels.network.uv import resolve, uv, uv_from_cache
 from tt_wheels.smoke.environment import kept
+from tt_wheels.smoke.environment.recorded import claims_by_path
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.files import emptied, sha256_of
 from tt_wheels.system.process import Process, Runner
@@ -140,18 +139,13 @@ def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
 
 def note_damaged_dependencies(request: SmokeRequest, site_packages: Path, sizes: Mapping[str, int]) -> None:
     """Write down each dependency whose installed files are not those of its RECORD. uv does not check its cache."""
-    owners: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    for record in site_packages.glob("*.dist-info/RECORD"):
-        name = canonicalize_name(record.parent.name.partition("-")[0])
-        for row in csv.reader(record.read_text(errors="replace").splitlines()):
-            if len(row) == 3 and row[2] and not row[0].startswith((".", "/")):
-                owners[row[0]].append((name, row[2]))
     damaged = set()
-    for path, listed in owners.items():
-        owner, size = listed[0]
-        is_shared = len(listed) > 1  # then one package has overwritten the other's file
-        if not is_shared and owner not in request.wheels and str(sizes.get(f"{site_packages}/{path}")) != size:
-            damaged.add(owner)
+    for path, (claim, *others) in claims_by_path(site_packages).items():
+        # If there are other claims, one package has overwritten the other's file.
+        if others or claim.project in request.wheels or path.startswith((".", "/")):
+            continue
+        if claim.size and claim.size != str(sizes.get(f"{site_packages}/{path}")):
+            damaged.add(claim.project)
     request.damaged_file.write_text(" ".join(sorted(damaged)))
 
 

@@ -81,11 +81,14 @@ class Venv:
             return self.request.wheels[name].path.parent
         return self.site_packages
 
+    def link_python_libraries(self) -> None:
+        libraries = self.request.scratch / "python-libraries"
+        if link_own_libraries(self.request.python, libraries):
+            self._python_needs["LD_LIBRARY_PATH"] = str(libraries)
+
     def make_python_start(self) -> None:
         """Check that the venv's Python starts. No wheel is installed yet, so a failure is the host's."""
-        libraries = self.request.scratch / "python-libraries"
-        if link_own_libraries(self.python, libraries):
-            self._python_needs["LD_LIBRARY_PATH"] = str(libraries)
+        self.link_python_libraries()
         command: list[str | Path] = [self.python, *bytecode.PRINT_STANDARD_LIBRARY]
         process = self.runner("install").run(command, env=self.env(self.request.scratch), check=False)
         if not process.ok:

@@ -1,9 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from tt_wheels.smoke import own_environment
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import show_progress
+from tt_wheels.smoke.fixtures import Findings, show_progress
 from tt_wheels.smoke.forked import Probe
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.redact import is_secret_name, note_secret
@@ -12,6 +14,9 @@ from tt_wheels.tenstorrent.early_probes import Started, start_probes
 from tt_wheels.tenstorrent.environment import settings_of
 from tt_wheels.tenstorrent.serving import own_model, small_model
 from tt_wheels.tenstorrent.serving.small_model import ModelFor, SmallModel
+
+# A user's check must keep to the chips that the user chose.
+own_environment.PASSED_ON.extend(["TT_VISIBLE_DEVICES", "TT_MESH_GRAPH_DESC_PATH"])
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,10 +43,12 @@ def cut_down_model(venv: Venv) -> SmallModel:
 
 
 @pytest.fixture
-def model_for(venv: Venv, request: pytest.FixtureRequest) -> ModelFor:
+def model_for(venv: Venv, request: pytest.FixtureRequest, findings: Findings) -> ModelFor:
     def chosen(mesh: str, vocabulary: int) -> SmallModel:
-        if not settings_of(venv.request).model:
+        name = settings_of(venv.request).model
+        if not name:
             return small_model.tiny_llama(venv, mesh, vocabulary)
+        findings.try_again = not Path(name).is_dir()  # a model on the hub can change
         model: SmallModel = request.getfixturevalue("cut_down_model")
         return model
 
