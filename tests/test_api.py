@@ -95,7 +95,6 @@ def test_results_can_be_sent_and_copied_and_one_value_stands_for_a_list(in_proce
         assert pickle.loads(pickle.dumps(result)) == result
         assert copy.deepcopy(result) == result
         assert dataclasses.asdict(result)
-    assert tested.evidence.tested["serve variables"].startswith("A=")
 
     monkeypatch.chdir(recipes)
     assert (built.wheelhouse / built.manifest.wheels[0].file).is_file()

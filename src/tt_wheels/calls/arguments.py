@@ -51,7 +51,8 @@ def or_silent(reporter: Reporter | None) -> Reporter:
 
 
 def load_recipes(reporter: Reporter, folders: OneOrMore[StrPath], *, shipped_recipes: bool = True) -> Recipes:
-    paths = [user_path(folder).resolve() for folder in as_list(folders)]
+    typed: list[StrPath] = as_list(folders)
+    paths = [user_path(folder).resolve() for folder in typed]
     for path in paths:
         if not path.is_dir():
             raise BadInput(f"{path} is not a folder of recipes", "Check the path.")
@@ -115,7 +116,7 @@ def smoke_options(
     """Gather the options of a smoke test. Those that are given win over those of a `[model.NAME]` table."""
     required: list[Level] = as_list(require)
     _check_levels(required, up_to)
-    arguments = as_list(serve_args)
+    arguments: list[str] = as_list(serve_args)
     variables = _variables(serve_env)
     # A recipe file is meant to be shared, while a long value on the command line may be a secret under any name.
     private = [name for name, value in variables.items() if len(value) > _LONGEST_PUBLIC_VALUE]

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterable
-from typing import TypeVar, cast
+from typing import TypeAlias, TypeVar, cast
 
 T = TypeVar("T")
-OneOrMore = T | Iterable[T]
+OneOrMore: TypeAlias = T | Iterable[T]
 
 
 def as_list(values: OneOrMore[T]) -> list[T]:

@@ -47,7 +47,8 @@ def repair(
     epoch: int = EARLIEST,
 ) -> RepairResult:
     """Make a Linux wheel portable, and write the result into `out_dir`. `epoch` is the date of its members."""
-    folders = [user_path(folder) for folder in as_list(lib_dirs)]
+    typed: list[str | os.PathLike[str]] = as_list(lib_dirs)
+    folders = [user_path(folder) for folder in typed]
     options = Options(plat, only_plat, as_list(exclude), folders, as_list(add_libs), disable_isa_ext_check)
     (outcome,) = repair_each([user_path(wheel)], user_path(out_dir), options, slim=slim, epoch=epoch)
     if outcome.error:
