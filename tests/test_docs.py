@@ -12,7 +12,12 @@ from markdown_it import MarkdownIt
 from support.sandbox import PROJECT
 from support.wheels import SCRIPTS, python_312
 
-PAGES = [PROJECT / "README.md", PROJECT / "wheelhouse/README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
+PAGES = [
+    PROJECT / "README.md",
+    PROJECT / "CHANGELOG.md",
+    PROJECT / "wheelhouse/README.md",
+    *sorted(PROJECT.glob("docs/**/*.md")),
+]
 
 
 def tokens(page):

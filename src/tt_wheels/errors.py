@@ -21,6 +21,10 @@ class Failed(Error):
     """A build or a check failed."""
 
 
+class CheckFailed(Failed):
+    """A smoke test or `verify` failed. No sign of a full disk in its text changes that."""
+
+
 class PatchMisfit(Failed):
     """A patch that is not optional does not apply."""
 

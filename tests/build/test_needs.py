@@ -118,7 +118,7 @@ def test_a_cycle_takes_the_indexs_wheels_and_says_so(projects):
     for name, other in ("ab", "ba", "cc"):
         assert projects.against(name) == {other: "index 1.0"}
         assert f"{name} is built against the index's {other}" in closing
-        assert "built_against" not in projects.toys.record(name)
+        assert projects.toys.record(name)["built_against"] == {}
     assert projects.against("d") == {"a": "set"}
 
 

@@ -74,14 +74,13 @@ def test_an_own_check_runs_holds_back_delivery_and_is_missed_aloud(toys):
     toys.build("--no-shipped-recipes")
     toys.run(*PUBLISH, code=1)
     assert "own checks (test_import.py) are not run" in toys.run("smoke", env={"TT_WHEELS_RECIPES": ""})
-    toys.run(*PUBLISH)
+    toys.run(*PUBLISH, code=1)
 
 
-def test_a_failing_check_of_the_rehearsal_sets_the_exit_code_only_when_required(box):
+def test_a_failing_check_of_the_rehearsal_sets_the_exit_code(box):
     write_wheel(box.house, {"demo.py": ""}, tag=PURE)
     write_files(box.root, {"own/checks/test_rehearsal.py": "def test_it(venv): assert 1 == 2"})
-    assert box.json("smoke", "--recipes=own")["levels"][5]["status"] == "failed"
-    box.run("smoke", "--recipes=own", "--require=rehearsal", code=1)
+    assert box.json("smoke", "--recipes=own", code=1)["levels"][3]["status"] == "failed"
 
 
 def test_a_set_without_the_models_wheel_is_complete_and_its_page_says_so(toys):

@@ -64,3 +64,10 @@ def test_a_forks_release_is_compared_with_upstreams(toys):
     toys.add_recipes(f'[source.tt-metal]\ngit = "{toys.root / "fork"}"\nversion = "0.90.0"\n')
     toys.build("ttnn")
     assert [file["origin"] for file in toys.record("ttnn")["overlay"]["files"]] == ["ttnn/ttnn/extra.py"]
+
+
+def test_a_changed_constraints_file_on_a_server_locks_again(toys):
+    for version in ("5.12.1", "5.20.0"):
+        write_files(toys.root, {"bounds.txt": "-c more.txt", "more.txt": f"transformers=={version}"})
+        toys.build("vllm", "--without=tt-serving-stack", env={"UV_CONSTRAINT": f"{toys.server.url}/bounds.txt"})
+        assert f"transformers=={version}" in (toys.house / "requirements.txt").read_text()

@@ -85,6 +85,7 @@ class Sandbox:
         ignored = ("TT_", "GIT_", "AUDITWHEEL_", "CIBW_", "MESH_DEVICE", "PYTHONDONTWRITEBYTECODE", "SOURCE_DATE")
         self.env = {name: value for name, value in os.environ.items() if name != "CI" and not name.startswith(ignored)}
         self.env |= {"TT_WHEELS_CACHE": str(self.cache), "CCACHE_DIR": str(root / "ccache")}
+        self.env["XDG_STATE_HOME"] = str(root / "state")
         self.env |= {"GIT_CONFIG_GLOBAL": str(root / "gitconfig"), "GIT_CONFIG_NOSYSTEM": "1"}
         self.env |= {"CIBW_CONTAINER_ENGINE": "docker", "DOCKER_HOST": f"tcp://127.0.0.1:{CLOSED_PORT}"}
         self.env["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy', '')}"

@@ -198,5 +198,5 @@ def test_a_long_value_of_serve_env_is_not_published(toys):
     variables = ["--serve-env=SPEED=5", "--serve-env=MINE=correct-horse", "--serve-env=MY_TOKEN=horse"]
     toys.run("build", "vllm", *variables)
     (file,) = toys.house.glob("evidence/*.json")
-    assert json.loads(file.read_text())["tested"] == {"serve variables": "MINE MY_TOKEN SPEED=5"}
+    assert json.loads(file.read_text())["tested"]["serve variables"].startswith("MINE MY_TOKEN SPEED=5 #")
     assert not [path for path in toys.house.rglob("*") if path.is_file() and b"horse" in path.read_bytes()]

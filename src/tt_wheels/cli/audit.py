@@ -10,11 +10,10 @@ from tt_wheels.cli.findings import finding_rows
 from tt_wheels.cli.options import UserPath, exclude_option, recipes_option
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.errors import BadInput, Failed
-from tt_wheels.records import AuditReport
 from tt_wheels.system.files import readable_size
 
 
-def _summary_rows(report: AuditReport) -> list[tuple[str, str]]:
+def _summary_rows(report: checking.AuditResult) -> list[tuple[str, str]]:
     platform = report.platform
     if report.platform_reason:
         platform += f", since {report.platform_reason}"
@@ -30,7 +29,7 @@ def _summary_rows(report: AuditReport) -> list[tuple[str, str]]:
     return rows
 
 
-def _show(report: AuditReport, *, everything: bool) -> None:
+def _show(report: checking.AuditResult, *, everything: bool) -> None:
     if report.faults:
         say(f"{report.file}: NOT SOUND", colour="red")
     else:
@@ -62,7 +61,7 @@ def audit(
         if not as_json:
             _show(report, everything=everything)
     if as_json and reports:
-        say_json(wheels=reports)
+        say_json(wheels=[vars(report) for report in reports])
     if has_bad_input:
         return BadInput.exit_code
     if any(report.faults for report in reports):

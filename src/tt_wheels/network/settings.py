@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import urljoin
 
 from tt_wheels.errors import BadInput
 from tt_wheels.network import pip_config, uv_config
@@ -104,15 +105,29 @@ def _temporary_file(text: str) -> str:
     return str(file)
 
 
+def _downloaded_text(url: str) -> str:
+    from tt_wheels.network.download import download  # `./nox` imports this module before anything is installed
+    from tt_wheels.system.process import Runner
+
+    with tempfile.TemporaryDirectory() as folder:
+        download(Runner(), url, Path(folder, "file"), {})
+        return Path(folder, "file").read_text(errors="replace")
+
+
 def _add_with_includes(texts: dict[str, str], location: str) -> None:
     if location in texts:
         return
     texts[location] = ""
     file = Path(location)
-    if file.is_file():
+    if "://" in location:
+        texts[location] = _downloaded_text(location)
+    elif file.is_file():
         texts[location] = file.read_text(errors="replace")
     for included in _INCLUDED_FILE.findall(texts[location]):
-        _add_with_includes(texts, os.path.normpath(file.parent / included))
+        if "://" in location or "://" in included:
+            _add_with_includes(texts, urljoin(location, included))
+        else:
+            _add_with_includes(texts, os.path.normpath(file.parent / included))
 
 
 def _flattened(config: Table) -> Table:

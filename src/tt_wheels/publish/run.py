@@ -20,7 +20,7 @@ from tt_wheels.wheelhouse.folder import Wheelhouse
 from tt_wheels.wheelhouse.lock.files import DEPENDENCIES
 from tt_wheels.wheelhouse.lock.urls import exposed_logins
 from tt_wheels.wheelhouse.manifest import MANIFEST
-from tt_wheels.wheelhouse.verify import file_problems, unverified, verify
+from tt_wheels.wheelhouse.verify import file_problems, reasons_to_refuse, unverified, verify
 
 
 @dataclass(frozen=True)
@@ -127,22 +127,12 @@ def _checked_release(
     """Return the release, or raise with every reason why the set must not be published."""
     verdict = verify(wheelhouse)
     release = Release.of(wheelhouse, notes)
-    reasons = list(verdict.problems)
-    if not reasons:  # a damaged wheel may not be readable
+    reasons = reasons_to_refuse(verdict, required)
+    if not verdict.problems:  # a damaged wheel may not be readable
         reasons += exposed_logins(wheelhouse.wheels())
-    for name in verdict.missing:
-        reasons.append(f"the set is incomplete: it is missing {name}")
-    if not verdict.complete and not verdict.missing:
-        reasons.append("the set is incomplete")
     if release.manifest.private_indexes and not allow_private_index:
         names = ", ".join(release.manifest.private_indexes)
         reasons.append(f"the lock names a private index ({names}); --allow-private-index goes on")
-    for result in verdict.levels:
-        if result.level in required and result.status == "not run":
-            reasons.append(
-                f"{result.level} is required, and was not run on these wheels ({result.reason}); "
-                "run `tt-wheels smoke` where it can be, or lower --require"
-            )
     if reasons:
         raise _refusal(wheelhouse, reasons)
     return release

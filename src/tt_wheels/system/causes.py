@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
+from tt_wheels.errors import BadInput, CheckFailed, Error, Failed, MissingOnHost
 from tt_wheels.system import owned
 from tt_wheels.system.files import tells_of_full_disk
 from tt_wheels.system.redact import conceal, note_secrets_of_environment
@@ -92,7 +92,7 @@ def explained(error: Exception) -> Error:
     if error.log and not error.log.exists():  # the step has run no command
         error.log = None
     text = f"{error}\n{error.excerpt}"  # a child process may be the one that names the cause
-    if tells_of_full_disk(text):
+    if tells_of_full_disk(text) and not isinstance(error, CheckFailed):
         full = MissingOnHost(str(error))
         vars(full).update(vars(error))
         full.next_step = "A disk is full. `tt-wheels clean` shows what the cache holds; or move the output or TMPDIR."

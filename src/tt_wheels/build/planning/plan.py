@@ -19,6 +19,7 @@ from tt_wheels.recipe.recipes import Recipes, known_name
 from tt_wheels.records import WheelRecord
 from tt_wheels.source import quick_record
 from tt_wheels.system.files import digest_of
+from tt_wheels.system.private_digest import sealed
 from tt_wheels.system.python import Target
 from tt_wheels.system.reporter import Reporter
 
@@ -59,7 +60,7 @@ class PlannedWheel:
     def request(self) -> str:
         """Return a digest of the recipe files and the options that make this wheel. Manifests store it."""
         pulls = [pull.commit for pull in self.job.pulls]
-        return digest_of([self.definition, asdict(self.job.origin), self.builder.label, self.job.slim, *pulls])
+        return digest_of(sealed([self.definition, asdict(self.job.origin), self.builder.label, self.job.slim, *pulls]))
 
 
 @dataclass(frozen=True)

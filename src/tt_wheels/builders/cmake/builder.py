@@ -13,7 +13,7 @@ from tt_wheels.builders.cmake import compiling, kept_tree, libraries, ninja, too
 from tt_wheels.builders.overlay.builder import foreseen_overlay, overlay_for
 from tt_wheels.builders.overlay.choice import NeedsCompile
 from tt_wheels.builders.pep517 import BackendRequest, backend_request, first_lines, needless_headers
-from tt_wheels.builders.workspace import Environment, Workspace, without_secrets
+from tt_wheels.builders.workspace import Environment, Workspace
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
 from tt_wheels.records import RawWheel, SourceFacts
@@ -165,7 +165,7 @@ class CmakeBuilder(Builder[CompileRequest]):
         speed_variables = compiling.launcher_env(workspace.options, str(workspace.folder), stats, has_ccache=has_ccache)
         speed_variables["CMAKE_BUILD_PARALLEL_LEVEL"] = str(compiling.job_count(workspace, settings))
         speed_variables["NINJA_STATUS"] = ninja.STATUS
-        variables = without_secrets(workspace.filled({**workspace.job.recipe.env, **settings.env})).variables
+        variables = field_digests(workspace.filled({**workspace.job.recipe.env, **settings.env}))
         # Repair compresses the wheel, sooner and better than the backend would.
         config = packaging.setuptools_config + "[bdist_wheel]\ncompression=stored\n"
         return CompileRequest(

@@ -26,7 +26,7 @@ class Inputs:
     """Digests of all that can change an object, beside the source's files and version."""
     script: str
     variables: dict[str, str]
-    """The recipe's own variables, which may hold the version."""
+    """Digests of the recipe's own variables, which may hold the version."""
     untracked_outputs: Sequence[str]
     system_packages: str
 
