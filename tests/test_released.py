@@ -104,6 +104,8 @@ def upgraded(release, users, outcomes, tmp_path):
     """
     then, now = users
     folder = shutil.copytree(then.folder, tmp_path / "home", symlinks=True)
+    if not any(folder.glob("cache/*/*/CACHEDIR.TAG")):  # the changelog's upgrade step
+        shutil.rmtree(folder / "cache")
     recipes = tmp_path / "recipes"
     shutil.copytree(release.tree / "patches", recipes / "patches")
     for file in release.tree.glob("recipes/*.toml"):

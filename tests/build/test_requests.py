@@ -55,6 +55,7 @@ version-pattern = 'sfpi:([\\w.-]+)'
 }
 # A cache belongs to one recipe and one route, so these never change inside it.
 FIXED = {"name", "folders", "tree", "setuptools_config", "was_built", "is_official", "route", "how"}
+FIXED |= {"laid_over", "why_compiled", "pulls", "system_packages"}  # each has tests of its own
 
 
 class Changes:
@@ -152,16 +153,16 @@ STEPS = [name for name in vars(Changes) if not name.startswith("_") and name not
 def requests_seen(monkeypatch):
     """Return the values that each field of each kind of request has had."""
     seen = defaultdict(lambda: defaultdict(set))
-    real = StepCache.get_or_make
+    real = StepCache.get
 
-    def get_or_make(self, step, request, *arguments, **options):
+    def get(self, step, request, *arguments, **options):
         if step in ("build", "repair", "finish") and self.root.name == "cache":
             for field in dataclasses.fields(request):
                 if "unkeyed" not in field.metadata:
                     seen[type(request).__name__][field.name].add(keys.key_of(getattr(request, field.name)))
         return real(self, step, request, *arguments, **options)
 
-    monkeypatch.setattr(StepCache, "get_or_make", get_or_make)
+    monkeypatch.setattr(StepCache, "get", get)
     yield seen
     keys.code_digest.cache_clear()
 

@@ -167,7 +167,7 @@ def test_mpi_is_turned_off_unless_upstreams_own_build_is_installed(box, metal, i
 
 def progress_of(folder, lines):
     seen = []
-    on_line = ninja.Progress(
+    on_line = ninja.BuildProgress(
         Runner(progress=lambda done, total, is_even=True: seen.append((done, total, is_even))), folder
     )
     for line in lines:

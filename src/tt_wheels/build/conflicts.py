@@ -35,7 +35,7 @@ Move one side with --pin or, if a bound is needlessly tight, change it in a --re
 
 
 @dataclass(frozen=True)
-class Member:
+class SetMember:
     """A wheel of the set, built or not."""
 
     name: str
@@ -55,7 +55,7 @@ class Member:
     def source_name(self) -> str:
         return self.recipe.source or self.name
 
-    def must_equal(self, other: "Member") -> bool:
+    def must_equal(self, other: "SetMember") -> bool:
         """Tell whether this wheel's own version is the version that it expects of the other."""
         return any(expect.recipe == other.name and not expect.file for expect in self.recipe.expects)
 
@@ -66,10 +66,10 @@ def _expected(recipe: Recipe, version: str | None, stated: dict[str, str]) -> di
     return equal | stated
 
 
-def member_to_build(planned: PlannedWheel, facts: SourceFacts) -> Member:
+def member_to_build(planned: PlannedWheel, facts: SourceFacts) -> SetMember:
     job = planned.job
     requirements, edits = edit_requirements(facts.requirements, job.recipe, facts.source.version)
-    return Member(
+    return SetMember(
         name=job.name,
         recipe=job.recipe,
         version=facts.source.version,
@@ -84,13 +84,13 @@ def member_to_build(planned: PlannedWheel, facts: SourceFacts) -> Member:
     )
 
 
-def kept_member(wheel: WheelRecord, folder: Path) -> Member:
+def kept_member(wheel: WheelRecord, folder: Path) -> SetMember:
     recipe = Recipe.model_validate(wheel.recipe)
     version = Version(wheel.version).public
-    # A member has no local version yet. `needed.refuse_outdated` checks these pins once the wheels are made.
+    # A member has no local version yet. `refuse_outdated` checks these pins once the wheels are made.
     pins = {f"{name}=={need.version}": name for name, need in wheel.built_against.items()}
     requirements = metadata.requirements(read_metadata(folder / wheel.file))
-    return Member(
+    return SetMember(
         name=wheel.name,
         recipe=recipe,
         version=version,
@@ -110,7 +110,7 @@ class _Mismatch:
     """False when one side is a commit between two releases."""
 
 
-def _way_to_match(member: Member, expected: str, other: Member) -> str:
+def _way_to_match(member: SetMember, expected: str, other: SetMember) -> str:
     """Return the advice for a mismatch. It never names a pin for a given tree, as that would only label the tree."""
     if member.source_name == other.source_name and not member.is_given_tree:
         return f"move both with --pin {member.source_name}={other.version}"
@@ -122,7 +122,7 @@ def _way_to_match(member: Member, expected: str, other: Member) -> str:
     return f"pass --pin {other.name}={expected}, or {other_member}"
 
 
-def _mismatch(member: Member, expected: str, other: Member) -> _Mismatch | None:
+def _mismatch(member: SetMember, expected: str, other: SetMember) -> _Mismatch | None:
     guessed = [other.name] if other.is_guessed else []
     if member.is_guessed and member.must_equal(other):
         guessed.append(member.name)
@@ -139,7 +139,7 @@ def _mismatch(member: Member, expected: str, other: Member) -> _Mismatch | None:
     return _Mismatch(f"{text}: {_way_to_match(member, expected, other)}", is_certain)
 
 
-def _refuse_kept_pin(member: Member, expected: str, other: Member) -> None:
+def _refuse_kept_pin(member: SetMember, expected: str, other: SetMember) -> None:
     """Raise if a wheel that is not built again requires another version than the set has."""
     if member.is_kept and f"{other.name}=={expected}" in member.requirements:
         raise Failed(
@@ -148,7 +148,7 @@ def _refuse_kept_pin(member: Member, expected: str, other: Member) -> None:
         )
 
 
-def _set_that_fits(recipes: Recipes, members: Sequence[Member]) -> str | None:
+def _set_that_fits(recipes: Recipes, members: Sequence[SetMember]) -> str | None:
     """Return the last named set that has each version which the user's own choices have or expect."""
     stated = set()
     for member in members:
@@ -163,7 +163,7 @@ def _set_that_fits(recipes: Recipes, members: Sequence[Member]) -> str | None:
     return None
 
 
-def check_versions(recipes: Recipes, members: Sequence[Member], reporter: Reporter, *, allow_mismatch: bool) -> None:
+def check_versions(recipes: Recipes, members: Sequence[SetMember], reporter: Reporter, *, allow_mismatch: bool) -> None:
     by_name = {member.name: member for member in members}
     refused = []
     for member in members:
@@ -184,7 +184,7 @@ def check_versions(recipes: Recipes, members: Sequence[Member], reporter: Report
         raise Failed("\n".join(refused), "--allow-mismatch builds it regardless.")
 
 
-def same_release_pins(name: str, members: Sequence[Member]) -> list[Edit]:
+def same_release_pins(name: str, members: Sequence[SetMember]) -> list[Edit]:
     """Return the edits that make a released wheel require the same release of each wheel that it must equal."""
     by_name = {member.name: member for member in members}
     member = by_name.get(name)
@@ -240,7 +240,7 @@ def _resolve(runner: Runner, request: _ResolveRequest) -> str:
 
 
 def check_requirements(
-    cache: StepCache, target: Target, members: Sequence[Member], stacks: Sequence[Recipe], constraints: Sequence[str]
+    cache: StepCache, target: Target, members: Sequence[SetMember], stacks: Sequence[Recipe], constraints: Sequence[str]
 ) -> str | None:
     """Raise if the requirements conflict. Return a lock of the set, unless they were checked in an earlier run."""
     resolved = None

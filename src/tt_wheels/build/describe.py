@@ -47,7 +47,10 @@ def _resolve(cache: StepCache, wheels: list[Path], options: LockOptions) -> Entr
         with cache.reporter.step(title) as runner:
             return resolving.resolve_set(cache, runner, request, out)
 
-    return cache.get_or_make("resolution", request, Resolution, make, outdated_by=resolving.changed_files)
+    stored = cache.get("resolution", request, Resolution)
+    if stored and not resolving.changed_files(stored.record):
+        return stored
+    return cache.make("resolution", request, Resolution, make)
 
 
 def _write_lock(cache: StepCache, staging: Path, wheels: list[WheelRecord], options: LockOptions) -> Resolution:

@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tt_wheels.build import conflicts, describe, membership, stack
-from tt_wheels.build.making import SetMaker
-from tt_wheels.build.needs import named_releases, needed
+from tt_wheels.build import conflicts, describe, making, membership, stack
+from tt_wheels.build.needs import build_environment, named_releases
 from tt_wheels.build.planning import no_effect
 from tt_wheels.build.planning.plan import Plan, with_more_recipes
 from tt_wheels.build.smoke_test import SmokeResult, prefetch, smoke_staged_set
@@ -71,7 +70,7 @@ def _stacks_and_constraints(plan: Plan, wheelhouse: Wheelhouse) -> tuple[dict[st
 
 
 def _check_fit(
-    plan: Plan, request: BuildRequest, wheelhouse: Wheelhouse, members: Sequence[conflicts.Member], reporter: Reporter
+    plan: Plan, request: BuildRequest, wheelhouse: Wheelhouse, members: Sequence[conflicts.SetMember], reporter: Reporter
 ) -> str | None:
     """Return a lock of the set, unless these very requirements were checked before."""
     conflicts.check_versions(plan.recipes, members, reporter, allow_mismatch=request.allow_mismatch)
@@ -87,23 +86,21 @@ def _make_wheels(
     staging: Path,
     reporter: Reporter,
     background: ThreadPoolExecutor,
-) -> SetMaker:
+) -> making.MadeSet:
     """Check that the wheels fit each other, and then make them in `staging`."""
-    maker = SetMaker(plan, request.options, wheelhouse, reporter, strict=request.strict)
-    with maker.locked():
-        maker.prepare_all()
-        graph = maker.find_order()
-        unplanned = maker.unplanned_needs(graph)
+    job = making.SetJob(plan, request.options, wheelhouse, reporter, request.strict)
+    with making.locked(job):
+        ready = making.prepare_set(job)
+        unplanned = ready.unplanned_needs
         if not unplanned:
-            if not maker.members and (maker.skipped or not graph.named_by):
+            if not ready.members and (ready.skipped or not ready.graph.named_by):
                 raise MissingOnHost(
                     "there is no wheel to deliver", "Check the network, or give local copies with --source."
                 )
-            resolved = _check_fit(plan, request, wheelhouse, maker.members, reporter)
+            resolved = _check_fit(plan, request, wheelhouse, ready.members, reporter)
             if resolved and _wants_prefetch(request):
-                background.submit(prefetch, reporter, plan.target, resolved, {member.name for member in maker.members})
-            maker.make_all(graph, staging, before_compile=background.shutdown)
-            return maker
+                background.submit(prefetch, reporter, plan.target, resolved, {member.name for member in ready.members})
+            return making.make_set(job, ready, staging, before_compile=background.shutdown)
     reporter.note(f"also building {', '.join(unplanned)}: a named recipe needs it, and the wheelhouse lacks it")
     return _make_wheels(
         with_more_recipes(plan, unplanned, reporter), request, wheelhouse, staging, reporter, background
@@ -111,19 +108,19 @@ def _make_wheels(
 
 
 def _finish_set(
-    plan: Plan, request: BuildRequest, wheelhouse: Wheelhouse, staging: Path, maker: SetMaker, reporter: Reporter
+    plan: Plan, request: BuildRequest, wheelhouse: Wheelhouse, staging: Path, result: making.MadeSet, reporter: Reporter
 ) -> Manifest:
     """Add the stack wheels, the lock and the manifest."""
-    wheels = maker.records
-    needed.refuse_outdated(wheels)
+    wheels = result.wheels
+    build_environment.refuse_outdated(wheels)
     named_releases.refuse_outdated(plan, wheels, staging)
     names = membership.members_of(plan, wheelhouse.manifest())
-    missing = membership.missing_wheels(plan, names, wheels, list(maker.skipped.values()))
+    missing = membership.missing_wheels(plan, names, wheels, result.skipped)
     stacks, constraints = _stacks_and_constraints(plan, wheelhouse)
     for warning in stack.unmet_extras(wheels, staging, has_stack=bool(stacks)):
         reporter.warn(warning)
     stack_wheels = [stack.make_stack(name, recipe, wheels, staging) for name, recipe in stacks.items()]
-    no_effect.report_edits([*maker.made, *stack_wheels], staging, reporter)
+    no_effect.report_edits([*result.made, *stack_wheels], staging, reporter)
 
     set_cache = StepCache(cache_root(), _WHOLE_SET, reporter)
     lock_options = LockOptions(plan.target, constraints, request.resolver_flags, request.with_dependencies)
@@ -138,8 +135,8 @@ def build(plan: Plan, request: BuildRequest, reporter: Reporter) -> Delivery:
         wheelhouse.refuse_foreign(describe.WRITTEN)
         previous = wheelhouse.manifest()
         with parallel.threads(1) as background:
-            maker = _make_wheels(plan, request, wheelhouse, staging, reporter, background)
-            manifest = _finish_set(plan, request, wheelhouse, staging, maker, reporter)
+            made = _make_wheels(plan, request, wheelhouse, staging, reporter, background)
+            manifest = _finish_set(plan, request, wheelhouse, staging, made, reporter)
             if request.smoke:
                 tested = smoke_staged_set(reporter, plan.recipes, wheelhouse, staging, manifest, request.smoke)
             else:

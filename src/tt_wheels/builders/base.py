@@ -13,8 +13,9 @@ from tt_wheels.recipe.job import Job
 from tt_wheels.records import Overlaid, RawWheel, SourceFacts, SourceRecord, TreeState
 from tt_wheels.source import git_state
 from tt_wheels.source.requirements import read_facts
-from tt_wheels.system.cache.store import StepCache, remove_in_background
+from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.files import emptied
+from tt_wheels.system.owned import remove_tree
 from tt_wheels.system.reporter import Reporter
 
 Request = TypeVar("Request")
@@ -127,7 +128,8 @@ class Builder(abc.ABC, Generic[Request]):
         """Remove the working tree and the build environment, once the wheel is repaired."""
         workspace.remove_environment()
         workspace.forget_build()
-        remove_in_background(workspace.top, git_state.folder_of_nested(workspace.top))
+        remove_tree(workspace.top)
+        remove_tree(git_state.folder_of_nested(workspace.top))
 
     def confirm_source(self, cache: StepCache, workspace: Workspace, located: sources.LocatedSource) -> None:
         """Raise `SourceChanged` if the build read the user's own folder, and that folder has changed since."""

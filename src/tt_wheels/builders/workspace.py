@@ -10,9 +10,9 @@ from pathlib import Path
 from tt_wheels import source
 from tt_wheels.recipe.job import Job
 from tt_wheels.system.cache.keys import unkeyed
-from tt_wheels.system.cache.store import remove_in_background
 from tt_wheels.system.environment import NETWORK, TOOLCHAIN, inherited
 from tt_wheels.system.files import write_whole
+from tt_wheels.system.owned import remove_tree
 from tt_wheels.system.redact import conceal, hidden, is_secret_by_name, note_private
 
 FAILED_BUILD = "work/failed.json"
@@ -121,7 +121,8 @@ class Folders:
 
     def remove_environment(self) -> None:
         (self.folder / FAILED_BUILD).unlink(missing_ok=True)
-        remove_in_background(self.venv, self.scratch)
+        remove_tree(self.venv)
+        remove_tree(self.scratch)
 
     @property
     def _last_build(self) -> Path:

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe import folders, shipped
 from tt_wheels.recipe.model import HardwareName, KnownBad, NamedSet, Pin, Recipe, ServedModel, Source, nearest
-from tt_wheels.recipe.overlay import Overlay
+from tt_wheels.recipe.merging import MergedFiles
 from tt_wheels.recipe.patches import Patch, read_patch
 
 
@@ -117,29 +117,29 @@ def _with_shipped_patches(own: list[Path], of_replaced_source: list[Path]) -> li
 
 
 def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Recipes:
-    overlay = Overlay()
-    overlay.add(shipped.RECIPES / "target.toml")
-    default_python = overlay.settings["python"]
+    merged = MergedFiles()
+    merged.add(shipped.RECIPES / "target.toml")
+    default_python = merged.settings["python"]
     patch_roots = []
     if with_shipped:
         for file in folders.recipe_files(shipped.RECIPES):
-            overlay.add(file)
+            merged.add(file)
         patch_roots.append(shipped.PATCHES)
     else:
-        del overlay.settings["hardware"]
-    shipped_off = [name for name, table in overlay.tables["recipe"].items() if table.get("enabled") is False]
+        del merged.settings["hardware"]
+    shipped_off = [name for name, table in merged.tables["recipe"].items() if table.get("enabled") is False]
 
     shipped_pins = {}
-    for name, table in overlay.tables["source"].items():
+    for name, table in merged.tables["source"].items():
         shipped_pins[name] = Pin(version=table.get("version"), commit=table.get("commit"), sha256=table.get("sha256"))
-    shipped_sources = {name: table.get("source", name) for name, table in overlay.tables["recipe"].items()}
+    shipped_sources = {name: table.get("source", name) for name, table in merged.tables["recipe"].items()}
     for folder in own_folders:
         folders.refuse_if_misplaced(folder)
         for file in folders.recipe_files(folder):
-            overlay.add(file)
+            merged.add(file)
         patch_roots.append(folder / folders.PATCHES)
-    replaced = overlay.settle_own_sources(shipped_sources)
-    parsed = overlay.parse()
+    replaced = merged.settle_own_sources(shipped_sources)
+    parsed = merged.parse()
     patch_files = folders.patch_files(patch_roots, parsed.source)
     for own_source, shipped_source in replaced.items():
         patch_files[own_source] = _with_shipped_patches(
@@ -165,9 +165,9 @@ def load(own_folders: Sequence[Path] = (), *, with_shipped: bool = True) -> Reci
         hardware=parsed.hardware,
         patch_files=patch_files,
         check_folders=check_folders,
-        files=overlay.files,
-        own_keys=overlay.own_keys,
-        forks=frozenset(overlay.forks),
+        files=merged.files,
+        own_keys=merged.own_keys,
+        forks=frozenset(merged.forks),
         optional=frozenset(name for name in shipped_off if not parsed.recipe[name].enabled),
         warnings=warnings,
     )

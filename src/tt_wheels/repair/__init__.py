@@ -10,7 +10,7 @@ from pathlib import Path
 from tt_wheels.elf import policy
 from tt_wheels.errors import Failed
 from tt_wheels.repair import licences, patchelf, scripts
-from tt_wheels.repair.plan import Node, Plan
+from tt_wheels.repair.plan import Node, RepairPlan
 from tt_wheels.repair.search import HostLoader
 from tt_wheels.system.globs import matches_any
 from tt_wheels.system.parallel import on_all_cores
@@ -51,7 +51,7 @@ def repair(runner: Runner, wheel: Wheel, options: Options) -> Repaired:
     return Repaired(repaired.vendored, repaired.warnings + unused, plan.loader.searched, repaired.linked_wheels)
 
 
-def make_plan(wheel: Wheel, options: Options) -> Plan:
+def make_plan(wheel: Wheel, options: Options) -> RepairPlan:
     _check_is_for_this_host(wheel)
     target = _requested_policy(options)
     if not target or target is policy.linux():
@@ -59,12 +59,12 @@ def make_plan(wheel: Wheel, options: Options) -> Plan:
     loader = HostLoader(
         Binaries(wheel), target, options.lib_dirs, options.exclude, options.add_libs, options.needed_wheels
     )
-    plan = Plan(loader)
+    plan = RepairPlan(loader)
     plan.resolve()
     return plan
 
 
-def apply(runner: Runner, plan: Plan, options: Options) -> Repaired:
+def apply(runner: Runner, plan: RepairPlan, options: Options) -> Repaired:
     plan.raise_if_refused()
     if not plan.nodes:
         return Repaired([], [])
@@ -77,7 +77,7 @@ def apply(runner: Runner, plan: Plan, options: Options) -> Repaired:
     return Repaired(vendored, warnings + plan_warnings(plan), linked_wheels=_record_links(plan))
 
 
-def _record_links(plan: Plan) -> list[str]:
+def _record_links(plan: RepairPlan) -> list[str]:
     """Note in the wheel which needed wheels it points into, and return their names."""
     folders: dict[str, list[str]] = {}
     for node in plan.in_needed_wheels:
@@ -132,7 +132,7 @@ def _store(runner: Runner, wheel: Wheel, nodes: Sequence[Node]) -> None:
             wheel.members[node.member] = replace(member, executable=executable)
 
 
-def platforms(plan: Plan, options: Options) -> list[str]:
+def platforms(plan: RepairPlan, options: Options) -> list[str]:
     """Return the platform tags of the repaired wheel. A tag that the wheel has already stays if it is true."""
     wheel = plan.wheel
     own = {tag.platform for tag in wheel.tags}
@@ -171,7 +171,7 @@ def platforms(plan: Plan, options: Options) -> list[str]:
     return sorted(names)
 
 
-def _record_origins(plan: Plan) -> list[sbom.Vendored]:
+def _record_origins(plan: RepairPlan) -> list[sbom.Vendored]:
     """Add each vendored library's licence texts to the wheel, and name it in the wheel's SBOM."""
     wheel = plan.wheel
     origins = {node.file.outside.resolve(): node for node in plan.nodes if node.file.outside}
@@ -196,7 +196,7 @@ def _record_origins(plan: Plan) -> list[sbom.Vendored]:
     return vendored
 
 
-def plan_warnings(plan: Plan) -> list[str]:
+def plan_warnings(plan: RepairPlan) -> list[str]:
     warnings = [*plan.warnings, *scripts.warnings(plan)]
     for node in plan.nodes:
         outcome = "the link was removed" if node.dropped else "the host must supply it"

@@ -14,7 +14,7 @@ from tt_wheels import repair
 from tt_wheels.errors import BadInput, Error
 from tt_wheels.repair import shrink
 from tt_wheels.repair.explain import ExplainedFile, explain
-from tt_wheels.repair.plan import Plan
+from tt_wheels.repair.plan import RepairPlan
 from tt_wheels.system.process import Runner
 from tt_wheels.wheel import metadata, sbom
 from tt_wheels.wheel.reader import open_wheel
@@ -95,7 +95,7 @@ class Batch:
         outcome.vendored = repaired.vendored
         outcome.warnings = repaired.warnings
 
-    def _explain(self, plan: Plan, outcome: Outcome) -> None:
+    def _explain(self, plan: RepairPlan, outcome: Outcome) -> None:
         """Fill in the plan before raising a refusal, because the plan helps to understand the refusal."""
         outcome.plan = explain(plan)
         outcome.warnings = repair.plan_warnings(plan)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tt_wheels.elf.reader import Elf
 from tt_wheels.repair import patchelf
-from tt_wheels.repair.plan import Node, Plan
+from tt_wheels.repair.plan import Node, RepairPlan
 
 
 @dataclass(frozen=True)
@@ -50,5 +50,5 @@ def _explain_file(node: Node) -> ExplainedFile:
     )
 
 
-def explain(plan: Plan) -> list[ExplainedFile]:
+def explain(plan: RepairPlan) -> list[ExplainedFile]:
     return [_explain_file(node) for node in plan.nodes]

@@ -80,7 +80,7 @@ def _is_mpi_without_its_plugins(library: Path) -> bool:
     return b"ompi_mpi_init" in content and b"mca_pml_ob1_component" not in content
 
 
-class Plan:
+class RepairPlan:
     def __init__(self, loader: HostLoader) -> None:
         self.loader = loader
         self.wheel = loader.binaries.wheel

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Sequence
 
-from tt_wheels.repair.plan import Node, Plan
+from tt_wheels.repair.plan import Node, RepairPlan
 from tt_wheels.wheel import metadata
 from tt_wheels.wheel.archive import Wheel
 from tt_wheels.wheel.binaries import data_scheme, in_site_packages
@@ -22,23 +22,23 @@ os.execv(distribution({project!r}).locate_file({member!r}), sys.argv)
 """
 
 
-def _moved(plan: Plan) -> list[Node]:
+def _moved(plan: RepairPlan) -> list[Node]:
     return [node for node in plan.nodes if node.is_moved]
 
 
-def _siblings(plan: Plan) -> list[str]:
+def _siblings(plan: RepairPlan) -> list[str]:
     """Return the scripts that stay in their place."""
     moved = {node.file.name for node in _moved(plan)}
     return [name for name in sorted(plan.wheel.members) if data_scheme(name) == "scripts" and name not in moved]
 
 
-def _works_as_a_copy(plan: Plan, name: str) -> bool:
+def _works_as_a_copy(plan: RepairPlan, name: str) -> bool:
     if plan.wheel.members[name].head.startswith(b"#!python"):  # only an installer can complete that line
         return False
     return not any(node.member == name and node.after.search_path for node in plan.nodes)
 
 
-def add_launchers(plan: Plan) -> None:
+def add_launchers(plan: RepairPlan) -> None:
     """Put a launcher in each moved program's place, and copy the other scripts, which it may look for beside itself."""
     wheel = plan.wheel
     moved = _moved(plan)
@@ -60,7 +60,7 @@ def _out_of_reach(wheel: Wheel, scripts: Sequence[str]) -> list[str]:
     return names
 
 
-def warnings(plan: Plan) -> list[str]:
+def warnings(plan: RepairPlan) -> list[str]:
     """Return a warning for each moved program that leaves files behind."""
     moved = _moved(plan)
     if not moved:

@@ -13,7 +13,7 @@ from pathlib import Path
 from tt_wheels.elf import policy
 from tt_wheels.elf.reader import is_host_elf_file, read_elf
 from tt_wheels.errors import Failed
-from tt_wheels.repair.needed import NeededSearch
+from tt_wheels.repair.needed_search import NeededSearch
 from tt_wheels.system.files import sha256_of
 from tt_wheels.system.globs import matches_any
 from tt_wheels.system.process import Runner

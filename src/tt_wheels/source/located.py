@@ -163,12 +163,11 @@ def _look_up(cache: StepCache, name: str, origin: Origin) -> tuple[str, bool]:
         with cache.reporter.step(f"{name}: look up {origin}") as runner:
             return git_remote.look_up(runner, origin.location, ref)
 
-    def outdated_by(answer: tuple[str, bool]) -> list[str]:
-        _, can_move = answer
-        return [ref] if can_move else []
-
     request = _RefRequest(redact(origin.location), ref)
-    return cache.get_or_make("ref", request, tuple[str, bool], look_up, outdated_by=outdated_by).record
+    stored = cache.get("ref", request, tuple[str, bool])
+    if stored and not stored.record[1]:
+        return stored.record
+    return cache.make("ref", request, tuple[str, bool], look_up).record
 
 
 def commit_of(cache: StepCache, name: str, origin: Origin) -> str:

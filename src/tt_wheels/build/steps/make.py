@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.build.steps import finishing, official, repairing
-from tt_wheels.build.steps.prepare import PreparedWheel
+from tt_wheels.build.steps.prepare import PreparedWheel, built_against, laid_out, ready_to_build
 from tt_wheels.builders.workspace import NeededWheel
 from tt_wheels.recipe.model import Edit
 from tt_wheels.records import RawWheel, RepairedWheel, WheelRecord
@@ -20,45 +20,42 @@ class FinalWheel:
     path: Path
 
 
+def _build(prepared: PreparedWheel, out: Path) -> RawWheel:
+    raw = prepared.builder.build(prepared.cache.reporter, prepared.build_request, out)
+    prepared.builder.confirm_source(prepared.cache, prepared.workspace, prepared.located)
+    prepared.workspace.remember_build(key_of(prepared.build_request))
+    return raw
+
+
 def _raw_wheel(prepared: PreparedWheel) -> Entry[RawWheel]:
-    builder = prepared.builder
+    cache = prepared.cache
     request = prepared.build_request
-
-    def build(out: Path) -> RawWheel:
-        prepared.get_ready_to_build()
-        raw = builder.build(prepared.cache.reporter, request, out)
-        builder.confirm_source(prepared.cache, prepared.workspace, prepared.located)
-        prepared.workspace.remember_build(key_of(request))
-        return raw
-
-    def reasons_to_rebuild(raw: RawWheel) -> list[str]:
+    stored = cache.get("build", request, RawWheel)
+    if stored:
         # Repair takes libraries from the tree that made the raw wheel.
-        needs_tree = builder.links_to_its_tree and not raw.file.endswith("-any.whl")
-        if needs_tree and not prepared.workspace.holds_build(key_of(request)):
-            return ["its working tree"]
-        return []
-
-    return prepared.cache.get_or_make("build", request, RawWheel, build, explain=True, outdated_by=reasons_to_rebuild)
+        needs_tree = prepared.builder.links_to_its_tree and not stored.record.file.endswith("-any.whl")
+        if not needs_tree or prepared.workspace.holds_build(key_of(request)):
+            return stored
+    cache.explain("build", request, ["its working tree"] if stored else [])
+    return cache.make("build", request, RawWheel, functools.partial(_build, ready_to_build(prepared)))
 
 
 def _repaired_wheel(prepared: PreparedWheel) -> Entry[RepairedWheel]:
     cache = prepared.cache
     request = prepared.repair_request
-
-    def repair(out: Path) -> RepairedWheel:
-        if isinstance(request, official.OfficialRequest):
-            if request.laid_over:
-                prepared.lay_out_tree()
-            return official.check_wheel(cache, request, _raw_wheel(prepared), out)
-        if request.named_sources:
-            prepared.lay_out_tree()
-        return repairing.repair_wheel(cache.reporter, request, _raw_wheel(prepared), out)
-
-    outdated_by: Callable[[RepairedWheel], list[str]] = repairing.changed_on_host
+    stored = cache.get("repair", request, RepairedWheel)
+    changed = request.changed_outside(stored.record) if stored else []
+    if stored and not changed:
+        return stored
+    if cache.has("build", prepared.build_request):  # only the first step that runs again says why
+        cache.explain("repair", request, changed)
+    if request.reads_the_source:
+        prepared = laid_out(prepared)
+    raw = _raw_wheel(prepared)
     if isinstance(request, official.OfficialRequest):
-        outdated_by = functools.partial(official.changed_upstream, request)
-    was_built = cache.has("build", prepared.build_request)  # only the first step that runs again says why
-    return cache.get_or_make("repair", request, RepairedWheel, repair, explain=was_built, outdated_by=outdated_by)
+        return cache.make("repair", request, RepairedWheel, functools.partial(official.check_wheel, cache, request, raw))
+    repair = functools.partial(repairing.repair_wheel, cache.reporter, request, raw)
+    return cache.make("repair", request, RepairedWheel, repair)
 
 
 def _report_warnings(prepared: PreparedWheel, repaired: RepairedWheel) -> None:
@@ -81,7 +78,7 @@ def make_wheel(
     needed_wheels = [
         NeededWheel(each.record.name, each.record.version, each.record.sha256, each.path) for each in needed
     ]
-    prepared.build_against(needed_wheels)
+    prepared = built_against(prepared, needed_wheels)
     was_repaired = cache.has("repair", prepared.repair_request)
     repaired = _repaired_wheel(prepared)
     builder.tidy(prepared.workspace)
@@ -104,6 +101,8 @@ def make_wheel(
         source_files=prepared.source_files,
     )
     finish = functools.partial(finishing.finish_wheel, cache.reporter, request, repaired)
-    final = cache.get_or_make("finish", request, WheelRecord, finish, explain=was_repaired)
+    if was_repaired and not cache.has("finish", request):
+        cache.explain("finish", request)
+    final = cache.get_or_make("finish", request, WheelRecord, finish)
     record = final.record.model_copy(update={"definition": planned.definition, "request": planned.request})
     return FinalWheel(record, final.folder / record.file)

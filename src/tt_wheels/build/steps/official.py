@@ -40,6 +40,18 @@ class OfficialRequest:
     tools: dict[str, str]
     code: str
 
+    @property
+    def reads_the_source(self) -> bool:
+        return bool(self.laid_over)
+
+    def changed_outside(self, repaired: RepairedWheel) -> list[str]:
+        """Return a reason to check the wheel again, if its release's tag could not be read and now can."""
+        if repaired.why_not_restored and self.release_tag:
+            with contextlib.suppress(Error):
+                _commit_of(Runner(), self.release_tag)
+                return [f"the tag {self.release_tag.name} can now be reached"]
+        return []
+
 
 def request_for(job: Job, build: object, laid_over: LaidOver | None) -> OfficialRequest:
     recipe = Recipe(repair=job.recipe.repair, audit=job.recipe.audit)
@@ -113,12 +125,3 @@ def check_wheel(cache: StepCache, request: OfficialRequest, raw: Entry[RawWheel]
         overlay=overlay,
         why_not_restored=why_not_restored,
     )
-
-
-def changed_upstream(request: OfficialRequest, repaired: RepairedWheel) -> list[str]:
-    """Return a reason to check the wheel again, if its release's tag could not be read and now can."""
-    if repaired.why_not_restored and request.release_tag:
-        with contextlib.suppress(Error):
-            _commit_of(Runner(), request.release_tag)
-            return [f"the tag {request.release_tag.name} can now be reached"]
-    return []

@@ -5,11 +5,12 @@ import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from tt_wheels.build.needs.graph import requirements_on
 from tt_wheels.build.planning.plan import PlannedWheel
 from tt_wheels.build.steps import official, repairing
-from tt_wheels.builders.base import Problem, build_version
+from tt_wheels.builders.base import Builder, Problem, build_version
 from tt_wheels.builders.requirements import listed_requirements
 from tt_wheels.builders.workspace import BuildOptions, NeededWheel, Workspace
 from tt_wheels.errors import Failed, MissingOnHost, PatchMisfit
@@ -48,34 +49,36 @@ def stop_if_fatal(name: str, problems: list[Problem], reporter: Reporter) -> Non
     raise Failed(message)
 
 
-class PreparedWheel:
-    """A wheel whose source has been found and read. Its tree is laid out only when a step needs the files."""
+@dataclass(frozen=True)
+class FoundSource:
+    """A wheel whose source has been found, with the builder that suits that source."""
 
-    def __init__(self, planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> None:
-        self.planned = planned
-        self.cache = cache
-        self.located = planned.builder.locate(cache, planned.job, options.outputs)
-        self.builder = planned.builder.settle(cache, planned.job, self.located, options.outputs)
-        self._workspace = self.builder.workspace(planned.job, cache.folder, options)
-        self._request = _PrepareRequest(planned.job, type(self.builder).__name__, self.located, code_digest())
-        self._is_laid_out = False
-        self._has_had_preflight = False
-        self._is_ready_to_build = False
-        self._build_request: object = None
-        if not cache.has("prepare", self._request) and not cache.has_any("build"):
-            self._preflight()  # a build is certain, and a copy or a clone takes minutes
-        self._entry = self._read_source(needs_tree=False)
+    planned: PlannedWheel
+    cache: StepCache
+    builder: Builder[Any]
+    located: LocatedSource
+    workspace: Workspace
+
+    @property
+    def read_request(self) -> _PrepareRequest:
+        return _PrepareRequest(self.planned.job, type(self.builder).__name__, self.located, code_digest())
+
+
+@dataclass(frozen=True)
+class PreparedWheel(FoundSource):
+    """A wheel whose source has been read. Its tree is laid out only when a step needs the files."""
+
+    entry: Entry[SourceFacts]
+    is_laid_out: bool
+    has_had_preflight: bool
+    is_ready_to_build: bool = False
 
     @property
     def facts(self) -> SourceFacts:
-        return self._entry.record
-
-    @property
-    def workspace(self) -> Workspace:
-        return replace(self._workspace, version=build_version(self.facts.source))
+        return self.entry.record
 
     def source_files(self) -> list[str]:
-        return (self._entry.folder / _SOURCE_FILES).read_text(errors="surrogateescape").splitlines()
+        return (self.entry.folder / _SOURCE_FILES).read_text(errors="surrogateescape").splitlines()
 
     @property
     def build_requirements(self) -> list[str]:
@@ -84,16 +87,9 @@ class PreparedWheel:
             return []
         return listed_requirements(self.planned.job, self.facts)
 
-    def build_against(self, wheels: Sequence[NeededWheel]) -> None:
-        if wheels:
-            self._workspace = replace(self._workspace, needed_wheels=tuple(wheels))
-            self._build_request = None
-
-    @property
+    @functools.cached_property
     def build_request(self) -> object:
-        if not self._build_request:
-            self._build_request = self.builder.request(self.workspace, self.located, self.facts)
-        return self._build_request
+        return self.builder.request(self.workspace, self.located, self.facts)
 
     @property
     def repair_request(self) -> official.OfficialRequest | repairing.RepairRequest:
@@ -103,74 +99,95 @@ class PreparedWheel:
         ignored = functools.partial(ignored_contents, self.cache, self.located)
         return repairing.request_for(self.workspace, self.facts, self.build_request, ignored)
 
-    def _preflight(self) -> None:
-        if self._has_had_preflight:
-            return
-        self._has_had_preflight = True
-        job = self.planned.job
-        if self.builder.compiles and job.recipe.compile:
-            cost = job.recipe.compile.cost
-            self.cache.reporter.note(f"{job.name} will be compiled from {job.origin}, which takes {cost}")
-        if self.builder.why_compiled:
-            self.cache.reporter.note(f"{job.name} needs the compile: {self.builder.why_compiled}")
-        stop_if_fatal(job.name, self.builder.preflight(self._workspace), self.cache.reporter)
 
-    def _lay_out(self, out: Path) -> SourceFacts:
+def _preflight(source: FoundSource) -> None:
+    job = source.planned.job
+    reporter = source.cache.reporter
+    if source.builder.compiles and job.recipe.compile:
+        reporter.note(f"{job.name} will be compiled from {job.origin}, which takes {job.recipe.compile.cost}")
+    if source.builder.why_compiled:
+        reporter.note(f"{job.name} needs the compile: {source.builder.why_compiled}")
+    stop_if_fatal(job.name, source.builder.preflight(source.workspace), reporter)
+
+
+def _lay_out(source: FoundSource) -> Entry[SourceFacts]:
+    """Put the patched source into the working tree, and store its facts."""
+
+    def read(out: Path) -> SourceFacts:
         try:
-            facts = self.builder.lay_out(self.cache, self._workspace, self.located)
+            facts = source.builder.lay_out(source.cache, source.workspace, source.located)
         except PatchMisfit as misfit:  # report it together with every other reason
-            problems = self.builder.check_tree(self._workspace, None)
+            problems = source.builder.check_tree(source.workspace, None)
             if any(problem.fatal for problem in problems):
                 problems.append(Problem(str(misfit), misfit.next_step, of_host=False))
-                stop_if_fatal(self.planned.job.name, problems, self.cache.reporter)
+                stop_if_fatal(source.planned.job.name, problems, source.cache.reporter)
             raise
-        self._is_laid_out = True
-        (out / _SOURCE_FILES).write_text("\n".join(self._workspace.source_files()), errors="surrogateescape")
+        (out / _SOURCE_FILES).write_text("\n".join(source.workspace.source_files()), errors="surrogateescape")
         return facts
 
-    def _read_source(self, *, needs_tree: bool) -> Entry[SourceFacts]:
-        def outdated_by(facts: SourceFacts) -> list[str]:
-            return ["the tree"] if needs_tree or facts.is_provisional else []
+    return source.cache.make("prepare", source.read_request, SourceFacts, read)
 
-        return self.cache.get_or_make("prepare", self._request, SourceFacts, self._lay_out, outdated_by=outdated_by)
 
-    def lay_out_tree(self) -> None:
-        """Put the patched source into the working tree, unless this run has done so."""
-        if self._is_laid_out:
-            return
-        before = self.facts
-        self._entry = self._read_source(needs_tree=True)
-        if (self.facts.tree, self.facts.source) != (before.tree, before.source):  # such as by a tag that was fetched
-            raise SourceChanged(self._workspace.tree)
+def _read_source(planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> PreparedWheel:
+    located = planned.builder.locate(cache, planned.job, options.outputs)
+    builder = planned.builder.settle(cache, planned.job, located, options.outputs)
+    source = FoundSource(planned, cache, builder, located, builder.workspace(planned.job, cache.folder, options))
+    stored = cache.get("prepare", source.read_request, SourceFacts)
+    will_surely_build = not stored and not cache.has_any("build")
+    if will_surely_build:
+        _preflight(source)  # a copy or a clone takes minutes
+    entry = stored
+    if not entry or entry.record.is_provisional:
+        entry = _lay_out(source)
+    workspace = replace(source.workspace, version=build_version(entry.record.source))
+    return PreparedWheel(planned, cache, builder, located, workspace, entry, entry is not stored, will_surely_build)
 
-    def get_ready_to_build(self) -> None:
-        """Lay out the tree, and report every known reason why it cannot be built here."""
-        if self._is_ready_to_build:
-            return
-        self._is_ready_to_build = True
-        name = self.planned.job.name
-        self._preflight()
-        self.lay_out_tree()
-        stop_if_fatal(name, self.builder.check_tree(self._workspace, self.facts), self.cache.reporter)
-        for warning in self.builder.warnings_before_build(self.build_request):
-            self.cache.reporter.warn(f"{name}: {warning}")
 
-    def will_build(self) -> bool:
-        build = self.build_request
-        if self.cache.has("repair", self.repair_request):
-            return False
-        if not self.cache.has("build", build):
-            return True
-        return self.builder.links_to_its_tree and not self.workspace.holds_build(key_of(build))
+def built_against(prepared: PreparedWheel, wheels: Sequence[NeededWheel]) -> PreparedWheel:
+    if not wheels:
+        return prepared
+    return replace(prepared, workspace=replace(prepared.workspace, needed_wheels=tuple(wheels)))
+
+
+def laid_out(prepared: PreparedWheel) -> PreparedWheel:
+    """Put the patched source into the working tree, unless this run has done so."""
+    if prepared.is_laid_out:
+        return prepared
+    entry = _lay_out(prepared)
+    if (entry.record.tree, entry.record.source) != (prepared.facts.tree, prepared.facts.source):
+        raise SourceChanged(prepared.workspace.tree)  # such as by a tag that was fetched
+    return replace(prepared, entry=entry, is_laid_out=True)
+
+
+def ready_to_build(prepared: PreparedWheel) -> PreparedWheel:
+    """Lay out the tree, and report every known reason why it cannot be built here."""
+    if prepared.is_ready_to_build:
+        return prepared
+    if not prepared.has_had_preflight:
+        _preflight(prepared)
+    ready = replace(laid_out(prepared), has_had_preflight=True, is_ready_to_build=True)
+    name = ready.planned.job.name
+    stop_if_fatal(name, ready.builder.check_tree(ready.workspace, ready.facts), ready.cache.reporter)
+    for warning in ready.builder.warnings_before_build(ready.build_request):
+        ready.cache.reporter.warn(f"{name}: {warning}")
+    return ready
+
+
+def _will_build(prepared: PreparedWheel) -> bool:
+    if prepared.cache.has("repair", prepared.repair_request):
+        return False
+    if not prepared.cache.has("build", prepared.build_request):
+        return True
+    return prepared.builder.links_to_its_tree and not prepared.workspace.holds_build(key_of(prepared.build_request))
 
 
 def _prepare_once(
     planned: PlannedWheel, cache: StepCache, options: BuildOptions, in_set: Collection[str]
 ) -> PreparedWheel:
-    prepared = PreparedWheel(planned, cache, options)
+    prepared = _read_source(planned, cache, options)
     waits_for_needs = requirements_on(in_set, prepared.build_requirements, planned.job.target)
-    if not waits_for_needs and prepared.will_build():
-        prepared.get_ready_to_build()
+    if not waits_for_needs and _will_build(prepared):
+        prepared = ready_to_build(prepared)
     for warning in prepared.located.warnings:
         cache.reporter.remark(f"{planned.job.name}: {warning}")
     return prepared

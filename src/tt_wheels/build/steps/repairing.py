@@ -45,6 +45,17 @@ class RepairRequest:
     origin: str = unkeyed("only errors name it")
     ignored: Callable[[], dict[str, str]] = unkeyed("`build` has a digest of the files, and of git's rules")
 
+    @property
+    def reads_the_source(self) -> bool:
+        return bool(self.named_sources)
+
+    def changed_outside(self, repaired: RepairedWheel) -> list[str]:
+        """Return the paths at which the loader would now find another library, or one where it found none."""
+        changed = [path for path, state in repaired.searched.items() if search.state_at(Path(path)) != state]
+        if repaired.loader_folders and repaired.loader_folders != _loader_folders():
+            changed.append("the loader's folders")
+        return changed
+
 
 def tool_versions() -> dict[str, str]:
     return {tool: importlib.metadata.version(tool) for tool in _TOOLS}
@@ -156,11 +167,3 @@ def repair_wheel(reporter: Reporter, request: RepairRequest, raw: Entry[RawWheel
         loader_folders=_loader_folders() if result.searched else [],
         warnings=[*unshipped, *ignored, *result.warnings],
     )
-
-
-def changed_on_host(repaired: RepairedWheel) -> list[str]:
-    """Return the paths at which the loader would now find another library, or one where it found none."""
-    changed = [path for path, state in repaired.searched.items() if search.state_at(Path(path)) != state]
-    if repaired.loader_folders and repaired.loader_folders != _loader_folders():
-        changed.append("the loader's folders")
-    return changed

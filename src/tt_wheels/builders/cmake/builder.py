@@ -88,7 +88,7 @@ def _compile(reporter: Reporter, request: CompileRequest) -> None:
     folders.forget_build()
     folders.save_for_shell(env, request.packaging.passed_on)
     with reporter.step(f"{name}: compile") as runner, kept_tree.compiling(runner, folders, request.inputs):
-        on_line = ninja.Progress(runner, folders.project)
+        on_line = ninja.BuildProgress(runner, folders.project)
         process = runner.run(
             [*command, *request.ccache_flags], cwd=folders.project, env=env, on_line=on_line, check=False
         )

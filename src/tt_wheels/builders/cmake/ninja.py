@@ -56,7 +56,7 @@ def _output_of(description: str) -> str:
     return description.strip().rpartition(" ")[2]
 
 
-class Progress:
+class BuildProgress:
     """Reports a build's progress from its output. Steps differ a hundredfold, so each counts as its last time.
 
     Where most steps have never run, only their number is told, and no time.

@@ -128,11 +128,11 @@ def overlay_for(cache: StepCache, job: Job, located: LocatedSource, outputs: Seq
             except NeedsCompile as reason:
                 return _Choice(why_compiled=str(reason), is_provisional=reason.is_provisional)
 
-    def outdated_by(chosen: _Choice) -> list[str]:
-        return ["the release"] if chosen.is_provisional else []
-
     request = _ChoiceRequest(job, located, code_digest())
-    chosen = cache.get_or_make("route", request, _Choice, choose, outdated_by=outdated_by).record
+    entry = cache.get("route", request, _Choice)
+    if not entry or entry.record.is_provisional:
+        entry = cache.make("route", request, _Choice, choose)
+    chosen = entry.record
     if not chosen.layer:
         raise NeedsCompile(chosen.why_compiled)
     return OverlayBuilder(chosen.layer, choice.download(cache, job, chosen.layer.release))

@@ -9,7 +9,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -21,7 +21,6 @@ from pydantic import TypeAdapter
 from tt_wheels.errors import BadInput, MissingOnHost
 from tt_wheels.system import owned, stopping
 from tt_wheels.system.cache import keys
-from tt_wheels.system.deleting import deleting_most_of
 from tt_wheels.system.files import emptied, files_under, hashes_under, sha256_of, user_path, write_whole
 from tt_wheels.system.reporter import Reporter
 
@@ -35,6 +34,7 @@ SMOKE = "smoke"
 LOCKS = "locks"
 _RECORD = "record.json"
 _HASHES = "hashes.json"
+_LAST = "last.json"
 _log_numbers = itertools.count(1)  # one process may start several runs in a second
 
 
@@ -82,22 +82,6 @@ def scratch_folder() -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     with owned.temporary_folder(parent) as folder:
         yield folder
-
-
-def remove_in_background(*folders: Path) -> None:
-    """Move the folders away at once, and delete them in a thread, since a source tree can take many seconds."""
-    present = [folder for folder in folders if folder.exists()]
-    if not present:
-        return
-    removal = contextlib.ExitStack()
-    trash = removal.enter_context(scratch_folder())
-    for number, folder in enumerate(present):
-        try:
-            folder.rename(trash / str(number))
-        except OSError:  # on another disk, or read-only
-            owned.remove_tree(folder)
-    removal.enter_context(deleting_most_of(trash))
-    threading.Thread(target=removal.close).start()  # Python waits for it before it exits
 
 
 @dataclass(frozen=True)
@@ -203,45 +187,38 @@ class StepCache:
     def has_any(self, step: str) -> bool:
         return any(self.folder.glob(f"{step}/*/{_HASHES}"))
 
-    def get_or_make(
-        self,
-        step: str,
-        request: object,
-        kind: type[T],
-        make: Callable[[Path], T],
-        *,
-        explain: bool = False,
-        outdated_by: Callable[[T], list[str]] = lambda record: [],
-    ) -> Entry[T]:
-        """Return the stored result for this request, or else call `make` with a new folder and store its result.
-
-        `outdated_by` names the files of the host that the step read, and that have changed since.
-        """
+    def get(self, step: str, request: object, kind: type[T]) -> Entry[T] | None:
+        """Return the stored result for this request, unless it is missing or damaged."""
         folder = self.folder / step / keys.key_of(request)
-        last_request = self.folder / step / "last.json"
-        digests = keys.field_digests(request)
         entry = _read_entry(folder, kind)
-        changed = []
         if entry:
-            changed = outdated_by(entry.record)
+            self._note_use(folder, request)
         elif os.path.lexists(folder):
             self.reporter.warn(f"{self.name}: the cached {step} is damaged, and is made again")
-        else:
-            changed = keys.differences(_read_json(last_request) or digests, digests)
-
-        if changed and explain:
-            self.reporter.note(f"{self.name}: {step} again, because this changed: {', '.join(changed)}")
-        if changed or not entry:
-            entry = self._make(folder, kind, make)
-        os.utime(folder)
-        write_whole(last_request, json.dumps(digests))
         return entry
 
-    def _make(self, folder: Path, kind: type[T], make: Callable[[Path], T]) -> Entry[T]:
+    def make(self, step: str, request: object, kind: type[T], make: Callable[[Path], T]) -> Entry[T]:
+        """Call `make` with a new folder, and store its result."""
+        folder = self.folder / step / keys.key_of(request)
         partial = emptied(folder.with_name("partial"))
         record = make(partial)
         (partial / _RECORD).write_bytes(TypeAdapter(kind).dump_json(record))
         (partial / _HASHES).write_text(json.dumps(hashes_under(partial)))
         owned.remove_tree(folder)
         partial.rename(folder)
+        self._note_use(folder, request)
         return Entry(record, folder)
+
+    def get_or_make(self, step: str, request: object, kind: type[T], make: Callable[[Path], T]) -> Entry[T]:
+        return self.get(step, request, kind) or self.make(step, request, kind, make)
+
+    def explain(self, step: str, request: object, also_changed: Sequence[str] = ()) -> None:
+        """Say why the step runs again: how its request differs from the last, or else what else has changed."""
+        digests = keys.field_digests(request)
+        changed = also_changed or keys.differences(_read_json(self.folder / step / _LAST) or digests, digests)
+        if changed:
+            self.reporter.note(f"{self.name}: {step} again, because this changed: {', '.join(changed)}")
+
+    def _note_use(self, folder: Path, request: object) -> None:
+        os.utime(folder)
+        write_whole(folder.with_name(_LAST), json.dumps(keys.field_digests(request)))

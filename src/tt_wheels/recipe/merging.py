@@ -74,7 +74,7 @@ def _keys_of(table: RawTable) -> list[str]:
     return keys
 
 
-class Overlay:
+class MergedFiles:
     def __init__(self) -> None:
         self.settings: RawTable = {}
         self.tables: dict[str, dict[str, RawTable]] = {section: {} for section in _SECTIONS}
