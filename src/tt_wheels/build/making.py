@@ -84,7 +84,9 @@ def _skip(job: SetJob, skipped: Sequence[Skipped]) -> dict[str, Skipped]:
     return {each.name: each for each in skipped}
 
 
-def _for_a_skipped_need(name: str, graph: Graph, skipped: Mapping[str, Skipped], held: Collection[str]) -> list[Skipped]:
+def _for_a_skipped_need(
+    name: str, graph: Graph, skipped: Mapping[str, Skipped], held: Collection[str]
+) -> list[Skipped]:
     lacking = sorted(graph.all_needs(name) & skipped.keys() - set(held))
     if name in skipped or not lacking:
         return []

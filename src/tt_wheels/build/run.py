@@ -70,7 +70,11 @@ def _stacks_and_constraints(plan: Plan, wheelhouse: Wheelhouse) -> tuple[dict[st
 
 
 def _check_fit(
-    plan: Plan, request: BuildRequest, wheelhouse: Wheelhouse, members: Sequence[conflicts.SetMember], reporter: Reporter
+    plan: Plan,
+    request: BuildRequest,
+    wheelhouse: Wheelhouse,
+    members: Sequence[conflicts.SetMember],
+    reporter: Reporter,
 ) -> str | None:
     """Return a lock of the set, unless these very requirements were checked before."""
     conflicts.check_versions(plan.recipes, members, reporter, allow_mismatch=request.allow_mismatch)

@@ -8,8 +8,8 @@ from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe import folders, shipped
-from tt_wheels.recipe.model import HardwareName, KnownBad, NamedSet, Pin, Recipe, ServedModel, Source, nearest
 from tt_wheels.recipe.merging import MergedFiles
+from tt_wheels.recipe.model import HardwareName, KnownBad, NamedSet, Pin, Recipe, ServedModel, Source, nearest
 from tt_wheels.recipe.patches import Patch, read_patch
 
 

@@ -1,7 +1,7 @@
 """From a prepared source to a final wheel, in three cached steps: build, repair and finish."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,7 +53,9 @@ def _repaired_wheel(prepared: PreparedWheel) -> Entry[RepairedWheel]:
         prepared = laid_out(prepared)
     raw = _raw_wheel(prepared)
     if isinstance(request, official.OfficialRequest):
-        return cache.make("repair", request, RepairedWheel, functools.partial(official.check_wheel, cache, request, raw))
+        return cache.make(
+            "repair", request, RepairedWheel, functools.partial(official.check_wheel, cache, request, raw)
+        )
     repair = functools.partial(repairing.repair_wheel, cache.reporter, request, raw)
     return cache.make("repair", request, RepairedWheel, repair)
 

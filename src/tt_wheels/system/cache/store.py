@@ -7,7 +7,6 @@ import contextlib
 import itertools
 import json
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
