@@ -173,7 +173,7 @@ def _run_cibuildwheel(runner: Runner, request: ContainerRequest, ccache: Path) -
     output = emptied(folders.scratch)
     command: list[str | Path] = [sys.executable, "-m", "cibuildwheel", f"--only={target.tag}-manylinux_{target.cpu}"]
     command += ["--output-dir", output, folders.subdirectory or "."]
-    process = runner.run(command, cwd=folders.tree, env=env, on_line=ninja.Progress(runner, None), check=False)
+    process = runner.run(command, cwd=folders.tree, env=env, on_line=ninja.BuildProgress(runner, None), check=False)
     if not process.ok:
         raise compiling.compile_failure(
             process, "Fix it and run again. CIBW_DEBUG_KEEP_CONTAINER=1 keeps the container."
