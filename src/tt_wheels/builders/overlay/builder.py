@@ -51,7 +51,8 @@ class OverlayBuilder(Builder[DownloadedWheel]):
 
     def laid_over(self, workspace: Workspace, facts: SourceFacts) -> LaidOver:
         release = self._layer.release
-        record = Overlaid(release=release.version or "", commit=release.commit or "", sha256=release.sha256 or "")
+        assert self._official and release.version and release.commit and self._official.record.sha256
+        record = Overlaid(release=release.version, commit=release.commit, sha256=self._official.record.sha256)
         return LaidOver(record, self._layer.members, workspace.folders, facts.tree)
 
     def steps(self, workspace: Workspace) -> list[str]:
@@ -98,7 +99,7 @@ def _layer_of(
             raise
         raise NeedsCompile(str(error), is_provisional=True) from None
     assert official.archive
-    layer = Layer(release=release.model_copy(update={"sha256": official.record.sha256}), members=members)
+    layer = Layer(release=release, members=members)
     choice.check_against_wheel(job, layer, tree, official.archive)
     return layer
 
