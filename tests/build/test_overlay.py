@@ -18,7 +18,9 @@ RELEASE = {
     "ttnn/ttnn/examples/demo.py": "",
     "tt_metal/kernels/helper.hpp": "// only kernels include it\n",
     "tt_metal/hw/cores.yaml": "",
-    "tt_metal/hw/generate.py": "",
+    "tt_metal/hw/generate.py": "HEADER = 'inc/by_generator.h'\n",
+    "tt_metal/hw/inc/by_generator.h": "",
+    "tt_metal/programming_examples/demo.cpp": '#include "kernels/helper.hpp"\n',
     "tt_metal/hw/more.cmake": "execute_process(COMMAND python3 generate.py)\n",
     "tt_metal/hw/inc/by_macro.h": "",
     "tt_metal/hw/inc/altered.h": "",
@@ -121,6 +123,7 @@ def test_a_file_that_a_binary_may_be_made_from_is_never_laid_over(toys, official
         "tt_metal/hw/inc/hostdev/dev_sizes.h",  # through another header
         "tt_metal/hw/inc/noc.h",  # only firmware includes it
         "tt_metal/hw/inc/by_macro.h",
+        "tt_metal/hw/inc/by_generator.h",
         "tt_metal/hw/inc/altered.h",
         "tt_metal/hw/firmware/brisc.cc",
         "tt_metal/hw/cores.yaml",

@@ -332,6 +332,8 @@ class Overlay(Table):
     """Finds the line by which a C or C++ source is known as a kernel, which is compiled only at run time."""
     kernels: list[str] = []
     """Globs of more such sources. One that a CMake file names must still have that line."""
+    examples: list[str] = []
+    """Globs of sources that no binary of the wheel is made from, so that their includes do not count."""
 
 
 class Container(Table):

@@ -41,7 +41,7 @@ def _compiled_directly(names: Collection[str], read: Reader, rules: Overlay) -> 
         is_named = posixpath.basename(name) in named
         if name.endswith(_GENERATORS) and is_named:
             found[name] = "a CMake file names"
-        elif name.endswith(_PREPROCESSED):
+        elif name.endswith(_PREPROCESSED) and not matches_any(name, rules.examples):
             is_among_kernels = matches_any(name, rules.kernels) and not is_named
             if not is_among_kernels and not is_kernel(read(name), rules):
                 found[name] = "is host code or firmware"
@@ -51,6 +51,9 @@ def _compiled_directly(names: Collection[str], read: Reader, rules: Overlay) -> 
 def _included_by(name: str, text: str, names: Collection[str], files: Files) -> list[str]:
     """Return each file that an include may mean, because only CMake knows the include folders."""
     found = []
+    if name.endswith(_GENERATORS):  # the code that it writes may include any header that it names
+        for word in _FILE_NAME.findall(text):
+            found += files.ending_in(word) if word.endswith(HEADERS) else []
     for mark, header in _INCLUDE.findall(text):
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(name), header))
         if mark == '"' and beside in names:
