@@ -58,11 +58,22 @@ for name, entry in COMMANDS.items():
     add_session(name, *entry)
 
 
+def run_tests(session: nox.Session, marks: str) -> None:
+    install(session, "test")
+    options = ["--numprocesses=auto", "--dist=loadgroup", "-m", marks]
+    session.run("pytest", *options, *session.posargs, interrupt_timeout=30)
+
+
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests; `-- -m "not real"` leaves out those that download the real wheels."""
-    install(session, "test")
-    session.run("pytest", "--numprocesses=auto", "--dist=loadgroup", *session.posargs, interrupt_timeout=30)
+    """Run the tests that need no large download."""
+    run_tests(session, "not real")
+
+
+@nox.session(name="real-tests")
+def real_tests(session: nox.Session) -> None:
+    """Run the tests on the real ttnn, vLLM and torch, which need 20 GB of disk."""
+    run_tests(session, "real")
 
 
 @nox.session

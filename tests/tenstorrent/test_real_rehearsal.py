@@ -95,7 +95,6 @@ def test_the_judgement_passes_right_answers_and_fails_a_flipped_sign(venv, tiny_
         serving.check(venv, env, tiny_llama, findings)
 
 
-@pytest.mark.slow
 def test_a_decode_keyword_that_the_adapter_does_not_take(venv, tiny_llama):
     with edited(venv.site_packages / RUNNER, "read_from_device=True,", "read_from_device=True, slot_remap=None,"):
         text = failure_of_rehearsal(venv, tiny_llama)
