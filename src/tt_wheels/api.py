@@ -4,10 +4,36 @@ They print nothing, and work from any thread. A failed check is a result. `BadIn
 raised for work that could not be done.
 """
 
-from tt_wheels.calls.building import BuildResult, build
-from tt_wheels.calls.checking import AuditResult, SmokeResult, VerifyResult, audit, smoke, verify
-from tt_wheels.calls.repairing import RepairResult, repair
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from tt_wheels import arguments
+from tt_wheels.arguments import Assignments, Levels, OneOrMore, StrPath, as_list
+from tt_wheels.build import run
+from tt_wheels.build.planning.dry_run import PlannedSteps, describe_plan
+from tt_wheels.build.planning.plan import Choices, asking_the_index, make_plan
+from tt_wheels.build.planning.unused_changes import unused_changes
+from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
+from tt_wheels.levels import Level
+from tt_wheels.records import Evidence, Finding
+from tt_wheels.repair import Options
+from tt_wheels.repair.batch import Batch
+from tt_wheels.smoke.job import SmokeJob, run_job
+from tt_wheels.smoke.request import DEFAULT_TIMEOUT
+from tt_wheels.smoke.run import wheelhouse_verdict
+from tt_wheels.smoke.ssh.remote_test import smoke_over_ssh
+from tt_wheels.system.causes import explaining_errors
+from tt_wheels.system.files import user_path
+from tt_wheels.system.redact import conceal
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.wheel.sbom import Vendored
+from tt_wheels.wheel.zipio import EARLIEST
+from tt_wheels.wheelhouse.audit_file import audit_file
+from tt_wheels.wheelhouse.manifest import Manifest
 
 __all__ = [
     "AuditResult",
@@ -25,3 +51,319 @@ __all__ = [
     "smoke",
     "verify",
 ]
+Route = Literal["source", "prebuilt", "container"]
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    wheelhouse: Path
+    python: str
+    delivered: bool
+    """False after a dry run, and if `install` or `import` failed. The wheelhouse then has its earlier wheels."""
+    levels: Levels
+    warnings: Sequence[str]
+    plan: Sequence[PlannedSteps] = ()
+    """Only for a dry run."""
+    newest_set: str | None = None
+    """The pins that `named_set="newest"` chose, as the text of a recipe file."""
+    _delivery: run.Delivery | None = None
+
+    @property
+    def manifest(self) -> Manifest:
+        """The manifest of the wheels that were built."""
+        if not self._delivery:
+            raise AttributeError("a dry run has no manifest")
+        return self._delivery.manifest
+
+
+@explaining_errors()
+def build(
+    wheelhouse: StrPath = "wheelhouse",
+    *,
+    names: OneOrMore[str] = (),
+    recipes: OneOrMore[StrPath] = (),
+    shipped_recipes: bool = True,
+    named_set: str | None = None,
+    pins: Assignments = (),
+    sources: Assignments = (),
+    pulls: Mapping[str, int | Sequence[int]] | OneOrMore[str] = (),
+    with_recipes: OneOrMore[str] = (),
+    without: OneOrMore[str] = (),
+    python: str | None = None,
+    route: Route | None = None,
+    image: str | None = None,
+    jobs: int | None = None,
+    ccache_remote: str | None = None,
+    distcc: str | None = None,
+    slim: bool = False,
+    cpu_torch: bool = False,
+    with_dependencies: bool = False,
+    allow_mismatch: bool = False,
+    strict: bool = False,
+    dry_run: bool = False,
+    smoke: bool = True,
+    up_to: Level = "serve",
+    require: OneOrMore[Level] = (),
+    mesh: str | None = None,
+    model: str | None = None,
+    serve_args: OneOrMore[str] = (),
+    serve_env: Assignments = (),
+    simulate: bool = False,
+    simulator: StrPath | None = None,
+    _reporter: Reporter | None = None,
+) -> BuildResult:
+    """Build a set of wheels, smoke-test it, and replace the wheelhouse. The arguments are `build`'s options."""
+    if require and not smoke:
+        raise BadInput("--require needs the smoke test", "Leave out --no-smoke.")
+    arguments.check_python(python)
+    reporter = arguments.or_silent(_reporter)
+    folder = user_path(wheelhouse)
+    loaded = arguments.load_recipes(reporter, recipes, shipped_recipes=shipped_recipes)
+    smoke_options = arguments.smoke_options(
+        loaded,
+        up_to=up_to,
+        require=require,
+        mesh=mesh,
+        model=model,
+        serve_args=serve_args,
+        serve_env=serve_env,
+        simulate=simulate,
+        simulator=simulator,
+    )
+    request = run.BuildRequest(
+        wheelhouse=folder,
+        options=BuildOptions(jobs, ccache_remote, distcc, image, outputs=[folder]),
+        strict=strict,
+        allow_mismatch=allow_mismatch,
+        resolver_flags=("--torch-backend=cpu",) if cpu_torch else (),
+        with_dependencies=with_dependencies,
+        smoke=smoke_options if smoke else None,
+    )
+    choices = Choices(
+        names=as_list(names),
+        added=as_list(with_recipes),
+        removed=as_list(without),
+        named_set=named_set,
+        pins=arguments.as_texts(pins),
+        sources=arguments.as_texts(sources),
+        pulls=arguments.pulls_as_texts(pulls),
+        route=route,
+        python=python,
+        slim=slim,
+    )
+
+    newest_set = None
+    if named_set == "newest" and named_set not in loaded.sets:
+        from tt_wheels.tenstorrent.newest import with_newest_set  # other builds need not import it
+
+        loaded, newest_set = with_newest_set(loaded, choices, reporter)
+    plan = make_plan(loaded, choices, asking_the_index(reporter), None if dry_run else reporter)
+    for note in plan.notes:
+        reporter.note(note)
+    for warning in plan.warnings:
+        reporter.warn(warning)
+    for warning in unused_changes(plan):
+        reporter.remark(warning)
+
+    result = BuildResult(
+        folder.absolute(), plan.target.python, delivered=False, levels={}, warnings=(), newest_set=newest_set
+    )
+    if dry_run:
+        steps = describe_plan(plan, request.options, reporter, allow_mismatch=allow_mismatch, strict=strict)
+        result = replace(result, plan=steps)
+    else:
+        delivery = run.build(plan, request, reporter)
+        levels = arguments.by_name(delivery.levels)
+        result = replace(result, delivered=delivery.is_delivered, levels=levels, _delivery=delivery)
+    return replace(result, warnings=tuple(map(conceal, reporter.warnings)))
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    file: str
+    size: int
+    platform: str
+    """The tag that the contents earn."""
+    platform_reason: str | None
+    host_libraries: list[str]
+    sizes: dict[str, int]
+    licences: list[str]
+    findings: list[Finding]
+    not_judged: list[str]
+    """The questions that the wheel's own files cannot answer."""
+    sound: bool
+    """No finding is a fault."""
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "fault"]
+
+
+@explaining_errors()
+def audit(
+    wheel: StrPath, *, exclude: OneOrMore[str] = (), recipes: OneOrMore[StrPath] = (), _reporter: Reporter | None = None
+) -> AuditResult:
+    """Say whether a wheel is sound, and why not. Change nothing."""
+    loaded = arguments.load_recipes(arguments.or_silent(_reporter), recipes)
+    report = audit_file(user_path(wheel), loaded, as_list(exclude))
+    return AuditResult(sound=not report.faults, **dict(report))
+
+
+@dataclass(frozen=True)
+class SmokeResult:
+    levels: Levels
+    """The results of this run."""
+    verdict: Levels
+    """The results over all evidence for these wheels, which `verify` and `publish` go by."""
+    evidence: Evidence
+    file: Path | None
+    warnings: Sequence[str]
+
+
+@explaining_errors()
+def smoke(
+    wheelhouse: StrPath = "wheelhouse",
+    *,
+    recipes: OneOrMore[StrPath] = (),
+    shipped_recipes: bool = True,
+    python: str | None = None,
+    up_to: Level = "serve",
+    require: OneOrMore[Level] = (),
+    mesh: str | None = None,
+    model: str | None = None,
+    serve_args: OneOrMore[str] = (),
+    serve_env: Assignments = (),
+    simulate: bool = False,
+    simulator: StrPath | None = None,
+    serve: bool = False,
+    bench: bool = False,
+    shapes: StrPath | None = None,
+    url: str | None = None,
+    venv: StrPath | None = None,
+    ssh: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    evidence: StrPath | None = None,
+    _reporter: Reporter | None = None,
+) -> SmokeResult:
+    """Install a folder of wheels in a fresh venv, and test it. The arguments are `smoke`'s options."""
+    if venv and (url or python):
+        raise BadInput("--venv goes with neither --url nor --python", "Leave one of them out.")
+    if url and (serve_args or serve_env):
+        raise BadInput("--serve-arg and --serve-env cannot reach the server at --url", "Start that server with them.")
+    if url and not url.startswith(("http://", "https://")):
+        raise BadInput(f"--url {url} is not an HTTP address", "Write it as http://127.0.0.1:8000.")
+    arguments.check_python(python)
+    reporter = arguments.or_silent(_reporter)
+    loaded = arguments.load_recipes(reporter, recipes, shipped_recipes=shipped_recipes)
+    options = arguments.smoke_options(
+        loaded,
+        up_to=up_to,
+        require=require,
+        mesh=mesh,
+        model=model,
+        serve_args=serve_args,
+        serve_env=serve_env,
+        simulate=simulate,
+        simulator=simulator,
+        serve=serve,
+        bench=bench,
+        shapes=shapes,
+        url=url,
+        timeout=timeout,
+    )
+    job = SmokeJob(
+        recipes=loaded,
+        options=options,
+        folder=user_path(wheelhouse),
+        uses_wheels=not venv and (bench or not url),
+        venv=_venv_folder(venv, is_remote=ssh is not None),
+        python=python,
+        evidence_folder=user_path(evidence) if evidence else None,
+    )
+    if ssh is None:
+        run, file = run_job(reporter, job)
+    else:
+        run, file = smoke_over_ssh(reporter, job, ssh)
+    if file:
+        file = file.absolute()
+    verdict = wheelhouse_verdict(reporter, job.folder, run)
+    warnings = tuple(map(conceal, reporter.warnings))
+    return SmokeResult(arguments.by_name(run.levels), arguments.by_name(verdict), run, file, warnings)
+
+
+def _venv_folder(venv: StrPath | None, *, is_remote: bool) -> Path | None:
+    if not venv:
+        return None
+    if is_remote:  # commands there start in the home folder
+        return Path(str(venv).removeprefix("~/"))
+    return user_path(venv).resolve()
+
+
+@dataclass(frozen=True)
+class VerifyResult:
+    problems: Sequence[str]
+    """Empty if all is well."""
+    complete: bool
+    missing: Sequence[str]
+    levels: Levels
+    evidence_not_counted: int
+    warnings: Sequence[str]
+
+
+@explaining_errors()
+def verify(
+    wheelhouse: StrPath = "wheelhouse",
+    *,
+    rebuild: bool = False,
+    recipes: OneOrMore[StrPath] = (),
+    _reporter: Reporter | None = None,
+) -> VerifyResult:
+    """Check a wheelhouse against its manifest and its evidence. With `rebuild`, build each wheel again and compare."""
+    from tt_wheels.build.rebuild import verify_wheelhouse  # slow to import, and `smoke` has no use for it
+
+    reporter = arguments.or_silent(_reporter)
+    loaded = arguments.load_recipes(reporter, recipes)
+    found = verify_wheelhouse(user_path(wheelhouse), loaded, reporter, rebuilding=rebuild)
+    return VerifyResult(
+        problems=found.problems,
+        complete=found.complete,
+        missing=found.missing,
+        levels=arguments.by_name(found.levels),
+        evidence_not_counted=found.evidence_not_counted,
+        warnings=tuple(map(conceal, reporter.warnings)),
+    )
+
+
+@dataclass(frozen=True)
+class RepairResult:
+    path: Path
+    vendored: Sequence[Vendored]
+    dropped: Sequence[str]
+    warnings: Sequence[str]
+
+
+@explaining_errors()
+def repair(
+    wheel: str | os.PathLike[str],
+    out_dir: str | os.PathLike[str],
+    *,
+    exclude: OneOrMore[str] = (),
+    lib_dirs: OneOrMore[str | os.PathLike[str]] = (),
+    add_libs: OneOrMore[str] = (),
+    plat: str = "auto",
+    only_plat: bool = False,
+    disable_isa_ext_check: bool = False,
+    slim: bool = False,
+    epoch: int = EARLIEST,
+) -> RepairResult:
+    """Make a Linux wheel portable, and write the result into `out_dir`. `epoch` is the date of its members."""
+    typed: list[str | os.PathLike[str]] = as_list(lib_dirs)
+    folders = [user_path(folder) for folder in typed]
+    options = Options(plat, only_plat, as_list(exclude), folders, as_list(add_libs), disable_isa_ext_check)
+    (outcome,) = Batch([user_path(wheel)], user_path(out_dir), options, slim=slim, epoch=epoch).run()
+    if outcome.error:
+        raise outcome.error
+    assert outcome.file
+    return RepairResult(
+        outcome.file.absolute(), tuple(outcome.vendored), tuple(outcome.dropped), tuple(outcome.warnings)
+    )

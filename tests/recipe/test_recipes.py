@@ -161,7 +161,11 @@ def test_the_schema_and_the_reference_are_current_and_accept_our_recipes():
 
 
 def test_the_engine_knows_nothing_of_tenstorrent():
-    engine = [path for path in (PROJECT / "src").rglob("*.py") if not {"calls", "cli", "tenstorrent"} & set(path.parts)]
+    engine = [
+        path
+        for path in (PROJECT / "src").rglob("*.py")
+        if not {"api.py", "arguments.py", "cli", "tenstorrent"} & set(path.parts)
+    ]
     assert [
         path.name
         for path in engine

@@ -32,7 +32,7 @@ _COMMANDS = {
     "bisect": ("bisect", "Find the first commit at which the set fails."),
     "model": ("model", "Print how Tenstorrent serves a model, as a recipe file."),
     "bundle": ("model", "Write the inputs of a tt-model bundle."),
-    "verify": ("verify", "Check a wheelhouse against its manifest and its evidence."),
+    "verify": ("smoke", "Check a wheelhouse against its manifest and its evidence."),
     "diff": ("diff", "Compare two wheelhouses, or two wheels."),
     "index": ("publish", "Copy a wheelhouse, with a package index and a page."),
     "publish": ("publish", "Ship a complete and tested set."),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from tt_wheels.calls import checking
+from tt_wheels import api
 from tt_wheels.cli.console import json_option, say, say_json, say_table, show_error
 from tt_wheels.cli.findings import finding_rows
 from tt_wheels.cli.options import UserPath, exclude_option, recipes_option
@@ -13,7 +13,7 @@ from tt_wheels.errors import BadInput, Failed
 from tt_wheels.system.files import readable_size
 
 
-def _summary_rows(report: checking.AuditResult) -> list[tuple[str, str]]:
+def _summary_rows(report: api.AuditResult) -> list[tuple[str, str]]:
     platform = report.platform
     if report.platform_reason:
         platform += f", since {report.platform_reason}"
@@ -29,7 +29,7 @@ def _summary_rows(report: checking.AuditResult) -> list[tuple[str, str]]:
     return rows
 
 
-def _show(report: checking.AuditResult, *, everything: bool) -> None:
+def _show(report: api.AuditResult, *, everything: bool) -> None:
     if report.faults:
         say(f"{report.file}: NOT SOUND", colour="red")
     else:
@@ -52,7 +52,7 @@ def audit(
     has_bad_input = False
     for path in wheels:
         try:
-            report = checking.audit(path, exclude=exclude, recipes=recipes, _reporter=reporter)
+            report = api.audit(path, exclude=exclude, recipes=recipes, _reporter=reporter)
         except BadInput as error:
             show_error(error)
             has_bad_input = True

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tt_wheels.calls import bisecting
+from tt_wheels import bisecting
 from tt_wheels.cli.build import BuildCommand, api_arguments, build_options
 from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.reporter import ConsoleReporter

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from tt_wheels.calls import building
+from tt_wheels import api
 from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.levels import show_failures
 from tt_wheels.cli.options import (
@@ -56,7 +56,7 @@ class BuildCommand(click.Command):
             formatter.write_dl(names)
 
 
-def _route(from_source: bool, prebuilt: bool, container: bool) -> building.Route | None:
+def _route(from_source: bool, prebuilt: bool, container: bool) -> api.Route | None:
     if [from_source, prebuilt, container].count(True) > 1:
         raise click.UsageError("--from-source, --prebuilt and --container exclude each other")
     if from_source:
@@ -68,7 +68,7 @@ def _route(from_source: bool, prebuilt: bool, container: bool) -> building.Route
     return None
 
 
-def _show_plan(result: building.BuildResult, wheel_dir: Path, has_smoke_test: bool) -> None:
+def _show_plan(result: api.BuildResult, wheel_dir: Path, has_smoke_test: bool) -> None:
     for wheel in result.plan:
         say(f"{wheel.name}: {wheel.route} route, from {wheel.source}")
         for line in [*wheel.steps, *wheel.lacks]:
@@ -147,7 +147,7 @@ def build(wheel_dir: Path, no_smoke: bool, strict: bool | None, as_json: bool, *
         strict = is_in_ci and not options["dry_run"]
     reporter = ConsoleReporter()
     arguments = api_arguments(reporter, **options)
-    result = building.build(wheel_dir, smoke=not no_smoke, strict=strict, **arguments, _reporter=reporter)
+    result = api.build(wheel_dir, smoke=not no_smoke, strict=strict, **arguments, _reporter=reporter)
     delivery = result._delivery
     shared_fields = {"warnings": result.warnings, "newest_set": result.newest_set}
     if not delivery:

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 from packaging.utils import canonicalize_name
 
+from tt_wheels.arguments import load_recipes
 from tt_wheels.build.doctor import diagnose_host
 from tt_wheels.builders.failed_build import failed_build
-from tt_wheels.calls.arguments import load_recipes
 from tt_wheels.cli.console import json_option, say, say_json, say_table
 from tt_wheels.cli.options import EXISTING_FOLDER, recipes_option, wheelhouse_argument
 from tt_wheels.cli.reporter import ConsoleReporter

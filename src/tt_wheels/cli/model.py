@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tt_wheels.calls import arguments
+from tt_wheels import arguments
 from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.options import FILE, FOLDER, recipes_option, wheelhouse_argument
 from tt_wheels.cli.reporter import ConsoleReporter

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
+from tt_wheels.arguments import load_recipes
 from tt_wheels.build import pins as pinning
-from tt_wheels.calls.arguments import load_recipes
 from tt_wheels.cli.console import json_option, say, say_json, say_table
 from tt_wheels.cli.options import EXISTING_FOLDER, recipes_option, shipped_option
 from tt_wheels.cli.reporter import ConsoleReporter

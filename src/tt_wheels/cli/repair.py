@@ -6,12 +6,11 @@ from typing import NoReturn
 
 import click
 
-from tt_wheels.calls.repairing import repair_each
 from tt_wheels.cli.console import json_option, say, say_json, show_error, warn
 from tt_wheels.cli.options import FILE, FOLDER, UserPath, exclude_option
 from tt_wheels.errors import Error, Failed
 from tt_wheels.repair import Options
-from tt_wheels.repair.batch import Outcome
+from tt_wheels.repair.batch import Batch, Outcome
 from tt_wheels.repair.explain import ExplainedFile
 from tt_wheels.system.files import readable_size
 from tt_wheels.wheel.zipio import EARLIEST
@@ -105,7 +104,7 @@ def repair(
     options = Options(plat, only_plat, exclude, lib_dirs, add_libs, disable_isa_ext_check)
     show = _show_plan if explain else _show_result
     outcomes = []
-    for outcome in repair_each(wheels, wheel_dir, options, slim=slim, epoch=epoch, only_explain=explain):
+    for outcome in Batch(wheels, wheel_dir, options, slim=slim, epoch=epoch, only_explain=explain).run():
         outcomes.append(outcome)
         for warning in outcome.warnings:
             warn(warning)

@@ -1,4 +1,4 @@
-"""`tt-wheels smoke`."""
+"""`tt-wheels smoke` and `verify`."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tt_wheels.calls import checking
+from tt_wheels import api
 from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.levels import show_bench, show_levels
 from tt_wheels.cli.options import (
@@ -24,6 +24,7 @@ from tt_wheels.smoke.request import DEFAULT_TIMEOUT
 from tt_wheels.smoke.ssh.remote_test import FAR_END_FLAG, run_at_far_end
 from tt_wheels.system.files import user_path
 from tt_wheels.wheelhouse import evidence, failures
+from tt_wheels.wheelhouse.verify import unverified
 
 
 def _show(result: Evidence, file: Path | None, venv: str | None) -> None:
@@ -70,7 +71,7 @@ def _be_the_far_end(ctx: click.Context, param: click.Parameter, value: bool) -> 
 def smoke(folder: Path, no_shipped_recipes: bool, as_json: bool, **options: Any) -> None:
     """Install a folder of wheels in a fresh venv, and test it as far as this host allows."""
     reporter = ConsoleReporter()
-    result = checking.smoke(folder, shipped_recipes=not no_shipped_recipes, **options, _reporter=reporter)
+    result = api.smoke(folder, shipped_recipes=not no_shipped_recipes, **options, _reporter=reporter)
     file = None
     if result.file:  # in the form in which the user named its folder
         file = user_path(options["evidence"] or folder / evidence.FOLDER) / result.file.name
@@ -79,3 +80,31 @@ def smoke(folder: Path, no_shipped_recipes: bool, as_json: bool, **options: Any)
     else:
         _show(result.evidence, file, options["venv"])
     failures.demand(result.evidence.levels, options["require"], reporter.logs)
+
+
+@click.command()
+@wheelhouse_argument
+@click.option("--rebuild", is_flag=True, help="Also build every wheel again, and name each member that differs.")
+@recipes_option
+@json_option
+def verify(folder: Path, rebuild: bool, recipes: tuple[Path, ...], as_json: bool) -> int:
+    """Check a wheelhouse against its manifest and its evidence."""
+    reporter = ConsoleReporter()
+    result = api.verify(folder, rebuild=rebuild, recipes=recipes, _reporter=reporter)
+    levels = list(result.levels.values())
+    if as_json:
+        say_json(**{**vars(result), "levels": levels})
+        return 1 if result.problems else 0
+
+    show_levels(levels)
+    if result.evidence_not_counted:
+        say(f"evidence files that do not count, being for other wheels or a --url: {result.evidence_not_counted}")
+    for missing in result.missing:
+        say(f"incomplete: it is missing {missing}", colour="yellow")
+    if result.problems:
+        raise unverified(folder, list(result.problems))
+    conclusion = f"{folder} matches its manifest"
+    if rebuild:
+        conclusion += ", and a rebuild gave the same bytes"
+    say(conclusion, colour="green")
+    return 0

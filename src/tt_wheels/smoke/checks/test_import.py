@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 from tt_wheels.elf import policy
-from tt_wheels.smoke import copies
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings
-from tt_wheels.smoke.imports import Loaded
+from tt_wheels.smoke.imports import Loaded, under_a_hashed_name, under_one_name
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.globs import matches_any
 from tt_wheels.wheel.metadata import required_projects
@@ -54,8 +53,8 @@ def test_each_library_is_loaded_once(loaded: Loaded, venv: Venv) -> None:
     for project in requires:
         for installed in distributions(name=project, path=[str(venv.site_packages)]):
             requires[project] = required_projects(installed.requires or [])
-    problems = copies.under_one_name(loaded)
-    if vendored := copies.under_a_hashed_name(loaded, requires):
+    problems = under_one_name(loaded)
+    if vendored := under_a_hashed_name(loaded, requires):
         advice = "Name the first copy's wheel in `build-requires` of the second's recipe, so that repair points to it."
         problems += [*vendored, advice]
     if problems:

@@ -18,7 +18,6 @@ from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.network.uv import make_venv, uv
 from tt_wheels.smoke.environment import bytecode
 from tt_wheels.smoke.environment.install import install_set, note_damaged_dependencies, separate_equal_libraries
-from tt_wheels.smoke.environment.interpreter import link_own_libraries
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.files import states_under
 from tt_wheels.system.process import Process, Runner
@@ -157,3 +156,32 @@ class Venv:
         if not process.ok or not (folder / "answer.json").exists():
             raise ProbeFailed(script.stem, step, process)
         return json.loads((folder / "answer.json").read_text())
+
+
+_SHOW_MAPPED = """
+for module in "bz2 ctypes hashlib lzma sqlite3 ssl uuid zlib".split():
+    try:
+        __import__(module)
+    except ImportError:
+        pass
+print(open("/proc/self/maps").read())
+"""
+
+
+def link_own_libraries(python: Path, folder: Path) -> bool:
+    """Link into `folder` the libraries that Python loads through LD_LIBRARY_PATH. Tell whether there are any."""
+    search_path = os.environ.get("LD_LIBRARY_PATH")
+    if not search_path:
+        return False
+    mapped = set()
+    answer = Runner().run([python, "-IS", "-c", _SHOW_MAPPED], check=False)
+    for line in answer.stdout.strip().splitlines():
+        mapped.add(Path(line.split(maxsplit=5)[-1]))
+
+    for place in search_path.split(os.pathsep):
+        for library in Path(place).glob("*.so*"):
+            link = folder / library.name
+            if library.resolve() in mapped and not link.exists():
+                folder.mkdir(exist_ok=True)
+                link.symlink_to(library.resolve())
+    return folder.exists()

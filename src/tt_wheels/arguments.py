@@ -1,22 +1,32 @@
-"""Read the arguments that several functions of the API share."""
+"""Read the arguments that several commands and functions of the API share."""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias, TypeVar, cast
 
 from packaging.utils import canonicalize_name
 
-from tt_wheels.calls.lists import OneOrMore, as_list
 from tt_wheels.errors import BadInput
 from tt_wheels.levels import LADDER, Level
+from tt_wheels.recipe.identity import folder_identities
 from tt_wheels.recipe.recipes import Recipes, load
 from tt_wheels.records import LevelResult
-from tt_wheels.smoke.identity import folder_identities
 from tt_wheels.smoke.request import DEFAULT_TIMEOUT, SmokeOptions
 from tt_wheels.system.cache.store import new_log_folder
 from tt_wheels.system.files import user_path
 from tt_wheels.system.redact import is_secret_name, note_secret
 from tt_wheels.system.reporter import Reporter
+
+T = TypeVar("T")
+OneOrMore: TypeAlias = T | Iterable[T]
+
+
+def as_list(values: OneOrMore[T]) -> list[T]:
+    if isinstance(values, str | os.PathLike):
+        return [cast(T, values)]
+    return list(cast(Iterable[T], values))
+
 
 StrPath = str | os.PathLike[str]
 Assignments = Mapping[str, StrPath] | OneOrMore[str]

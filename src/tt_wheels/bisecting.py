@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tt_wheels import api, arguments
 from tt_wheels.build.history import Commit, Suspects, find_commit
-from tt_wheels.calls import arguments, building
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.levels import LADDER, Level
 from tt_wheels.network import git_remote
@@ -84,13 +84,13 @@ class _Builds:
         self._reporter = reporter
         self.count = 0
 
-    def _build(self, commit: Commit, **more: Any) -> building.BuildResult:
+    def _build(self, commit: Commit, **more: Any) -> api.BuildResult:
         place = f"{self._repository.url}@{commit.sha}"
         if self._repository.subdirectory:
             place += f"#subdirectory={self._repository.subdirectory}"
         sources = [*self._options["sources"], f"{self._name}={place}"]
         options = {**self._options, "sources": sources, **more}
-        return building.build(self._wheelhouse, **options, _reporter=self._reporter)
+        return api.build(self._wheelhouse, **options, _reporter=self._reporter)
 
     def state_cost(self, bad: Commit, suspects: Suspects) -> None:
         builds = 2 + math.ceil(math.log2(len(suspects)))
