@@ -8,24 +8,18 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from tt_wheels import arguments
 from tt_wheels.arguments import Assignments, Levels, OneOrMore, StrPath, as_list
-from tt_wheels.build import run
-from tt_wheels.build.planning.dry_run import PlannedSteps, describe_plan
-from tt_wheels.build.planning.plan import Choices, asking_the_index, make_plan
-from tt_wheels.build.planning.unused_changes import unused_changes
-from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
-from tt_wheels.levels import Level
 from tt_wheels.records import Evidence, Finding
 from tt_wheels.repair import Options
 from tt_wheels.repair.batch import Batch
 from tt_wheels.smoke.job import SmokeJob, run_job
-from tt_wheels.smoke.request import DEFAULT_TIMEOUT
 from tt_wheels.smoke.run import wheelhouse_verdict
 from tt_wheels.smoke.ssh.remote_test import smoke_over_ssh
+from tt_wheels.smoke_options import LevelKeywords, SmokeKeywords, read_options
 from tt_wheels.system.causes import explaining_errors
 from tt_wheels.system.files import user_path
 from tt_wheels.system.redact import conceal
@@ -34,6 +28,10 @@ from tt_wheels.wheel.sbom import Vendored
 from tt_wheels.wheel.zipio import EARLIEST
 from tt_wheels.wheelhouse.audit_file import audit_file
 from tt_wheels.wheelhouse.manifest import Manifest
+
+if TYPE_CHECKING:
+    from tt_wheels.build.planning.dry_run import PlannedSteps
+    from tt_wheels.build.run import Delivery
 
 __all__ = [
     "AuditResult",
@@ -62,11 +60,11 @@ class BuildResult:
     """False after a dry run, and if `install` or `import` failed. The wheelhouse then has its earlier wheels."""
     levels: Levels
     warnings: Sequence[str]
-    plan: Sequence[PlannedSteps] = ()
+    plan: Sequence["PlannedSteps"] = ()
     """Only for a dry run."""
     newest_set: str | None = None
     """The pins that `named_set="newest"` chose, as the text of a recipe file."""
-    _delivery: run.Delivery | None = None
+    _delivery: "Delivery | None" = None
 
     @property
     def manifest(self) -> Manifest:
@@ -102,35 +100,42 @@ def build(
     strict: bool = False,
     dry_run: bool = False,
     smoke: bool = True,
-    up_to: Level = "serve",
-    require: OneOrMore[Level] = (),
-    mesh: str | None = None,
-    model: str | None = None,
-    serve_args: OneOrMore[str] = (),
-    serve_env: Assignments = (),
-    simulate: bool = False,
-    simulator: StrPath | None = None,
     _reporter: Reporter | None = None,
+    **testing: Unpack[LevelKeywords],
 ) -> BuildResult:
-    """Build a set of wheels, smoke-test it, and replace the wheelhouse. The arguments are `build`'s options."""
-    if require and not smoke:
+    """Build a set of wheels, smoke-test it, and replace the folder `wheelhouse`.
+
+    names: Build only these recipes, and keep the set's other wheels.
+    recipes, shipped_recipes: Folders of your own recipes, and whether they lie on top of the shipped ones.
+    named_set: A set of pins, or "newest".
+    pins, sources, pulls: By source or recipe: another version, another tree, and pull requests to apply.
+    with_recipes, without: Wheels to take in, and to leave out.
+    python: The version of CPython, such as "3.10".
+    route, image: Compile here, package a compiled checkout, or compile in a container of this image.
+    jobs, ccache_remote, distcc: The number of compile jobs, the URL of a shared ccache, and distcc's hosts.
+    slim: Drop symbols, debug sections, docs and tests.
+    cpu_torch, with_dependencies: Lock CPU torch; gather every dependency, for a host with no network.
+    allow_mismatch: Only warn if the wheels' versions do not belong together.
+    strict: Raise, and do not skip, a recipe that this host cannot build.
+    dry_run: Only return the plan.
+    smoke: Test the wheels, with `up_to`, `require`, `mesh`, `model`, `serve_args`, `serve_env`, `simulate` and
+        `simulator`, which `api.smoke` describes.
+    """
+    # Building is slow to import, and the far end of --ssh lacks its libraries.
+    from tt_wheels.build import run as building
+    from tt_wheels.build.planning.dry_run import describe_plan
+    from tt_wheels.build.planning.plan import Choices, asking_the_index, make_plan
+    from tt_wheels.build.planning.unused_changes import unused_changes
+    from tt_wheels.builders.workspace import BuildOptions
+
+    if testing.get("require") and not smoke:
         raise BadInput("--require needs the smoke test", "Leave out --no-smoke.")
     arguments.check_python(python)
     reporter = arguments.or_silent(_reporter)
     folder = user_path(wheelhouse)
     loaded = arguments.load_recipes(reporter, recipes, shipped_recipes=shipped_recipes)
-    smoke_options = arguments.smoke_options(
-        loaded,
-        up_to=up_to,
-        require=require,
-        mesh=mesh,
-        model=model,
-        serve_args=serve_args,
-        serve_env=serve_env,
-        simulate=simulate,
-        simulator=simulator,
-    )
-    request = run.BuildRequest(
+    smoke_options = read_options(loaded, testing)
+    request = building.BuildRequest(
         wheelhouse=folder,
         options=BuildOptions(jobs, ccache_remote, distcc, image, outputs=[folder]),
         strict=strict,
@@ -172,7 +177,7 @@ def build(
         steps = describe_plan(plan, request.options, reporter, allow_mismatch=allow_mismatch, strict=strict)
         result = replace(result, plan=steps)
     else:
-        delivery = run.build(plan, request, reporter)
+        delivery = building.build(plan, request, reporter)
         levels = arguments.by_name(delivery.levels)
         result = replace(result, delivered=delivery.is_delivered, levels=levels, _delivery=delivery)
     return replace(result, warnings=tuple(map(conceal, reporter.warnings)))
@@ -203,7 +208,7 @@ class AuditResult:
 def audit(
     wheel: StrPath, *, exclude: OneOrMore[str] = (), recipes: OneOrMore[StrPath] = (), _reporter: Reporter | None = None
 ) -> AuditResult:
-    """Say whether a wheel is sound, and why not. Change nothing."""
+    """Say whether a wheel is sound, and why not. `exclude` has globs of the libraries that the host supplies."""
     loaded = arguments.load_recipes(arguments.or_silent(_reporter), recipes)
     report = audit_file(user_path(wheel), loaded, as_list(exclude))
     return AuditResult(sound=not report.faults, **dict(report))
@@ -227,55 +232,45 @@ def smoke(
     recipes: OneOrMore[StrPath] = (),
     shipped_recipes: bool = True,
     python: str | None = None,
-    up_to: Level = "serve",
-    require: OneOrMore[Level] = (),
-    mesh: str | None = None,
-    model: str | None = None,
-    serve_args: OneOrMore[str] = (),
-    serve_env: Assignments = (),
-    simulate: bool = False,
-    simulator: StrPath | None = None,
-    serve: bool = False,
-    bench: bool = False,
-    shapes: StrPath | None = None,
-    url: str | None = None,
     venv: StrPath | None = None,
     ssh: str | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
     evidence: StrPath | None = None,
     _reporter: Reporter | None = None,
+    **testing: Unpack[SmokeKeywords],
 ) -> SmokeResult:
-    """Install a folder of wheels in a fresh venv, and test it. The arguments are `smoke`'s options."""
+    """Install a folder of wheels in a fresh venv, and test it.
+
+    recipes, shipped_recipes, python: As for `api.build`. The recipes' folders may hold your own checks.
+    up_to, only: Run no level above this one; install, and run only these levels.
+    require: Levels to ask for. Their results say whether they passed.
+    mesh: A name such as "P150", or a shape such as "1x2".
+    simulate, simulator: Also run real kernels on the simulator that ttnn names, or on this library.
+    serve, model: Also serve on a card; a `[model.NAME]` of the recipes, a Hugging Face id or a folder.
+    serve_args, serve_env: Arguments and variables for `vllm serve`.
+    bench, shapes: Also measure the server, with the shapes of this TOML file.
+    url, venv: Test this running server, or this environment as it is, in place of the wheels.
+    ssh: Test on this machine, and bring its evidence back.
+    timeout: The seconds that each step may take.
+    evidence: The folder for the evidence, if not the wheelhouse's own.
+    """
+    url = testing.get("url")
+    if url and testing.get("only"):
+        raise BadInput("--url tests only a server, and takes no --only", "Leave one of them out.")
     if venv and (url or python):
         raise BadInput("--venv goes with neither --url nor --python", "Leave one of them out.")
-    if url and (serve_args or serve_env):
+    if url and (testing.get("serve_args") or testing.get("serve_env")):
         raise BadInput("--serve-arg and --serve-env cannot reach the server at --url", "Start that server with them.")
     if url and not url.startswith(("http://", "https://")):
         raise BadInput(f"--url {url} is not an HTTP address", "Write it as http://127.0.0.1:8000.")
     arguments.check_python(python)
     reporter = arguments.or_silent(_reporter)
     loaded = arguments.load_recipes(reporter, recipes, shipped_recipes=shipped_recipes)
-    options = arguments.smoke_options(
-        loaded,
-        up_to=up_to,
-        require=require,
-        mesh=mesh,
-        model=model,
-        serve_args=serve_args,
-        serve_env=serve_env,
-        simulate=simulate,
-        simulator=simulator,
-        serve=serve,
-        bench=bench,
-        shapes=shapes,
-        url=url,
-        timeout=timeout,
-    )
+    options = read_options(loaded, testing, SmokeKeywords)
     job = SmokeJob(
         recipes=loaded,
         options=options,
         folder=user_path(wheelhouse),
-        uses_wheels=not venv and (bench or not url),
+        uses_wheels=not venv and (options.bench or not url),
         venv=_venv_folder(venv, is_remote=ssh is not None),
         python=python,
         evidence_folder=user_path(evidence) if evidence else None,
@@ -356,11 +351,20 @@ def repair(
     slim: bool = False,
     epoch: int = EARLIEST,
 ) -> RepairResult:
-    """Make a Linux wheel portable, and write the result into `out_dir`. `epoch` is the date of its members."""
+    """Make a Linux wheel portable, and write the result into `out_dir`.
+
+    exclude: Globs of the libraries that are left to the host.
+    lib_dirs, add_libs: Folders to search first; libraries to ship that only dlopen names.
+    plat, only_plat: The platform to meet, and whether to add no better tag.
+    disable_isa_ext_check: Tag files that are marked for a newer CPU all the same.
+    slim, epoch: Drop duplicate libraries, symbols and debug sections; the date of the members.
+    """
     typed: list[str | os.PathLike[str]] = as_list(lib_dirs)
     folders = [user_path(folder) for folder in typed]
     options = Options(plat, only_plat, as_list(exclude), folders, as_list(add_libs), disable_isa_ext_check)
-    (outcome,) = Batch([user_path(wheel)], user_path(out_dir), options, slim=slim, epoch=epoch).run()
+    (outcome,) = Batch(
+        [user_path(wheel)], user_path(out_dir), options, slim=slim, epoch=epoch, only_explain=False
+    ).run()
     if outcome.error:
         raise outcome.error
     assert outcome.file

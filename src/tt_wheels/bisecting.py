@@ -20,7 +20,7 @@ from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.causes import explaining_errors
 from tt_wheels.system.redact import quote_password, redact
 from tt_wheels.system.reporter import Reporter
-from tt_wheels.wheelhouse import failures
+from tt_wheels.wheelhouse import failures, verdict
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class _Builds:
         self.count += 1
         self._reporter.note(f"build {self.count}: {commit}")
         levels = list(self._build(commit, up_to=up_to, strict=True).levels.values())
-        failures.raise_host_fault(levels)
+        failures.raise_fault(levels)
         return levels
 
     def levels_at_end(self, commit: Commit, up_to: Level) -> list[LevelResult]:
@@ -121,12 +121,10 @@ class _Builds:
 
 def _failure_to_find(levels: list[LevelResult], bad: Commit, required: Sequence[Level], logs: Path) -> LevelResult:
     """Return the lowest required level that has failed or, if there is none, the lowest that has failed."""
-    failed = failures.failed_levels(levels)
-    unmet = [result for result in levels if result.level in required and result.status != "passed"]
-    if failed and (unmet or not required):
-        return next((result for result in failed if result.level in required), failed[0])
-    if unmet:
-        failures.demand(levels, required, logs)
+    failed = failures.failed_levels(verdict.objections(levels, required))
+    if failed:
+        return max(failed, key=lambda result: result.level in required)
+    failures.demand(levels, required, logs)
     raise Failed(f"the set does not fail at {bad}", "Name a commit that fails, or a higher level with --require.")
 
 

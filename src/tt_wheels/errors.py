@@ -29,6 +29,10 @@ class PatchMisfit(Failed):
     """A patch that is not optional does not apply."""
 
 
+class OwnBug(Error):
+    """A probe of ours crashed in its own code. That says nothing of the wheels."""
+
+
 class BadInput(Error):
     """Bad usage, or a file that cannot be read."""
 

@@ -1,13 +1,12 @@
 """The interface between the engine and the code for one kind of hardware, which the recipes choose by name."""
 
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
-from tt_wheels.levels import Level
 from tt_wheels.records import Diagnosis, Evidence, LevelResult
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.python import Target
 
 
@@ -20,15 +19,13 @@ class NextSteps:
     """A shell command that uses the wheels, to be run in the activated venv."""
 
 
-class Hardware(Protocol):
-    check_folders: list[Path]
+class Hardware:
+    """The answers for a set that needs no hardware."""
+
+    check_folders: list[Path] = []
     """Folders of test_LEVEL.py files."""
-    probe_env: dict[str, str]
+    probe_env: dict[str, str] = {}
     """Variables for every process that imports the wheels."""
-    level_to_publish: Level
-    """The level that `publish` requires by default."""
-    what_a_pass_shows: dict[Level, str]
-    """A sentence for the published page, for each level that needs these checks."""
 
     def describe(self) -> dict[str, object]:
         """Return this host's facts, for the evidence."""
@@ -38,12 +35,12 @@ class Hardware(Protocol):
         """Tell whether this host has the hardware, working or not."""
         return False
 
-    def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
-        """Return the options that the checks run with under these settings, for the evidence."""
+    def tested(self, options: SmokeOptions) -> dict[str, str]:
+        """Return the options that the checks run with, for the evidence."""
         return {}
 
-    def outside_inputs(self, settings: Mapping[str, object]) -> dict[str, str]:
-        """Return the hashes of the files that the settings name, so that a build sees when one has changed."""
+    def outside_inputs(self, options: SmokeOptions) -> dict[str, str]:
+        """Return the hashes of the files that the options name, so that a build sees when one has changed."""
         return {}
 
     def diagnose(self, wheels: Sequence[Path], root: Path) -> list[Diagnosis]:
@@ -67,15 +64,8 @@ class Hardware(Protocol):
         return None
 
 
-class _AnyHost(Hardware):
-    check_folders: list[Path] = []
-    probe_env: dict[str, str] = {}
-    level_to_publish: Level = "import"
-    what_a_pass_shows: dict[Level, str] = {}
-
-
 def load(name: str | None) -> Hardware:
     if name is None:
-        return _AnyHost()
+        return Hardware()
     found: Hardware = importlib.import_module(f"tt_wheels.{name}.hardware").HARDWARE
     return found

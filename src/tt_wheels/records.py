@@ -10,10 +10,10 @@ from tt_wheels.wheel.sbom import Vendored
 
 Status = Literal["passed", "failed", "not run"]
 BenchRow = dict[str, Any]
-NO_CHECK = "no check fits these wheels"
-NOT_ASKED_FOR = "not asked for"
-HOST_FAULT = "the fault is this host's"
-"""Starts the reason of a check that the host kept from running, though it should have run."""
+Cause = Literal["not asked for", "no check", "host", "tt-wheels"]
+"""Why a check or a level was not run, where that changes what a command does."""
+FAULTS: tuple[Cause, ...] = ("host", "tt-wheels")
+"""With these causes it should have run, and the wheels are not to blame."""
 
 
 class Record(BaseModel):
@@ -226,6 +226,7 @@ class Check(Record):
     name: str
     status: Status
     reason: str = ""
+    cause: Cause | None = None
     proves: bool = True
     """The level passes only if this check passes. A check that proves nothing can still fail the level."""
     identities: list[str] = []
@@ -236,6 +237,7 @@ class LevelResult(Record):
     level: Level
     status: Status
     reason: str = ""
+    cause: Cause | None = None
     seconds: float = 0
     checks: list[Check] = []
     notes: list[str] = []
@@ -249,7 +251,7 @@ class LevelResult(Record):
 
 def levels_to_show(levels: list[LevelResult]) -> list[LevelResult]:
     """Return the levels that have a check for these wheels."""
-    return [result for result in levels if result.reason != NO_CHECK]
+    return [result for result in levels if result.cause != "no check"]
 
 
 class Evidence(Record):

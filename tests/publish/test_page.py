@@ -19,9 +19,10 @@ from support.wheels import SCRIPTS, python_312
 from tt_wheels.errors import BadInput
 from tt_wheels.hardware import NextSteps
 from tt_wheels.publish.notes import Notes, read_notes
-from tt_wheels.publish.page import Release, without_local_folders
+from tt_wheels.publish.page import ReleasePage, without_local_folders
 from tt_wheels.publish.place import Place, folder_url
 from tt_wheels.records import BuiltAgainst, Check, Evidence, LevelResult
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.tenstorrent.hardware import HARDWARE
 from tt_wheels.wheelhouse.manifest import Manifest, read_record
 from tt_wheels.wheelhouse.next_steps import next_steps
@@ -140,7 +141,7 @@ def test_the_install_comes_first_and_only_the_checks_are_folded(tmp_path, templa
     ]
     runs = {Path("run.json"): Evidence(created="", wheels={}, host={}, levels=levels)}
     ending = NextSteps(["A need"], "A remark", "a command")
-    release = Release(
+    release = ReleasePage(
         write_files(tmp_path, {"pylock.toml": "packages = []"}), manifest, runs, "A caveat", ending, Notes()
     )
 
@@ -171,7 +172,7 @@ def test_a_set_that_cannot_serve_gets_no_command():
     ],
 )
 def test_the_command_is_the_one_that_served_if_others_can_run_it(model, argument, is_given):
-    tested = HARDWARE.tested({"mesh": "1x2", "model": model, "serve_arguments": [argument]}, own_server=True)
+    tested = HARDWARE.tested(SmokeOptions(mesh="1x2", model=model, serve_args=[argument]))
     run = Evidence(created="", wheels={}, host={}, tested=tested, levels=[LevelResult(level="serve", status="passed")])
     command = HARDWARE.next_steps(SERVING_WHEELS, [run]).command
     assert [part in command for part in ("MESH_DEVICE='(1, 2)'", f"{model} ", argument)] == [

@@ -164,7 +164,7 @@ def test_the_engine_knows_nothing_of_tenstorrent():
     engine = [
         path
         for path in (PROJECT / "src").rglob("*.py")
-        if not {"api.py", "arguments.py", "cli", "tenstorrent"} & set(path.parts)
+        if not {"api.py", "smoke_options.py", "cli", "tenstorrent"} & set(path.parts)
     ]
     assert [
         path.name

@@ -6,7 +6,8 @@ from support.sandbox import processes_in, write_files
 from support.wheels import PURE, python_312, write_wheel
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.smoke.forked import Probe, run_and_fork
-from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.smoke.request import SmokeRequest, WheelUnderTest
+from tt_wheels.smoke_options import SmokeOptions
 
 SCRIPT = """
 import atexit, ctypes, os, time

@@ -12,7 +12,8 @@ from support.sandbox import PROJECT, Sandbox, write_files
 from support.wheels import SCRIPTS, python_312, uv
 from tt_wheels.recipe.recipes import load
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.smoke.request import SmokeRequest, WheelUnderTest
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.tenstorrent.environment import QUIET
 from tt_wheels.tenstorrent.serving import small_model
 

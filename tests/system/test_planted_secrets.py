@@ -19,6 +19,7 @@ from tt_wheels.recipe.job import definition_of
 from tt_wheels.recipe.model import Recipe, RecipeFile, Source
 from tt_wheels.recipe.recipes import load
 from tt_wheels.recipe.secrets import with_secrets, without_secrets
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system import private_digest
 from tt_wheels.system.cache.keys import field_digests
 from tt_wheels.system.redact import hidden
@@ -140,11 +141,11 @@ def test_every_key_of_a_recipe_is_recorded_without_its_secret_and_keyed_with_it(
 def test_another_user_can_repeat_only_the_digests_that_hold_no_secret(new_user, tmp_path):
     def digests(name):
         recipe = Recipe(env={name: "4711"})
-        settings = {"serve_env": {name: "4711"}}
+        settings = SmokeOptions(serve_env={name: "4711"})
         return [
             definition_of(recipe, Source(version="1"), ()),
             field_digests(recipe),
-            HARDWARE.tested(settings, own_server=False),
+            HARDWARE.tested(settings),
             HARDWARE.outside_inputs(settings),
         ]
 
@@ -178,7 +179,7 @@ def test_nothing_planted_is_on_the_screen_or_in_a_log_the_wheelhouse_the_site_or
     model["adapter"] = "models.tt_transformers.tt.generator_vllm:LlamaForCausalLM"
     models = {"mine": model, "keyed": {**model, "serve-args": ["--api-key", plant(), plant(), *plant.all_forms()]}}
     toys.add_recipes(tomli_w.dumps({"source": {"own": {"path": "../own"}}, "recipe": {"own": recipe}, "model": models}))
-    check = "def test_prints(venv):\n    raise SystemError(venv.request.options.settings)\n"
+    check = "def test_prints(venv):\n    raise SystemError(venv.request.options)\n"
     write_files(toys.root, {"weights/config.json": '{"architectures": ["MyForCausalLM"]}'})
     toys.env |= {"PASSED_TOKEN": plant(), "XDG_STATE_HOME": str(toys.root / "state")}
     options = ["--model=keyed", "--up-to=install", "--serve-arg=--hf-token", f"--serve-arg={plant()}"]

@@ -11,7 +11,7 @@ from support.sandbox import write_files
 from support.servers import serving_folder
 from tt_wheels.errors import Failed
 from tt_wheels.smoke.fixtures import Findings
-from tt_wheels.smoke.request import SmokeOptions
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.tenstorrent.serving import judgement, own_model, rehearsal
 from tt_wheels.tenstorrent.serving.client import DEFAULT_MODEL
 
@@ -30,7 +30,7 @@ SMALL |= {"num_hidden_layers": 12, "vocab_size": 256}
 
 def with_settings(venv, **settings):
     changed = copy.copy(venv)
-    changed.request = venv.request.model_copy(update={"options": SmokeOptions(settings=settings)})
+    changed.request = venv.request.model_copy(update={"options": SmokeOptions(**settings)})
     return changed
 
 
@@ -42,7 +42,7 @@ def test_the_real_config_of_smollm2_serves_through_an_own_adapter_and_no_weights
     venv = with_settings(
         venv,
         adapter="mine:Mine",
-        serve_arguments=["--max_model_len", "512", "--api-key=a-secret"],
+        serve_args=["--max_model_len", "512", "--api-key=a-secret"],
         serve_env={"PYTHONPATH": str(tmp_path / "code")},
     )
     model = own_model.cut_down(venv, DEFAULT_MODEL)

@@ -15,7 +15,8 @@ from support.wheels import uv, venv_with
 from tt_wheels.elf import policy
 from tt_wheels.recipe.recipes import load
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
-from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.smoke.request import SmokeRequest, WheelUnderTest
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.tenstorrent import mock, stand_in
 from tt_wheels.tenstorrent.environment import PROBES, QUIET
 

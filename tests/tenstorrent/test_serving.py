@@ -13,7 +13,8 @@ from support.sandbox import write_files
 from support.wheels import PURE, write_wheel
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.smoke.request import SmokeRequest, WheelUnderTest
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.process import Runner
 from tt_wheels.tenstorrent.serving import bench, on_card, variables
 from tt_wheels.tenstorrent.serving.server import started
@@ -83,7 +84,8 @@ def test_a_variable_that_does_not_arrive_is_named_until_serve_env_passes_it(toy,
         (warning,) = server.warnings
     assert "MY_MODEL_SPEED" in warning and "TT_MM_THROTTLE_PERF" in warning and "UNRELATED" not in warning
 
-    toy.request.options.settings["serve_env"] = {"TT_MM_THROTTLE_PERF": "{site-packages}/3"}
+    toy.request.options.serve_env.clear()
+    toy.request.options.serve_env.update({"TT_MM_THROTTLE_PERF": "{site-packages}/3"})
     with on_card.on_card(toy, {}, "P150", "team/model", []) as server:
         assert server.client.call("/").json()["env"]["TT_MM_THROTTLE_PERF"] == f"{toy.site_packages}/3"
         assert "TT_MM_THROTTLE_PERF" not in server.warnings[0]
@@ -91,7 +93,8 @@ def test_a_variable_that_does_not_arrive_is_named_until_serve_env_passes_it(toy,
 
 def test_no_variable_takes_a_server_off_its_mock_or_into_a_cache_of_real_weights(toy):
     refused = {"TT_METAL_MOCK_CLUSTER_DESC_PATH": "", "TT_CACHE_PATH": "/real", "TT_VISIBLE_DEVICES": "3"}
-    toy.request.options.settings["serve_env"] = {**refused, "MINE": "1"}
+    toy.request.options.serve_env.clear()
+    toy.request.options.serve_env.update({**refused, "MINE": "1"})
     env, left_out = variables.without_a_card(toy, {"TT_METAL_MOCK_CLUSTER_DESC_PATH": "p150.yaml"})
     assert left_out == list(refused) and not refused.items() & env.items() and env["MINE"] == "1"
 

@@ -16,7 +16,8 @@ from tt_wheels.build.planning.plan import Choices, make_plan
 from tt_wheels.errors import Failed
 from tt_wheels.recipe.recipes import load
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.request import SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.smoke.request import SmokeRequest, WheelUnderTest
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.tenstorrent import mock, sfpi
 
 INSTALLED = "ttnn/runtime/sfpi"

@@ -12,7 +12,7 @@ from support.sandbox import write_files
 from support.toys import toy_project
 from tt_wheels.cli.levels import smoke_summary
 from tt_wheels.levels import LADDER
-from tt_wheels.records import NO_CHECK, Check, Evidence, LevelResult
+from tt_wheels.records import Check, Evidence, LevelResult
 from tt_wheels.wheelhouse import verdict
 
 CHECKS = ("first", "second", "third")
@@ -158,6 +158,6 @@ def test_the_time_of_a_verdict_grows_with_the_runs_and_no_faster():
 def test_the_summary_claims_no_level_that_was_not_run(passed, without_checks, summary):
     levels = []
     for name in LADDER:
-        reason = NO_CHECK if name in without_checks else ""
-        levels.append(LevelResult(level=name, status="passed" if name in passed else "not run", reason=reason))
+        cause = "no check" if name in without_checks else None
+        levels.append(LevelResult(level=name, status="passed" if name in passed else "not run", cause=cause))
     assert smoke_summary(levels) == summary

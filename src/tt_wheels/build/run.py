@@ -9,12 +9,12 @@ from tt_wheels.build import conflicts, describe, making, membership, stack
 from tt_wheels.build.needs import build_environment, named_releases
 from tt_wheels.build.planning import no_effect
 from tt_wheels.build.planning.plan import Plan, with_more_recipes
-from tt_wheels.build.smoke_test import SmokeResult, prefetch, smoke_staged_set
+from tt_wheels.build.smoke_test import Tested, prefetch, smoke_staged_set
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import MissingOnHost
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.records import LevelResult
-from tt_wheels.smoke.request import SmokeOptions
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system import parallel
 from tt_wheels.system.cache.store import StepCache, cache_root
 from tt_wheels.system.python import Python, find_python
@@ -144,7 +144,7 @@ def build(plan: Plan, request: BuildRequest, reporter: Reporter) -> Delivery:
             if request.smoke:
                 tested = smoke_staged_set(reporter, plan.recipes, wheelhouse, staging, manifest, request.smoke)
             else:
-                tested = SmokeResult(evidence.verdict_of(wheelhouse.folder, manifest), this_run=[])
+                tested = Tested(evidence.verdict_of(wheelhouse.folder, manifest), this_run=[])
         if tested.may_deliver:
             wheelhouse.commit(staging, manifest)
     for text in known_bad_wheels(plan.recipes, manifest):

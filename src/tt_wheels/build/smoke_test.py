@@ -7,13 +7,13 @@ from pathlib import Path
 
 from tt_wheels import hardware
 from tt_wheels.errors import Error
-from tt_wheels.levels import NEED_HARDWARE
+from tt_wheels.levels import LEVELS, NEED_HARDWARE
 from tt_wheels.network.uv import make_venv
 from tt_wheels.recipe.folders import check_files
 from tt_wheels.recipe.recipes import Recipes
-from tt_wheels.records import HOST_FAULT, Evidence, LevelResult
-from tt_wheels.smoke.request import SmokeOptions
+from tt_wheels.records import FAULTS, Evidence, LevelResult
 from tt_wheels.smoke.run import Subject, conditions_of, folder_subject, run_smoke_test, with_changes
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.python import Target, find_python
 from tt_wheels.system.reporter import Reporter
@@ -21,8 +21,6 @@ from tt_wheels.wheelhouse import evidence, failures, verdict
 from tt_wheels.wheelhouse.folder import Wheelhouse
 from tt_wheels.wheelhouse.lock.resolving import prefer_the_index
 from tt_wheels.wheelhouse.manifest import Manifest
-
-_HOLD_BACK_DELIVERY = ("install", "import")
 
 
 def _reusable_run(runs: verdict.Runs, conditions: str) -> Evidence | None:
@@ -34,7 +32,7 @@ def _reusable_run(runs: verdict.Runs, conditions: str) -> Evidence | None:
         if result.level not in NEED_HARDWARE:
             return None
     for result in verdict.of_run(same[-1]):
-        if result.reason.startswith(HOST_FAULT) and result.level not in NEED_HARDWARE:
+        if result.cause in FAULTS and result.level not in NEED_HARDWARE:
             return None
     return same[-1]
 
@@ -49,9 +47,9 @@ def _has_more_to_run(recipes: Recipes, subject: Subject) -> bool:
 
 
 def _holds_back_delivery(wheelhouse: Wheelhouse, run: Evidence) -> bool:
-    decisive = [result for result in run.levels if result.level in _HOLD_BACK_DELIVERY]
+    decisive = [result for result in run.levels if not LEVELS[result.level].chips]
     if not failures.failed_levels(decisive):
-        failures.raise_host_fault(decisive)
+        failures.raise_fault(decisive)
         return False
     delivered = wheelhouse.manifest()
     if delivered and evidence.counts_for(run, delivered):  # the wheelhouse holds these same wheels
@@ -65,7 +63,7 @@ def _with_note(levels: list[LevelResult], note: str) -> list[LevelResult]:
 
 
 @dataclass(frozen=True)
-class SmokeResult:
+class Tested:
     levels: list[LevelResult]
     """The verdict over all evidence for the wheels."""
     this_run: list[LevelResult]
@@ -80,7 +78,7 @@ def smoke_staged_set(
     staging: Path,
     manifest: Manifest,
     options: SmokeOptions,
-) -> SmokeResult:
+) -> Tested:
     subject = folder_subject(reporter, recipes, staging, manifest, None)
     runs = evidence.current(wheelhouse.folder, manifest)
     earlier = _reusable_run(runs, conditions_of(recipes, subject, options))
@@ -91,10 +89,12 @@ def smoke_staged_set(
 
     this_run = []
     if not earlier or _has_more_to_run(recipes, subject):
-        run = run_smoke_test(reporter, recipes, subject, options, only=NEED_HARDWARE if earlier else None)
+        if earlier:
+            options = options.model_copy(update={"only": NEED_HARDWARE})
+        run = run_smoke_test(reporter, recipes, subject, options)
         run = with_changes(reporter, wheelhouse, run)
         if _holds_back_delivery(wheelhouse, run):
-            return SmokeResult(run.levels, run.levels, may_deliver=False)
+            return Tested(run.levels, run.levels, may_deliver=False)
         file = evidence.save(run, staging / evidence.FOLDER)
         runs[file.relative_to(staging)] = run
         this_run = run.levels
@@ -102,7 +102,7 @@ def smoke_staged_set(
     levels = verdict.of_runs(runs)
     if earlier:
         levels = _with_note(levels, note)
-    return SmokeResult(levels, this_run)
+    return Tested(levels, this_run)
 
 
 def prefetch(reporter: Reporter, target: Target, resolved: str, ours: set[str]) -> None:

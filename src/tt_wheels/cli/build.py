@@ -171,4 +171,4 @@ def build(wheel_dir: Path, no_smoke: bool, strict: bool | None, as_json: bool, *
         show_failures(delivery.levels, reporter.logs)
     else:
         failures.demand(delivery.levels, options["require"], reporter.logs)
-        failures.raise_host_fault(delivery.this_run)
+        failures.raise_fault(delivery.this_run)

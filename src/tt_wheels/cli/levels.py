@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tt_wheels.cli.console import say_table, show_error
-from tt_wheels.records import NOT_ASKED_FOR, BenchRow, LevelResult, levels_to_show
+from tt_wheels.records import BenchRow, LevelResult, levels_to_show
 from tt_wheels.wheelhouse import failures, verdict
 
 
@@ -34,7 +34,7 @@ def _details(result: LevelResult) -> list[str]:
 def show_levels(levels: list[LevelResult]) -> None:
     rows: list[tuple[str, str]] = []
     for result in levels_to_show(levels):
-        if result.level == "simulator" and result.reason == NOT_ASKED_FOR:
+        if result.level == "simulator" and result.cause == "not asked for":
             rows.append((result.level, f"{result.status}: {result.reason} (--simulate)"))
         elif result.reason:
             rows.append((result.level, f"{result.status}: {result.reason}"))

@@ -10,9 +10,9 @@ from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.options import FILE, FOLDER, recipes_option, wheelhouse_argument
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.recipe.recipes import known_name, load
+from tt_wheels.smoke_options import read_options
 from tt_wheels.system.python import Target
 from tt_wheels.tenstorrent import model_spec
-from tt_wheels.tenstorrent.environment import Settings
 from tt_wheels.wheelhouse.folder import Wheelhouse
 
 
@@ -53,18 +53,7 @@ def bundle(folder: Path, name: str, mesh: str | None, out: Path, recipes: tuple[
     loaded = arguments.load_recipes(reporter, recipes)
     if "/" not in name:
         name = known_name(name, loaded.models, "model")
-    options = arguments.smoke_options(
-        loaded,
-        up_to="serve",
-        require=(),
-        mesh=mesh,
-        model=name,
-        serve_args=(),
-        serve_env=(),
-        simulate=False,
-        simulator=None,
-    )
-    settings = Settings.model_validate(options.settings)
+    settings = read_options(loaded, {"mesh": mesh, "model": name})
     with Wheelhouse.opened(folder, reporter) as wheelhouse:
         made = make_bundle(loaded, wheelhouse, Path(name).name.lower(), settings, out.absolute(), reporter)
     if as_json:

@@ -42,7 +42,7 @@ require_option = click.option(
     help="Exit 3 if this smoke level cannot be run, and 1 if it fails. May be repeated.",
 )
 up_to_option = click.option(
-    "--up-to", type=LEVEL, default="serve", envvar="TT_WHEELS_UP_TO", help="Run no smoke level above this one."
+    "--up-to", type=LEVEL, default=LADDER[-1], envvar="TT_WHEELS_UP_TO", help="Run no smoke level above this one."
 )
 exclude_option = click.option(
     "--exclude", metavar="GLOB", multiple=True, help="A library that is left to the host, with all that it needs."

@@ -12,6 +12,7 @@ from tt_wheels.cli.levels import show_bench, show_levels
 from tt_wheels.cli.options import (
     FILE,
     FOLDER,
+    LEVEL,
     level_options,
     python_option,
     recipes_option,
@@ -20,8 +21,8 @@ from tt_wheels.cli.options import (
 )
 from tt_wheels.cli.reporter import ConsoleReporter
 from tt_wheels.records import Evidence
-from tt_wheels.smoke.request import DEFAULT_TIMEOUT
 from tt_wheels.smoke.ssh.remote_test import FAR_END_FLAG, run_at_far_end
+from tt_wheels.smoke_options import DEFAULT_TIMEOUT
 from tt_wheels.system.files import user_path
 from tt_wheels.wheelhouse import evidence, failures
 from tt_wheels.wheelhouse.verify import unverified
@@ -53,6 +54,7 @@ def _be_the_far_end(ctx: click.Context, param: click.Parameter, value: bool) -> 
 @click.command()
 @wheelhouse_argument
 @level_options
+@click.option("--only", type=LEVEL, multiple=True, help="Install, and run only this level. May be repeated.")
 @click.option("--ssh", metavar="HOST", help="Test on another machine, and bring its evidence back.")
 @click.option(FAR_END_FLAG, is_flag=True, hidden=True, is_eager=True, expose_value=False, callback=_be_the_far_end)
 @click.option("--venv", metavar="DIRECTORY", help="Test this environment as it is, in place of the wheels.")
@@ -79,7 +81,7 @@ def smoke(folder: Path, no_shipped_recipes: bool, as_json: bool, **options: Any)
         say_json(**dict(result.evidence), file=file, verdict=list(result.verdict.values()))
     else:
         _show(result.evidence, file, options["venv"])
-    failures.demand(result.evidence.levels, options["require"], reporter.logs)
+    failures.demand(result.evidence.levels, [*options["require"], *options["only"]], reporter.logs)
 
 
 @click.command()

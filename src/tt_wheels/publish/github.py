@@ -13,7 +13,7 @@ from urllib.parse import quote
 from packaging.version import InvalidVersion, Version
 
 from tt_wheels.errors import BadInput, Failed, MissingOnHost
-from tt_wheels.publish.page import Release
+from tt_wheels.publish.page import ReleasePage
 from tt_wheels.publish.place import Place
 from tt_wheels.records import Diagnosis
 from tt_wheels.system.cache.store import scratch_folder
@@ -36,7 +36,7 @@ def diagnose_gh() -> Diagnosis:
     return Diagnosis(purpose="publish", name="gh", found=printed)
 
 
-def check_ready(release: Release) -> None:
+def check_ready(release: ReleasePage) -> None:
     """Raise if this set cannot go to GitHub from this host. Nothing is sent."""
     github_assets(release)
     gh = diagnose_gh()
@@ -100,7 +100,7 @@ class _Remote:
             return filecmp.cmp(file, theirs, shallow=False)
 
 
-def github_assets(release: Release) -> list[Path]:
+def github_assets(release: ReleasePage) -> list[Path]:
     assets = []
     for name in release.manifest.hashes:
         if "/" not in name:
@@ -152,7 +152,7 @@ def _place(repository: str, tag: str) -> Place:
     return Place(f"https://{quote(address)}/releases/download/{quote(tag)}", has_index=False, download=commands)
 
 
-def to_github(runner: Runner, release: Release, repository: str, tag: str) -> str:
+def to_github(runner: Runner, release: ReleasePage, repository: str, tag: str) -> str:
     """Publish, and return the release's name. It stays a draft until SHA256SUMS, the last file, is uploaded."""
     remote = _Remote(runner, repository, tag)
     place = _place(repository, tag)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tt_wheels.errors import BadInput, Failed, MissingOnHost
-from tt_wheels.publish.page import Release
+from tt_wheels.publish.page import ReleasePage
 from tt_wheels.publish.place import Place
 from tt_wheels.publish.site import write_site
 from tt_wheels.system.files import files_under
@@ -112,7 +112,7 @@ def _create_repository(api: HfApi, repository: str, *, private: bool) -> None:
         )
 
 
-def to_hub(release: Release, site: Path, repository: str, reporter: Reporter, *, private: bool) -> str:
+def to_hub(release: ReleasePage, site: Path, repository: str, reporter: Reporter, *, private: bool) -> str:
     """Publish, and return the commit's URL. `site` is a folder to work in. After a failure it can be run again."""
     import huggingface_hub
 

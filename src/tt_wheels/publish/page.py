@@ -8,7 +8,7 @@ import jinja2
 
 from tt_wheels import hardware
 from tt_wheels.hardware import NextSteps
-from tt_wheels.levels import Level
+from tt_wheels.levels import LEVELS
 from tt_wheels.network import pylock
 from tt_wheels.publish.notes import Notes
 from tt_wheels.publish.place import Instruction, Place
@@ -25,11 +25,6 @@ from tt_wheels.wheelhouse.set_sbom import SBOM
 # Not a part of a URL or of a relative path, nor a device or an API's route.
 _LOCAL_FOLDERS = re.compile(r"(?:file://|(?<![\w/.+}…-]))/(?!/|dev/|sys/|v1/)(?:[^\s/:,;'\"]+(?: [^\s/:,;'\"]+)?/)+")
 _URL_OR_SCP_ADDRESS = re.compile(r"(?!file:)[^/]+:")
-
-_WHAT_A_PASS_SHOWS: dict[Level, str] = {
-    "install": "These very wheels install together, and their requirements are met.",
-    "import": "The modules import, and every compiled extension loads.",
-}
 
 
 def _as_markdown_text(text: str) -> str:
@@ -77,7 +72,7 @@ _templates.filters["location"] = _public_location
 
 
 @dataclass(frozen=True)
-class Release:
+class ReleasePage:
     folder: Path
     manifest: Manifest
     runs: dict[Path, Evidence]
@@ -87,7 +82,7 @@ class Release:
     notes: Notes
 
     @classmethod
-    def of(cls, wheelhouse: Wheelhouse, notes: Notes) -> "Release":
+    def of(cls, wheelhouse: Wheelhouse, notes: Notes) -> "ReleasePage":
         manifest = wheelhouse.required_manifest()
         runs = evidence.current(wheelhouse.folder, manifest)
         caveat = hardware.load(manifest.hardware).caveat(verdict.of_runs(runs))
@@ -109,8 +104,10 @@ class Release:
         """Return one sentence on a level: what its pass shows, or why it did not pass."""
         if result.status != "passed":
             return result.reason
-        sentences = {**_WHAT_A_PASS_SHOWS, **hardware.load(self.manifest.hardware).what_a_pass_shows}
-        return sentences.get(result.level, "The publisher's own checks passed.")
+        rules = LEVELS[result.level]
+        if rules.chips and not self.manifest.hardware:
+            return "The publisher's own checks passed."
+        return rules.a_pass_shows
 
     def instructions(self, place: Place) -> list[Instruction]:
         return place.instructions(self.manifest, is_hashed=pylock.is_hashed(read_lock(self.folder)))

@@ -5,13 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tt_wheels import hardware
 from tt_wheels.errors import Failed
 from tt_wheels.levels import Level
 from tt_wheels.publish import github, hugging_face
 from tt_wheels.publish.leaks import refuse_secrets
 from tt_wheels.publish.notes import Notes
-from tt_wheels.publish.page import Release
+from tt_wheels.publish.page import ReleasePage
 from tt_wheels.publish.place import Place
 from tt_wheels.publish.site import check_folder, write_site
 from tt_wheels.system.cache.store import scratch_folder
@@ -51,7 +50,7 @@ def _words(recorded: str) -> list[str]:
         return [recorded]
 
 
-def _refuse_secrets(release: Release, base_url: str | None) -> None:
+def _refuse_secrets(release: ReleasePage, base_url: str | None) -> None:
     manifest = release.manifest
     # Dependencies are other people's files, as their index serves them.
     files = [release.folder / name for name in [*manifest.hashes, MANIFEST] if not name.startswith(f"{DEPENDENCIES}/")]
@@ -68,12 +67,12 @@ def index(folder: Path, output: Path, base_url: str | None, notes: Notes, report
         problems = file_problems(wheelhouse, wheelhouse.required_manifest())
         if problems:
             raise unverified(folder, problems)
-        release = Release.of(wheelhouse, notes)
+        release = ReleasePage.of(wheelhouse, notes)
         _refuse_secrets(release, base_url)
         write_site(release, output, Place(base_url), reporter)
 
 
-def _check_ready(release: Release, request: PublishRequest) -> None:
+def _check_ready(release: ReleasePage, request: PublishRequest) -> None:
     """Raise for any place that cannot take the set, before the first place gets it."""
     if request.folder:
         check_folder(release, request.folder)
@@ -94,7 +93,7 @@ def _planned_places(request: PublishRequest) -> list[str]:
     return places
 
 
-def _send(release: Release, request: PublishRequest, reporter: Reporter) -> list[str]:
+def _send(release: ReleasePage, request: PublishRequest, reporter: Reporter) -> list[str]:
     places = []
     if request.folder:
         write_site(release, request.folder, Place(request.base_url), reporter)
@@ -109,10 +108,10 @@ def _send(release: Release, request: PublishRequest, reporter: Reporter) -> list
     return places
 
 
-def publish(folder: Path, request: PublishRequest, reporter: Reporter) -> tuple[Release, list[str]]:
+def publish(folder: Path, request: PublishRequest, reporter: Reporter) -> tuple[ReleasePage, list[str]]:
     """Publish the set, and return it with the places where it went."""
     with Wheelhouse.opened(folder, reporter) as wheelhouse:
-        required = request.required or [hardware.load(wheelhouse.required_manifest().hardware).level_to_publish]
+        required = request.required or ["device" if wheelhouse.required_manifest().hardware else "import"]
         release = _checked_release(wheelhouse, required, request.notes, allow_private_index=request.allow_private_index)
         _check_ready(release, request)
         _refuse_secrets(release, request.base_url)
@@ -123,10 +122,10 @@ def publish(folder: Path, request: PublishRequest, reporter: Reporter) -> tuple[
 
 def _checked_release(
     wheelhouse: Wheelhouse, required: Collection[Level], notes: Notes, *, allow_private_index: bool
-) -> Release:
+) -> ReleasePage:
     """Return the release, or raise with every reason why the set must not be published."""
     verdict = verify(wheelhouse)
-    release = Release.of(wheelhouse, notes)
+    release = ReleasePage.of(wheelhouse, notes)
     reasons = reasons_to_refuse(verdict, required)
     if not verdict.problems:  # a damaged wheel may not be readable
         reasons += exposed_logins(wheelhouse.wheels())

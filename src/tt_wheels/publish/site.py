@@ -9,7 +9,7 @@ from packaging.metadata import parse_email
 from packaging.utils import canonicalize_name
 
 from tt_wheels.errors import BadInput
-from tt_wheels.publish.page import Release
+from tt_wheels.publish.page import ReleasePage
 from tt_wheels.publish.place import REMOTE_LOCK, Place
 from tt_wheels.system.files import sha256_of, write_whole
 from tt_wheels.system.reporter import Reporter
@@ -18,7 +18,7 @@ from tt_wheels.wheelhouse import evidence
 from tt_wheels.wheelhouse.folder import Wheelhouse
 
 
-def _index_files(release: Release, place: Place) -> Iterator[tuple[str, bytes]]:
+def _index_files(release: ReleasePage, place: Place) -> Iterator[tuple[str, bytes]]:
     projects = {}
     for file, sha256 in sorted(release.manifest.hashes.items()):
         if file.endswith(".whl"):
@@ -38,12 +38,12 @@ def _index_files(release: Release, place: Place) -> Iterator[tuple[str, bytes]]:
         yield REMOTE_LOCK, place.remote_lock(release.folder).encode()
 
 
-def check_folder(release: Release, folder: Path) -> None:
+def check_folder(release: ReleasePage, folder: Path) -> None:
     if folder.resolve() == release.folder:
         raise BadInput(f"{folder} is the wheelhouse itself", "Name another folder.")
 
 
-def write_site(release: Release, folder: Path, place: Place, reporter: Reporter) -> None:
+def write_site(release: ReleasePage, folder: Path, place: Place, reporter: Reporter) -> None:
     """Write the site. It is itself a wheelhouse, so it is replaced whole, and `verify` checks it."""
     check_folder(release, folder)
     manifest = release.manifest

@@ -10,8 +10,9 @@ from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import Evidence
 from tt_wheels.smoke.environment.venv import PROBES, Venv
-from tt_wheels.smoke.request import SmokeOptions, SmokeRequest
+from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.run import Subject, run_smoke_test, smoke, under_test
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.python import Python
 from tt_wheels.system.reporter import Reporter

@@ -12,13 +12,13 @@ from typing import cast
 
 import pytest
 
-from tt_wheels.errors import Error, HostFault, MissingOnHost
-from tt_wheels.levels import LADDER, Level
-from tt_wheels.records import HOST_FAULT, Check, Status
+from tt_wheels.errors import Error, HostFault, MissingOnHost, OwnBug
+from tt_wheels.levels import LADDER, LEVELS, Level
+from tt_wheels.records import Check
 from tt_wheels.smoke import own_environment
 from tt_wheels.smoke.environment.install import damaged_dependencies
 from tt_wheels.smoke.fixtures import FINDINGS, FULL_DISK, DoesNotApply, Findings, smoke_request
-from tt_wheels.smoke.request import Collected, Outcome, TryAgain
+from tt_wheels.smoke.request import CheckReport, Collected, TryAgain
 from tt_wheels.system.files import digest_of, tells_of_full_disk
 from tt_wheels.system.redact import conceal, note_secrets_of_environment
 
@@ -27,17 +27,16 @@ pytest_plugins = ["tt_wheels.smoke.fixtures"]
 _PACKAGE = Path(__file__).resolve().parents[1]
 _MARKERS = (
     "needs(*wheels): only for a set that holds these",
-    "on_request(setting): only when this setting is on",
+    "on_request(option): only when this option is on",
     "any_server: also for --url",
     "last: after the level's other checks",
 )
-_STOP_NOTHING = ("mock", "rehearsal", "simulator")  # a mock or simulator failure does not skip the card tests
 _PHASES = pytest.StashKey[list[pytest.CallInfo[None]]]()
 
 _files: list[Path] = []
 _names: dict[pytest.Item, str] = {}
 _begun: set[Level] = set()
-_stopped_at: dict[Level, str] = {}
+_stopped_at: dict[Level, BaseException] = {}
 
 
 def _level(item: pytest.Item) -> Level:
@@ -49,8 +48,8 @@ def _is_ours(item: pytest.Item) -> bool:
 
 
 def _is_asked_for(item: pytest.Item) -> bool:
-    settings = smoke_request().options.settings
-    return all(settings.get(mark.args[0]) for mark in item.iter_markers("on_request"))
+    options = smoke_request().options
+    return all(getattr(options, mark.args[0]) for mark in item.iter_markers("on_request"))
 
 
 def _fits(item: pytest.Item) -> bool:
@@ -135,9 +134,9 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
     level = _level(item)
-    for stopped, reason in _stopped_at.items():
+    for stopped, ending in _stopped_at.items():
         if stopped != level or stopped == "install":
-            pytest.skip(reason)
+            raise ending
     if level not in _begun:
         _begun.add(level)
         sys.stderr.write(f"level: {level}\n")
@@ -147,7 +146,7 @@ def _clean(text: str) -> str:
     return conceal(text).encode(errors="replace").decode()
 
 
-def _cause(error: BaseException) -> str:
+def _message(error: BaseException) -> str:
     if isinstance(error, Error):
         return "\n".join(filter(None, [str(error), error.excerpt, error.next_step]))
     if isinstance(error, AssertionError | pytest.fail.Exception):
@@ -166,42 +165,39 @@ def _hints(cause: str) -> list[str]:
     return hints
 
 
-def _status_and_reason(error: BaseException) -> tuple[Status, str]:
+def _ending(error: BaseException) -> dict[str, object]:
     if isinstance(error, HostFault):
-        return "not run", f"{HOST_FAULT}: {error}"
+        return {"status": "not run", "cause": "host", "reason": _clean(f"the fault is this host's: {error}")}
+    if isinstance(error, OwnBug):
+        return {"status": "not run", "cause": "tt-wheels", "reason": _clean(f"a bug in tt-wheels: {_message(error)}")}
     if isinstance(error, pytest.skip.Exception | MissingOnHost):
-        return "not run", str(error)
-    cause = _cause(error)
-    return "failed", "\n".join([cause, *_hints(cause)])
-
-
-def _proves(item: pytest.Item, status: Status, reason: str) -> bool:
-    if reason.startswith(HOST_FAULT) or _is_ours(item):
-        return True
-    return _level(item) not in smoke_request().proven_by_us and status != "not run"
+        return {"status": "not run", "reason": _clean(str(error))}
+    message = _message(error)
+    return {"status": "failed", "reason": _clean("\n".join([message, *_hints(message)]))}
 
 
 def _check(item: pytest.Item) -> Check:
     errors = [phase.excinfo.value for phase in item.stash[_PHASES] if phase.excinfo]
-    endings = [_status_and_reason(error) for error in errors] or [("passed", "")]
-    status, reason = max(endings, key=lambda ending: ending[0] == "failed")
-    applies = not any(isinstance(error, DoesNotApply) for error in errors)
-    proves = applies and _proves(item, status, reason)
-    return _not_yet_run(item).model_copy(update={"status": status, "reason": _clean(reason), "proves": proves})
+    ending = max(map(_ending, errors), key=lambda each: each["status"] == "failed", default={"status": "passed"})
+    check = _not_yet_run(item).model_copy(update=ending)
+    proves = _level(item) not in smoke_request().proven_by_us and check.status != "not run"
+    if _is_ours(item) or check.cause:
+        proves = not any(isinstance(error, DoesNotApply) for error in errors)
+    return check.model_copy(update={"proves": proves})
 
 
 def _record(item: pytest.Item) -> None:
     level = _level(item)
     check = _check(item)
     phases = item.stash[_PHASES]
-    if check.status == "failed" and level not in _STOP_NOTHING:
-        _stopped_at.setdefault(level, f"{level} failed")
+    if check.status == "failed" and LEVELS[level].chips in (None, "card"):
+        _stopped_at.setdefault(level, pytest.skip.Exception(f"{level} failed"))
     elif level == "install" and phases[0].excinfo and _is_ours(item):  # there is no venv
-        _stopped_at.setdefault(level, check.reason)
+        _stopped_at.setdefault(level, phases[0].excinfo.value)
 
     found = item.stash.get(FINDINGS, Findings())
     lacks_something = any(phase.excinfo and phase.excinfo.errisinstance(TryAgain) for phase in phases)
-    outcome = Outcome(
+    outcome = CheckReport(
         level=level,
         seconds=sum(phase.duration for phase in phases),
         check=check,

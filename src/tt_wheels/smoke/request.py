@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-from pydantic import JsonValue
-
 from tt_wheels.errors import MissingOnHost
-from tt_wheels.levels import LADDER, Level
+from tt_wheels.levels import Level
 from tt_wheels.records import BenchRow, Check, Record
+from tt_wheels.smoke_options import SmokeOptions
 
-DEFAULT_TIMEOUT = 300.0
 API_KEY_VARIABLE = "TT_WHEELS_API_KEY"
 REQUEST_VARIABLE = "TT_WHEELS_SMOKE_REQUEST"
 """Holds the request as JSON. A file would keep the password of a URL on disk."""
@@ -16,18 +14,6 @@ REQUEST_VARIABLE = "TT_WHEELS_SMOKE_REQUEST"
 
 class TryAgain(MissingOnHost):
     """A check lacks something that it downloads or finds on the host. A build never reuses such a result."""
-
-
-class SmokeOptions(Record):
-    up_to: Level = "serve"
-    timeout: float = DEFAULT_TIMEOUT
-    """The deadline of each step of a probe."""
-    url: str | None = None
-    """A running server to test, in place of the wheels."""
-    settings: dict[str, JsonValue] = {}
-    """The options of the hardware's own checks."""
-    folder_identities: list[list[str]] = []
-    """For each of the user's folders of checks, in order. They are taken where the user is, also for --ssh."""
 
 
 class WheelUnderTest(Record):
@@ -47,8 +33,6 @@ class SmokeRequest(Record):
     python: Path
     existing: Path | None = None
     """An environment to test as it is, in place of a fresh venv."""
-    only: tuple[Level, ...] | None = None
-    """The levels to run, if not all."""
     scratch: Path
     logs: Path
     options: SmokeOptions
@@ -61,9 +45,7 @@ class SmokeRequest(Record):
 
     def runs(self, level: Level) -> bool:
         """Tell whether the wheels are to be tested at this level."""
-        if self.options.url or (self.only and level not in self.only):
-            return False
-        return LADDER.index(level) <= LADDER.index(self.options.up_to)
+        return self.options.asks_for(level) and not self.options.url
 
     @property
     def damaged_file(self) -> Path:
@@ -88,7 +70,7 @@ class Collected(Record):
     """The levels that have a check for these wheels which runs only on request."""
 
 
-class Outcome(Record):
+class CheckReport(Record):
     """A check's result, written once it has run and been torn down."""
 
     level: Level

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from tt_wheels import hardware
 from tt_wheels.errors import BadInput
-from tt_wheels.levels import Level
 from tt_wheels.recipe import shipped
 from tt_wheels.recipe.folders import check_files
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.recipes import Recipes
-from tt_wheels.records import HOST_FAULT, Evidence, LevelResult
-from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.records import FAULTS, Evidence, LevelResult
+from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeRequest, WheelUnderTest
 from tt_wheels.smoke.run_pytest import run_checks
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.keys import code_digest
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.environment import pasted_key
@@ -53,7 +53,7 @@ def own_check_names(recipes: Recipes) -> list[str]:
 def _own_checks_that_ran(recipes: Recipes, request: SmokeRequest, levels: list[LevelResult]) -> list[str]:
     reached = []
     for result in levels:
-        if result.status == "failed" or result.reason.startswith(HOST_FAULT):
+        if result.status == "failed" or result.cause in FAULTS:
             break
         if request.runs(result.level):
             reached.append(f"test_{result.level}.py")
@@ -117,16 +117,14 @@ def conditions_of(recipes: Recipes, subject: Subject, options: SmokeOptions) -> 
         checks += [hashes_behind_links(place) for place in sorted(places)]
     wheels = {name: wheel.model_dump(exclude={"path"}) for name, wheel in subject.wheels.items()}
     host = [_host(subject), _this_machine(), platform.node(), str(subject.python)]
-    files = hardware.load(subject.hardware).outside_inputs(options.settings)
-    return digest_of([checks, wheels, host, options.model_dump(exclude={"folder_identities"}), files])
+    files = hardware.load(subject.hardware).outside_inputs(options)
+    return digest_of([checks, wheels, host, options.model_dump(mode="json", exclude={"folder_identities"}), files])
 
 
-def run_smoke_test(
-    reporter: Reporter, recipes: Recipes, subject: Subject, options: SmokeOptions, only: tuple[Level, ...] | None = None
-) -> Evidence:
+def run_smoke_test(reporter: Reporter, recipes: Recipes, subject: Subject, options: SmokeOptions) -> Evidence:
     machine = hardware.load(subject.hardware)
     conditions = None
-    if not only and not options.url:
+    if not options.only and not options.url:
         conditions = conditions_of(recipes, subject, options)
     with reporter.step("smoke test") as runner, scratch_folder() as scratch:
         request = SmokeRequest(
@@ -134,7 +132,6 @@ def run_smoke_test(
             lock=subject.lock,
             python=subject.python.executable if subject.python else Path(),
             existing=subject.existing,
-            only=only,
             scratch=scratch,
             logs=reporter.logs.absolute(),
             options=options,
@@ -150,7 +147,7 @@ def run_smoke_test(
         host_name=digest_of(["tt-wheels", platform.node()])[:16],
         dependencies=_locked_dependencies(subject),
         conditions=conditions if results.is_reusable else None,
-        tested={**machine.tested(options.settings, own_server=not options.url), **results.tested},
+        tested={**machine.tested(options), **results.tested},
         host={**_host(subject), **results.host},
         levels=results.levels,
         bench=results.bench,

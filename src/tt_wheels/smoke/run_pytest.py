@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.levels import LADDER, Level
-from tt_wheels.records import NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult
-from tt_wheels.smoke.request import REQUEST_VARIABLE, Collected, Outcome, SmokeRequest
+from tt_wheels.records import BenchRow, Check, LevelResult
+from tt_wheels.smoke.request import REQUEST_VARIABLE, CheckReport, Collected, SmokeRequest
 from tt_wheels.system import owned
 from tt_wheels.system.process import Process, Runner
 from tt_wheels.system.reporter import Reporter
@@ -31,26 +31,22 @@ class Results:
     is_reusable: bool
 
 
-def _why_not_run(level: Level, request: SmokeRequest, collected: Collected) -> str:
-    if level in collected.not_asked_for:
-        return NOT_ASKED_FOR
-    if LADDER.index(level) > LADDER.index(request.options.up_to):
-        return NOT_ASKED_FOR
-    if request.only and level not in request.only:
-        return NOT_ASKED_FOR
+def _without_checks(level: Level, request: SmokeRequest, collected: Collected) -> LevelResult:
+    if level in collected.not_asked_for or not request.options.asks_for(level):
+        return LevelResult(level=level, status="not run", reason="not asked for", cause="not asked for")
     if request.options.url:
-        return "--url tests only a server"
-    return NO_CHECK
+        return LevelResult(level=level, status="not run", reason="--url tests only a server")
+    return LevelResult(level=level, status="not run", reason="no check fits these wheels", cause="no check")
 
 
-def _read_outcomes(request: SmokeRequest) -> list[Outcome]:
+def _read_outcomes(request: SmokeRequest) -> list[CheckReport]:
     if not request.outcomes_file.exists():
         return []
     *whole_lines, _ = request.outcomes_file.read_bytes().split(b"\n")
-    return [Outcome.model_validate_json(line) for line in whole_lines]
+    return [CheckReport.model_validate_json(line) for line in whole_lines]
 
 
-def _unreported(collected: Collected, outcomes: list[Outcome], process: Process) -> list[Outcome]:
+def _unreported(collected: Collected, outcomes: list[CheckReport], process: Process) -> list[CheckReport]:
     """Fail the checks that never reported. As after any failure, those of higher levels were not run."""
     reported = {(outcome.level, outcome.check.name) for outcome in outcomes}
     missing = [(level, check) for level, check in collected.checks if (level, check.name) not in reported]
@@ -62,11 +58,13 @@ def _unreported(collected: Collected, outcomes: list[Outcome], process: Process)
             update = {"status": "failed", "reason": reason}
         else:
             update = {"status": "not run", "reason": f"{first_level} failed"}
-        made.append(Outcome(level=level, seconds=0, check=check.model_copy(update=update)))
+        made.append(CheckReport(level=level, seconds=0, check=check.model_copy(update=update)))
     return made
 
 
-def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest, collected: Collected) -> LevelResult:
+def _level_result(
+    level: Level, outcomes: list[CheckReport], request: SmokeRequest, collected: Collected
+) -> LevelResult:
     """Gather a level's checks. Its status is for the verdict to give."""
     checks: list[Check] = []
     notes: list[str] = []
@@ -80,7 +78,7 @@ def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest, 
         warnings += outcome.warnings
         checks.append(outcome.check)
     if not checks:
-        return LevelResult(level=level, status="not run", reason=_why_not_run(level, request, collected))
+        return _without_checks(level, request, collected)
     return LevelResult(
         level=level,
         status="not run",

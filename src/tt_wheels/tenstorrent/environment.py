@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from tt_wheels.records import Record
 from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.environment import NETWORK, inherited
 from tt_wheels.system.files import user_path
 
@@ -27,20 +27,5 @@ def hub_env() -> dict[str, str]:
     return env
 
 
-class Settings(Record):
-    mesh: str | None = None
-    serve: bool = False
-    model: str | None = None
-    serve_arguments: list[str] = []
-    serve_env: dict[str, str] = {}
-    private_variables: list[str] = []
-    """The names in `serve_env` whose values must not be published."""
-    adapter: str | None = None
-    simulate: bool = False
-    simulator: Path | None = None
-    bench: bool = False
-    shapes: Path | None = None
-
-
-def settings_of(smoke: SmokeRequest) -> Settings:
-    return Settings.model_validate(smoke.options.settings)
+def settings_of(smoke: SmokeRequest) -> SmokeOptions:
+    return smoke.options

@@ -3,20 +3,20 @@
 import contextlib
 import os
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from tt_wheels.errors import Error
 from tt_wheels.hardware import Hardware, NextSteps
-from tt_wheels.levels import Level
 from tt_wheels.records import Diagnosis, Evidence, LevelResult
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.files import sha256_of
 from tt_wheels.system.private_digest import private_digest
 from tt_wheels.system.python import Target
 from tt_wheels.system.redact import hidden, note_secrets_in
 from tt_wheels.tenstorrent import next_steps, sfpi
 from tt_wheels.tenstorrent.cards import Host
-from tt_wheels.tenstorrent.environment import QUIET, Settings
+from tt_wheels.tenstorrent.environment import QUIET
 from tt_wheels.tenstorrent.serving.defaults import default_model, description_files
 
 _HERE = Path(__file__).parent
@@ -31,16 +31,8 @@ RUN apt-get update \
 """
 
 
-class Tenstorrent:
+class Tenstorrent(Hardware):
     check_folders = [_HERE / "checks"]
-    level_to_publish: Level = "device"
-    what_a_pass_shows: dict[Level, str] = {
-        "mock": "On mock clusters, ttnn finds its devices and its kernels' sources. No kernel runs.",
-        "rehearsal": "The wheels serve a request together on a mock. That shows nothing of answers or speed.",
-        "simulator": "Real kernels compute on Tenstorrent's simulator, which is not a card and shows nothing of speed.",
-        "device": "Each tested chip of a real card computes add and matmul as the CPU does.",
-        "serve": "vllm serve runs a real model on a card, and answers a simple question correctly.",
-    }
     probe_env = QUIET
 
     def describe(self, root: Path = Path("/")) -> dict[str, object]:
@@ -55,31 +47,30 @@ class Tenstorrent:
     def is_present(self) -> bool:
         return bool(Host().pci_devices() or Host().nodes())
 
-    def tested(self, settings: Mapping[str, object], *, own_server: bool) -> dict[str, str]:
-        chosen = Settings.model_validate(settings)
-        tested = {"mesh": chosen.mesh, "model": hidden(chosen.model)}
-        tested["serve arguments"] = next_steps.recorded_arguments(chosen)
-        tested["serve variables"] = next_steps.recorded_variables(chosen)
-        tested["adapter"] = chosen.adapter
-        if chosen.simulator:
-            tested["simulator"] = f"sha256 {sha256_of(chosen.simulator)}"
-        if own_server:
+    def tested(self, options: SmokeOptions) -> dict[str, str]:
+        tested = {"mesh": options.mesh, "model": hidden(options.model)}
+        tested["serve arguments"] = next_steps.recorded_arguments(options)
+        tested["serve variables"] = next_steps.recorded_variables(options)
+        tested["adapter"] = options.adapter
+        if options.simulator:
+            tested["simulator"] = f"sha256 {sha256_of(options.simulator)}"
+        if not options.url:
             tested["visible devices"] = os.environ.get("TT_VISIBLE_DEVICES")
-        if own_server and chosen.serve and not chosen.model:
+        if not options.url and options.serve and not options.model:
             with contextlib.suppress(Error):  # then nothing was served, and the level says why
-                tested["model"] = default_model(chosen.mesh)
+                tested["model"] = default_model(options.mesh)
         return {name: value for name, value in tested.items() if value}
 
-    def outside_inputs(self, settings: Mapping[str, object]) -> dict[str, str]:
-        chosen = Settings.model_validate(settings)
+    def outside_inputs(self, options: SmokeOptions) -> dict[str, str]:
         files = []
-        if chosen.simulator:
-            files.append(chosen.simulator)
-        if chosen.model:
-            files += description_files(Path(chosen.model))
+        if options.simulator:
+            files.append(options.simulator)
+        if options.model:
+            files += description_files(Path(options.model))
         inputs = {str(file): sha256_of(file) for file in files}
+        settings = options.model_dump(mode="json", exclude={"folder_identities"})
         note_secrets_in(settings)  # the checks are about to run, and may print them
-        if chosen.private_variables or hidden(settings) != settings:
+        if options.private_variables or hidden(settings) != settings:
             # The evidence has a digest of these inputs and the settings. With this in it, nobody can try out secrets.
             inputs["hidden settings"] = private_digest(settings)
         return inputs
@@ -122,4 +113,4 @@ class Tenstorrent:
         )
 
 
-HARDWARE: Hardware = Tenstorrent()
+HARDWARE = Tenstorrent()

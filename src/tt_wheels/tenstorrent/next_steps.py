@@ -13,9 +13,9 @@ from tt_wheels.hardware import NextSteps
 from tt_wheels.levels import Level
 from tt_wheels.recipe.model import SITE_PACKAGES
 from tt_wheels.records import Evidence
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.private_digest import private_digest
 from tt_wheels.system.redact import MASK, hidden
-from tt_wheels.tenstorrent.environment import Settings
 from tt_wheels.tenstorrent.meshes import name_for_plugin
 from tt_wheels.tenstorrent.serving.arguments import with_adapter
 from tt_wheels.tenstorrent.serving.client import DEFAULT_MODEL
@@ -54,12 +54,12 @@ def _recorded(shown: Sequence[str], typed: Sequence[str]) -> str:
     return f"{shlex.join(shown)} #{private_digest(typed)[:16]}"
 
 
-def recorded_arguments(settings: Settings) -> str:
+def recorded_arguments(settings: SmokeOptions) -> str:
     """Return the server's arguments as the evidence holds them."""
-    return _recorded(hidden(settings.serve_arguments), settings.serve_arguments)
+    return _recorded(hidden(settings.serve_args), settings.serve_args)
 
 
-def recorded_variables(settings: Settings) -> str:
+def recorded_variables(settings: SmokeOptions) -> str:
     """Return the server's variables as the evidence holds them: a value that may be a secret is left out."""
     typed = []
     shown = []

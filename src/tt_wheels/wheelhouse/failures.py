@@ -5,9 +5,9 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from tt_wheels.errors import CheckFailed, Failed, MissingOnHost
+from tt_wheels.errors import CheckFailed, Error, Failed, MissingOnHost
 from tt_wheels.levels import Level
-from tt_wheels.records import HOST_FAULT, Evidence, LevelResult
+from tt_wheels.records import FAULTS, Evidence, LevelResult
 from tt_wheels.wheelhouse import verdict
 
 _MOST_CHANGES_SHOWN = 8
@@ -103,24 +103,28 @@ def explained(failed: list[LevelResult], logs: Path) -> Failed:
     return error
 
 
-def raise_host_fault(levels: list[LevelResult]) -> None:
+def raise_fault(levels: list[LevelResult]) -> None:
+    """Raise if the host, or a bug of ours, kept a level from running."""
     for result in levels:
-        if result.reason.startswith(HOST_FAULT):
-            error = MissingOnHost(f"{result.level} was not run: {result.reason}", "Fix that, and run it again.")
-            reasons = [check.reason for check in result.checks if check.reason.startswith(HOST_FAULT)]
-            error.excerpt = "".join(reasons[:1]).partition("\n")[2]
-            raise error
+        if result.cause not in FAULTS:
+            continue
+        message = f"{result.level} was not run: {result.reason}"
+        error: Error = MissingOnHost(message, "Fix that, and run it again.")
+        if result.cause == "tt-wheels":
+            error = Failed(message, "Please report it. It says nothing of the wheels.")
+        reasons = [check.reason for check in result.checks if check.cause == result.cause]
+        error.excerpt = "".join(reasons[:1]).partition("\n")[2]
+        raise error
 
 
 def demand(levels: list[LevelResult], required: Collection[Level], logs: Path) -> None:
-    """Raise if a level has failed, if the host kept one from running, or if a required level has not passed."""
-    failed = failed_levels(levels)
-    if failed:
-        raise explained(failed, logs)
-    raise_host_fault(levels)
-    for result in levels:
-        if result.level in required and result.status != "passed":
-            raise MissingOnHost(
-                f"{result.level} was required, and was not run: {result.reason}",
-                "`tt-wheels doctor` shows what this host is missing.",
-            )
+    """Raise unless the levels are acceptable, and every one that should have run did."""
+    objections = verdict.objections(levels, required)
+    if failed_levels(objections):
+        raise explained(failed_levels(objections), logs)
+    raise_fault(levels)
+    if objections:
+        raise MissingOnHost(
+            f"{objections[0].level} was required, and was not run: {objections[0].reason}",
+            "`tt-wheels doctor` shows what this host is missing.",
+        )

@@ -3,7 +3,6 @@
 from typing import Any
 
 from tt_wheels.levels import LADDER
-from tt_wheels.records import HOST_FAULT
 
 _HOW = {
     "release": "official binary",
@@ -12,6 +11,11 @@ _HOW = {
     "generated": "from the set's versions",
 }
 _BUILT_FROM = {"index": "the sdist", "git": "git", "path": "a local source"}
+_CAUSES = {
+    "not asked for": "not asked for",
+    "no check fits these wheels": "no check",
+    "the fault is this host's": "host",
+}
 # In old evidence a skip may mean anything. A skip of one of these checks always left its level unproven.
 _ALWAYS_PROVED = (
     "mock cluster",
@@ -48,13 +52,22 @@ def upgrade_manifest(data: object) -> object:
     return {"hardware": "tenstorrent", **data, "wheels": list(map(_upgrade_wheel, data["wheels"]))}
 
 
+def _with_cause(result: Any) -> Any:
+    """Give a level and its checks their causes, which old evidence has only as the start of a reason."""
+    if not isinstance(result, dict):
+        return result
+    if isinstance(result.get("checks"), list):
+        result = {**result, "checks": list(map(_with_cause, result["checks"]))}
+    return {"cause": _CAUSES.get(str(result.get("reason")).partition(":")[0]), **result}
+
+
 def _upgrade_check(check: object, *, names_a_mesh: bool) -> object:
     if not isinstance(check, dict):
         return check
     name = str(check.get("name"))
     if name == "add and matmul on the mesh" and not names_a_mesh:  # the first release's name for it
         check = {**check, "name": "add and matmul on every chip"}
-    is_host_fault = str(check.get("reason")).startswith(HOST_FAULT)
+    is_host_fault = _with_cause(check)["cause"] == "host"
     proves = check.get("status") != "not run" or is_host_fault or name.startswith(_ALWAYS_PROVED)
     return {"proves": proves, **check}
 
@@ -71,5 +84,5 @@ def upgrade_evidence(data: object) -> object:
         if "host_name" not in data and isinstance(level, dict) and isinstance(level.get("checks"), list):
             checks = [_upgrade_check(check, names_a_mesh=names_a_mesh) for check in level["checks"]]
             level = {**level, "checks": checks}
-        levels.append(level)
+        levels.append(_with_cause(level))
     return {**data, "levels": levels}

@@ -6,13 +6,13 @@ passed if one run passed every check that proves the level. Otherwise it was not
 
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tt_wheels.levels import LADDER, NEED_HARDWARE, Level, depends_on
-from tt_wheels.records import HOST_FAULT, NOT_ASKED_FOR, Check, Evidence, LevelResult
+from tt_wheels.levels import LADDER, LEVELS, NEED_HARDWARE, Level
+from tt_wheels.records import FAULTS, Cause, Check, Evidence, LevelResult
 
 NOT_TIED = "this evidence is not tied to the lock: the dependencies may have been others"
 ONLY_OWN_CHECKS = "only your own checks ran, and they cannot prove this level"
@@ -51,7 +51,7 @@ class _Attempt:
 
     @property
     def options(self) -> dict[str, str]:
-        return {name: value for name, value in self.run.tested.items() if depends_on(self.result.level, name)}
+        return {name: value for name, value in self.run.tested.items() if name in LEVELS[self.result.level].options}
 
 
 def _facts(run: Evidence, *names: str) -> str:
@@ -106,19 +106,19 @@ def _is_proof(attempt: _Attempt) -> bool:
     return statuses == {"passed"} and all(check.status != "failed" for check in attempt.checks)
 
 
-def _why_not_run(attempt: _Attempt) -> str:
+def _why_not_run(attempt: _Attempt) -> tuple[str, Cause | None]:
     checks = attempt.checks
-    missing = [check.reason for check in checks if check.proves and check.status == "not run"]
-    host_faults = [reason for reason in missing if reason.startswith(HOST_FAULT)]
+    missing = [check for check in checks if check.proves and check.status == "not run"]
     if missing:
-        return (host_faults or missing)[0]
+        worst = max(missing, key=lambda check: check.cause in FAULTS)
+        return worst.reason, worst.cause
     if any(check.status == "failed" for check in checks):
-        return "its checks passed in separate runs, and no one run passed them all"
+        return "its checks passed in separate runs, and no one run passed them all", None
     if any(check.status == "passed" for check in checks):
-        return ONLY_OWN_CHECKS
+        return ONLY_OWN_CHECKS, None
     if checks:
-        return checks[0].reason
-    return attempt.result.reason
+        return checks[0].reason, None
+    return attempt.result.reason, attempt.result.cause
 
 
 def _first_line(text: str) -> str:
@@ -133,6 +133,7 @@ def _judge(attempts: list[_Attempt]) -> tuple[_Attempt, LevelResult]:
         update = {
             "status": "failed",
             "reason": _first_line(standing[0].reason),
+            "cause": None,
             "checks": [check for check in attempt.checks if check.status != "failed" or check in standing],
             "failed_in": [failed.file.as_posix() for failed, _ in failures],
         }
@@ -142,10 +143,11 @@ def _judge(attempts: list[_Attempt]) -> tuple[_Attempt, LevelResult]:
         if _is_proof(attempt):
             return attempt, attempt.result.model_copy(update={"status": "passed", "reason": ""})
 
-    asked_for = [attempt for attempt in attempts if attempt.result.reason != NOT_ASKED_FOR]
+    asked_for = [attempt for attempt in attempts if attempt.result.cause != "not asked for"]
     attempt = (asked_for or attempts)[-1]
-    reason = _first_line(_why_not_run(attempt))
-    return attempt, attempt.result.model_copy(update={"status": "not run", "reason": reason})
+    reason, cause = _why_not_run(attempt)
+    update = {"status": "not run", "reason": _first_line(reason), "cause": cause}
+    return attempt, attempt.result.model_copy(update=update)
 
 
 def _attempts_at(level: Level, runs: Runs) -> list[_Attempt]:
@@ -187,3 +189,9 @@ def of_run(run: Evidence) -> list[LevelResult]:
 
 def passed_levels(levels: list[LevelResult]) -> list[Level]:
     return [result.level for result in levels if result.status == "passed"]
+
+
+def objections(levels: list[LevelResult], required: Collection[Level]) -> list[LevelResult]:
+    """Return the levels that make a set unacceptable: each that has failed, or is required and was not run."""
+    not_passed = [result for result in levels if result.status != "passed"]
+    return [result for result in not_passed if result.status == "failed" or result.level in required]

@@ -102,8 +102,8 @@ def reasons_to_refuse(found: Verification, required: Collection[Level]) -> list[
         reasons.append(f"the set is incomplete: it is missing {name}")
     if not found.complete and not found.missing:
         reasons.append("the set is incomplete")
-    for result in found.levels:
-        if result.level in required and result.status == "not run":
+    for result in verdict.objections(found.levels, required):
+        if result.status == "not run":  # a failure is among the problems
             reasons.append(
                 f"{result.level} is required, and was not run on these wheels ({result.reason}); "
                 "run `tt-wheels smoke` where it can be, or lower --require"

@@ -10,10 +10,11 @@ from tt_wheels.network.pylock import files_of
 from tt_wheels.recipe.folders import CHECKS
 from tt_wheels.records import Evidence
 from tt_wheels.smoke.job import SmokeJob, run_job
-from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeOptions
+from tt_wheels.smoke.request import API_KEY_VARIABLE
 from tt_wheels.smoke.run import place_for_evidence, with_changes
 from tt_wheels.smoke.ssh import connection
 from tt_wheels.smoke.ssh.portable import make_portable
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.environment import inherited
 from tt_wheels.system.files import readable_size
@@ -24,7 +25,6 @@ from tt_wheels.wheelhouse.lock.files import DEPENDENCIES, PYLOCK
 from tt_wheels.wheelhouse.manifest import MANIFEST
 
 FAR_END_FLAG = "--job-from-ssh"
-_SETTINGS_THAT_ARE_FILES = ("shapes", "simulator")
 _LIBRARIES = "libraries"
 _WHEELHOUSE = "wheelhouse"
 
@@ -77,15 +77,14 @@ def _pack(job: SmokeJob, files: list[Path], upload: _Upload) -> SmokeJob:
     # A smoke test needs no source, and the URL of one may hold a password.
     recipes = replace(job.recipes, sources={}, sets={}, models={}, patch_files={}, files={}, own_keys={}, warnings=[])
 
-    settings = dict(job.options.settings)
-    for name in _SETTINGS_THAT_ARE_FILES:
-        if settings.get(name):
-            file = Path(str(settings[name]))
-            settings[name] = str(upload.add(file, f"{name}/{file.name}"))
+    sent = {}
+    for name, option in job.options:
+        if isinstance(option, Path):
+            sent[name] = upload.add(option, f"{name}/{option.name}")
     return replace(
         job,
         recipes=replace(recipes, check_folders=check_folders),
-        options=job.options.model_copy(update={"settings": settings}),
+        options=job.options.model_copy(update=sent),
         folder=upload.there / _WHEELHOUSE,
     )
 
@@ -94,7 +93,7 @@ def _keys_for(options: SmokeOptions) -> dict[str, str]:
     """Return the one secret variable that this test can need, if any."""
     if options.url:
         return inherited(API_KEY_VARIABLE)
-    if options.settings.get("serve"):
+    if options.serve:
         return inherited("HF_TOKEN")
     return {}
 

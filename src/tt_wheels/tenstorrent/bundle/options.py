@@ -8,8 +8,8 @@ from typing import Any
 
 from tt_wheels.errors import BadInput
 from tt_wheels.recipe.model import SITE_PACKAGES
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.redact import hidden
-from tt_wheels.tenstorrent.environment import Settings
 from tt_wheels.tenstorrent.meshes import mesh_shape, name_for_plugin
 from tt_wheels.tenstorrent.serving.defaults import BLOCK_SIZE, MAX_SEQUENCES
 
@@ -43,7 +43,7 @@ def _split(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
         raise BadInput(str(error), "Fix it in `serve-args`.") from None
 
 
-def _chip_architecture(mesh: str, settings: Settings) -> str:
+def _chip_architecture(mesh: str, settings: SmokeOptions) -> str:
     if mesh.startswith(("P", "BH")):
         return "blackhole"
     if mesh.startswith(("N", "T")):
@@ -55,7 +55,7 @@ def _chip_architecture(mesh: str, settings: Settings) -> str:
     return settings.serve_env["ARCH_NAME"]
 
 
-def _mesh_options(settings: Settings) -> list[str]:
+def _mesh_options(settings: SmokeOptions) -> list[str]:
     shape = mesh_shape(settings.mesh)
     if not settings.mesh or not shape:
         raise BadInput("a bundle is for one mesh, and none is named", "Pass --mesh, or give the model a `mesh`.")
@@ -64,7 +64,7 @@ def _mesh_options(settings: Settings) -> list[str]:
     return ["--arch", _chip_architecture(mesh, settings), "--mesh", mesh, "--device-count", str(rows * columns)]
 
 
-def _env_options(settings: Settings, python: str, warnings: list[str]) -> list[str]:
+def _env_options(settings: SmokeOptions, python: str, warnings: list[str]) -> list[str]:
     site_packages = f"$HERE/venv/lib/python{python}/site-packages"  # the bundle's run.sh has its own folder in $HERE
     options = []
     for name, value in settings.serve_env.items():
@@ -79,13 +79,13 @@ def _env_options(settings: Settings, python: str, warnings: list[str]) -> list[s
     return options
 
 
-def serving_options(settings: Settings, python: str) -> ServingOptions:
-    if hidden(settings.serve_arguments) != settings.serve_arguments:
-        shown = shlex.join(hidden(settings.serve_arguments))
+def serving_options(settings: SmokeOptions, python: str) -> ServingOptions:
+    if hidden(settings.serve_args) != settings.serve_args:
+        shown = shlex.join(hidden(settings.serve_args))
         raise BadInput(
             f"the model's arguments hold a secret or a login: {shown}", "Take it out: a bundle is handed on."
         )
-    known, extra = _split(settings.serve_arguments)
+    known, extra = _split(settings.serve_args)
     warnings: list[str] = []
     options = [*_mesh_options(settings), "--max-num-seqs", known.max_num_seqs, "--block-size", known.block_size]
     if known.max_model_len:

@@ -15,15 +15,16 @@ from tt_wheels.recipe.model import SITE_PACKAGES
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import LevelResult, Record, WheelRecord
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
-from tt_wheels.smoke.request import SmokeOptions, SmokeRequest
+from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.smoke.run import folder_subject
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.files import sha256_of, write_whole
 from tt_wheels.system.redact import note_secrets_in
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.tenstorrent.bundle.contents import bundle_contents
 from tt_wheels.tenstorrent.bundle.options import ServingOptions, serving_options
-from tt_wheels.tenstorrent.environment import PROBES, QUIET, Settings, hub_env
+from tt_wheels.tenstorrent.environment import PROBES, QUIET, hub_env
 from tt_wheels.wheelhouse.folder import Wheelhouse
 from tt_wheels.wheelhouse.manifest import read_record
 from tt_wheels.wheelhouse.verify import unverified, verify
@@ -58,7 +59,7 @@ class Bundle(Record):
 
 
 def _find_adapter(
-    recipes: Recipes, wheelhouse: Wheelhouse, settings: Settings, serving: ServingOptions, reporter: Reporter
+    recipes: Recipes, wheelhouse: Wheelhouse, settings: SmokeOptions, serving: ServingOptions, reporter: Reporter
 ) -> tuple[str, str]:
     """Return the model's architecture and its class. Only the installed plugin knows which class it registers."""
     subject = folder_subject(reporter, recipes, wheelhouse.folder, wheelhouse.required_manifest(), None)
@@ -144,7 +145,7 @@ def _input_options(folder: Path, wheels: Sequence[WheelRecord]) -> list[str]:
 
 
 def make_bundle(
-    recipes: Recipes, wheelhouse: Wheelhouse, name: str, settings: Settings, folder: Path, reporter: Reporter
+    recipes: Recipes, wheelhouse: Wheelhouse, name: str, settings: SmokeOptions, folder: Path, reporter: Reporter
 ) -> Bundle:
     assert settings.model
     note_secrets_in(settings.model_dump(mode="json"))

@@ -11,7 +11,6 @@ from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.redact import is_secret_name, note_secret
 from tt_wheels.tenstorrent import plugin_probe
 from tt_wheels.tenstorrent.early_probes import Started, start_probes
-from tt_wheels.tenstorrent.environment import settings_of
 from tt_wheels.tenstorrent.serving import own_model, small_model
 from tt_wheels.tenstorrent.serving.small_model import ModelFor, SmallModel
 
@@ -21,7 +20,7 @@ own_environment.PASSED_ON.extend(["TT_VISIBLE_DEVICES", "TT_MESH_GRAPH_DESC_PATH
 
 @pytest.fixture(scope="session", autouse=True)
 def _conceal_secret_variables(smoke: SmokeRequest) -> None:
-    for name, value in settings_of(smoke).serve_env.items():
+    for name, value in smoke.options.serve_env.items():
         if is_secret_name(name):
             note_secret(value)
 
@@ -36,7 +35,7 @@ def started(venv: Venv, after_imports: dict[str, Probe], spare_cores: ThreadPool
 @pytest.fixture(scope="session")
 def cut_down_model(venv: Venv) -> SmallModel:
     """The user's model, which is cut down once for both levels that serve it."""
-    model = settings_of(venv.request).model
+    model = venv.request.options.model
     assert model
     show_progress(f"cutting down {model}")
     return own_model.cut_down(venv, model)
@@ -45,7 +44,7 @@ def cut_down_model(venv: Venv) -> SmallModel:
 @pytest.fixture
 def model_for(venv: Venv, request: pytest.FixtureRequest, findings: Findings) -> ModelFor:
     def chosen(mesh: str, vocabulary: int) -> SmallModel:
-        name = settings_of(venv.request).model
+        name = venv.request.options.model
         if not name:
             return small_model.tiny_llama(venv, mesh, vocabulary)
         findings.try_again = not Path(name).is_dir()  # a model on the hub can change

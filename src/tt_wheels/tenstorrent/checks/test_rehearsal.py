@@ -7,7 +7,6 @@ from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.tenstorrent import mock
 from tt_wheels.tenstorrent.early_probes import Started
-from tt_wheels.tenstorrent.environment import settings_of
 from tt_wheels.tenstorrent.serving import rehearsal, small_model
 from tt_wheels.tenstorrent.serving.defaults import SERVING_SET
 from tt_wheels.tenstorrent.serving.server import ServerFailed
@@ -22,7 +21,7 @@ def test_vllm_serve_returns_every_token(
     missing = set(SERVING_SET) - smoke.wheels.keys()
     if missing:
         pytest.skip(f"the set has no {', '.join(sorted(missing))}")
-    mesh = settings_of(smoke).mesh
+    mesh = smoke.options.mesh
     cluster = rehearsal.cluster_for(mesh)
     name = mock.CLUSTERS[cluster].mesh
     if mesh and mesh.lower() != cluster:

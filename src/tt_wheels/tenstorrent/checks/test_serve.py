@@ -10,7 +10,7 @@ from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeRequest
 from tt_wheels.system.environment import pasted_key
 from tt_wheels.tenstorrent import chips, device
 from tt_wheels.tenstorrent.cards import Host
-from tt_wheels.tenstorrent.environment import hub_env, settings_of
+from tt_wheels.tenstorrent.environment import hub_env
 from tt_wheels.tenstorrent.meshes import mesh_shape
 from tt_wheels.tenstorrent.serving import bench, judgement, on_card
 from tt_wheels.tenstorrent.serving.arguments import has_option
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.needs("ttnn")
 @pytest.fixture(scope="module")
 def own_server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[on_card.CardServer]:
     device.require_card(smoke, Host())
-    settings = settings_of(smoke)
+    settings = smoke.options
     missing = set(SERVING_SET) - smoke.wheels.keys()
     if missing:
         pytest.skip(f"the set has no {', '.join(sorted(missing))}")
@@ -37,7 +37,7 @@ def own_server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[
     shape = mesh_shape(settings.mesh)
     assert shape
     env = chips.env_for_mesh(venv, Host(), shape)
-    with on_card.on_card(venv, env, settings.mesh, model, settings.serve_arguments) as started:
+    with on_card.on_card(venv, env, settings.mesh, model, settings.serve_args) as started:
         yield started
 
 
@@ -55,7 +55,7 @@ def server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Client:
 def model(server: Client, smoke: SmokeRequest) -> str:
     """The model to ask. A dead server or a 401 fails here, which stops the other checks."""
     listed = list(server.models())
-    chosen = settings_of(smoke).model
+    chosen = smoke.options.model
     if chosen and smoke.options.url:
         return chosen
     wanted = chosen or DEFAULT_MODEL
@@ -114,13 +114,13 @@ def test_it_runs_on_the_card_and_the_mesh(
     if own_server.architecture:
         findings.tested["architecture"] = own_server.architecture
     findings.notes.append(f"The server opened {on_card.opened_cards(own_server, Host())}.")
-    mesh = settings_of(smoke).mesh
+    mesh = smoke.options.mesh
     assert mesh
     findings.notes.append(on_card.opened_mesh(own_server.process.output, mesh))
 
 
 def test_answers_match_the_CPU(own_server: on_card.CardServer, model: str, venv: Venv, findings: Findings) -> None:
-    arguments = settings_of(venv.request).serve_arguments
+    arguments = venv.request.options.serve_args
     if has_option(arguments, "speculative-config"):
         does_not_apply("with speculative decoding, the plugin gives no log-probabilities")
     continuations = judgement.ask(own_server.client, model, judgement.TEXT_PROMPTS)
@@ -148,10 +148,10 @@ def test_bench(
     if bench.is_one_token_repeated(chat_answer):
         does_not_apply("the server repeats one token, as one on a mock does, so its speed would mean nothing")
     venv: Venv = request.getfixturevalue("venv")
-    settings = settings_of(smoke)
+    settings = smoke.options
     shapes = bench.read_shapes(settings.shapes)
     context = server.models().get(model, {}).get("max_model_len")
-    sequences = None if smoke.options.url else bench.sequences_of(settings.serve_arguments)
+    sequences = None if smoke.options.url else bench.sequences_of(settings.serve_args)
     is_comparable = shapes.model == model and shapes.mesh.lower() == (settings.mesh or "").lower()
     for shape in shapes.shape:
         row = shape.model_dump()

@@ -15,7 +15,7 @@ from tt_wheels.system.environment import pasted_key
 from tt_wheels.system.files import digest_of, user_path
 from tt_wheels.tenstorrent import device
 from tt_wheels.tenstorrent.cards import Host
-from tt_wheels.tenstorrent.environment import hub_env, settings_of
+from tt_wheels.tenstorrent.environment import hub_env
 from tt_wheels.tenstorrent.meshes import chip_count, mesh_shape, name_for_plugin
 from tt_wheels.tenstorrent.serving import own_model, variables
 from tt_wheels.tenstorrent.serving.arguments import with_adapter
@@ -74,7 +74,7 @@ def on_card(
         arguments = [f"--served-model-name={model}", *arguments]
         model = str(Path(model).resolve())
     architecture = None
-    adapter = settings_of(venv.request).adapter
+    adapter = venv.request.options.adapter
     if adapter:
         architecture = own_model.architecture_of(venv, model)
         arguments = with_adapter(arguments, architecture, adapter)

@@ -8,7 +8,7 @@ from typing import Any
 from tt_wheels.errors import Failed
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.request import TryAgain
-from tt_wheels.tenstorrent.environment import PROBES, hub_env, settings_of
+from tt_wheels.tenstorrent.environment import PROBES, hub_env
 from tt_wheels.tenstorrent.meshes import mesh_shape
 from tt_wheels.tenstorrent.serving import arguments
 from tt_wheels.tenstorrent.serving.defaults import DESCRIPTION_FILES, description_files
@@ -18,10 +18,10 @@ _REFUSALS = (401, 403, 404)  # the hub does not tell a missing model from a priv
 
 
 def _download(venv: Venv, model: str) -> Path:
-    settings = settings_of(venv.request)
+    settings = venv.request.options
     env = hub_env()
     env.update({name: value for name, value in settings.serve_env.items() if name.startswith("HF_")})
-    revision = arguments.value_of(settings.serve_arguments, "revision")
+    revision = arguments.value_of(settings.serve_args, "revision")
     answer = venv.probe(PROBES / "model_files.py", env, model=model, revision=revision, patterns=DESCRIPTION_FILES)
     if "folder" in answer:
         return Path(answer["folder"])
@@ -54,7 +54,7 @@ def _architecture_in(folder: Path, model: str, serve_arguments: list[str]) -> st
 
 
 def architecture_of(venv: Venv, model: str) -> str:
-    return _architecture_in(_description_of(venv, model), model, settings_of(venv.request).serve_arguments)
+    return _architecture_in(_description_of(venv, model), model, venv.request.options.serve_args)
 
 
 def check_heads(model: str, heads: int, kv_heads: int, mesh: str | None, serve_arguments: list[str]) -> None:
@@ -87,26 +87,26 @@ def _has_chat_template(folder: Path) -> bool:
 
 
 def cut_down(venv: Venv, model: str) -> SmallModel:
-    settings = settings_of(venv.request)
+    settings = venv.request.options
     source = _description_of(venv, model)
-    architecture = _architecture_in(source, model, settings.serve_arguments)
+    architecture = _architecture_in(source, model, settings.serve_args)
     # Upstream's adapters choose their settings by the last part of the model's name.
     folder = venv.new_folder() / Path(model).absolute().name
     folder.mkdir()
     for file in description_files(source):
         shutil.copyfile(file, folder / file.name)
 
-    trust_code = arguments.has_option(settings.serve_arguments, "trust-remote-code")
+    trust_code = arguments.has_option(settings.serve_args, "trust-remote-code")
     cut = venv.probe(PROBES / "cut_model.py", {"HF_HUB_OFFLINE": "1"}, folder=str(folder), trust_code=trust_code)
     if "cannot" in cut:
         raise TryAgain(f"{model} cannot be cut down: {cut['cannot']}")
     if cut["heads"]:
-        check_heads(model, cut["heads"], cut["kv_heads"], settings.mesh, settings.serve_arguments)
+        check_heads(model, cut["heads"], cut["kv_heads"], settings.mesh, settings.serve_args)
     return SmallModel(
         str(folder),
         cut["vocabulary"],
         can_chat=_has_chat_template(folder),
-        arguments=arguments.with_adapter(settings.serve_arguments, architecture, settings.adapter),
+        arguments=arguments.with_adapter(settings.serve_args, architecture, settings.adapter),
         architecture=architecture,
         what_was_cut=_what_was_cut(model, cut),
     )

@@ -11,7 +11,7 @@ from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.system.environment import inherited
 from tt_wheels.system.files import user_path
 from tt_wheels.system.globs import matches_any
-from tt_wheels.tenstorrent.environment import hub_env, settings_of
+from tt_wheels.tenstorrent.environment import hub_env
 
 _INHERITED = ("TT_*_VER", "MAX_PREFILL_CHUNK_SIZE", "VLLM_*")
 _INHERITED_FOLDERS = ("EXTRA_MODELS_DIR", "TT_CACHE_PATH", "TT_METAL_CACHE")
@@ -30,7 +30,7 @@ def filled_in(text: str, venv: Venv) -> str:
 
 def given(venv: Venv) -> dict[str, str]:
     """Return the variables of `--serve-env` and of the model's table."""
-    return {name: filled_in(value, venv) for name, value in settings_of(venv.request).serve_env.items()}
+    return {name: filled_in(value, venv) for name, value in venv.request.options.serve_env.items()}
 
 
 def inherited_on_a_card() -> dict[str, str]:

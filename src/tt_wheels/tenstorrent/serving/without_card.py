@@ -8,7 +8,7 @@ from pathlib import Path
 from tt_wheels.errors import Failed
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Findings
-from tt_wheels.tenstorrent.environment import PROBES, settings_of
+from tt_wheels.tenstorrent.environment import PROBES
 from tt_wheels.tenstorrent.serving import arguments, variables
 from tt_wheels.tenstorrent.serving.client import Client
 from tt_wheels.tenstorrent.serving.server import vllm_serving
@@ -45,7 +45,7 @@ def serving(venv: Venv, stand_in: StandIn, model: SmallModel, findings: Findings
             findings.notes.append(f"Arguments that had to change: {'; '.join(changes)}.")
     if left_out:
         findings.notes.append(f"Variables that had to be left out: {', '.join(left_out)}.")
-    adapter = settings_of(venv.request).adapter
+    adapter = venv.request.options.adapter
     if adapter:
         _check_adapter(venv, adapter, env)
         findings.notes.append(f"The adapter was {adapter}.")

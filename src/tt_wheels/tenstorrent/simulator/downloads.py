@@ -26,7 +26,7 @@ _OWN_SFPI = "build with `--with tt-sfpi --source tt-sfpi=FILE`"
 
 
 @dataclass(frozen=True)
-class Release:
+class Library:
     version: str
     url: str
     sha256: str
@@ -47,14 +47,14 @@ def _file_name(chip: str) -> str:
     return f"libttsim_{chip}_{platform.machine()}.so"
 
 
-def _pinned_in_wheel(pin: Path, chip: str) -> Release:
+def _pinned_in_wheel(pin: Path, chip: str) -> Library:
     variables = shell_variables(pin.read_bytes())
     version = variables.get("ttsim_version")
     sha256 = variables.get(_file_name(chip).replace("libttsim", "ttsim").replace(".", "_") + "_hash")
     if not version or not sha256:
         raise TryAgain(f"this ttnn names no {_file_name(chip)} with a hash; {_OWN_LIBRARY}")
     repository = variables.get("ttsim_repo", REPOSITORY)
-    return Release(version, f"{repository}/releases/download/v{version}/{_file_name(chip)}", sha256)
+    return Library(version, f"{repository}/releases/download/v{version}/{_file_name(chip)}", sha256)
 
 
 def _text_at(runner: Runner, url: str, scratch: Path) -> str:
@@ -71,7 +71,7 @@ def _digest_in(release: str, name: str) -> str | None:
     return None
 
 
-def _pinned_in_checkout(runner: Runner, ref: str, chip: str, scratch: Path) -> Release:
+def _pinned_in_checkout(runner: Runner, ref: str, chip: str, scratch: Path) -> Library:
     """From ttnn 0.80 on, only the checkout names the simulator, by a tag. GitHub then gives the hash."""
     with _or_not_run(f"the name of the simulator for tt-metal {ref}", _OWN_LIBRARY):
         tag = _text_at(runner, TAG_IN_THE_CHECKOUT.format(ref=ref), scratch)
@@ -81,22 +81,22 @@ def _pinned_in_checkout(runner: Runner, ref: str, chip: str, scratch: Path) -> R
         sha256 = _digest_in(_text_at(runner, RELEASE_API.format(tag=tag), scratch), _file_name(chip))
     if not sha256:
         raise TryAgain(f"the simulator's release {tag} has no {_file_name(chip)} with a hash; {_OWN_LIBRARY}")
-    return Release(tag.removeprefix("v"), f"{REPOSITORY}/releases/download/{tag}/{_file_name(chip)}", sha256)
+    return Library(tag.removeprefix("v"), f"{REPOSITORY}/releases/download/{tag}/{_file_name(chip)}", sha256)
 
 
-def named_release(runner: Runner, site_packages: Path, ref: str, chip: str, folder: Path) -> Release:
+def named_release(runner: Runner, site_packages: Path, ref: str, chip: str, folder: Path) -> Library:
     """Return the simulator that this ttnn names. `ref` is ttnn's tag or commit, and `chip` is "bh" or "wh"."""
     if (site_packages / PIN_IN_THE_WHEEL).is_file():
         return _pinned_in_wheel(site_packages / PIN_IN_THE_WHEEL, chip)
     remembered = folder / f"{digest_of([ref, chip])[:16]}.json"
     with contextlib.suppress(OSError, ValueError, TypeError):
-        return Release(**json.loads(remembered.read_text()))
+        return Library(**json.loads(remembered.read_text()))
     release = _pinned_in_checkout(runner, ref, chip, folder)
     write_whole(remembered, json.dumps(vars(release)))
     return release
 
 
-def library(runner: Runner, release: Release, folder: Path) -> Path:
+def library(runner: Runner, release: Library, folder: Path) -> Path:
     file = folder / f"{digest_of(release.sha256)[:16]}.so"
     if not file.is_file() or sha256_of(file) != release.sha256:
         with _or_not_run(f"the simulator {release.version}", _OWN_LIBRARY):

@@ -14,7 +14,7 @@ from tt_wheels.smoke.request import TryAgain
 from tt_wheels.system.files import emptied, sha256_of
 from tt_wheels.tenstorrent import mock, sfpi
 from tt_wheels.tenstorrent.cards import ARCHITECTURES
-from tt_wheels.tenstorrent.environment import PROBES, settings_of
+from tt_wheels.tenstorrent.environment import PROBES
 from tt_wheels.tenstorrent.meshes import architecture_of, mesh_shape
 from tt_wheels.tenstorrent.serving.kept_caches import fingerprints, kept_folder
 from tt_wheels.tenstorrent.simulator import downloads
@@ -53,7 +53,7 @@ def chip_for(mesh: str | None) -> Chip:
 
 def _library(venv: Venv, chip: Chip, store: Path) -> tuple[Path, str]:
     """Return the user's library or the released library, and its description."""
-    own = settings_of(venv.request).simulator
+    own = venv.request.options.simulator
     if own:
         return own, f"{own.name} (your own, of unknown version), sha256 {sha256_of(own)}"
     version = venv.versions().get("ttnn")
@@ -136,7 +136,7 @@ def _showing_progress(kernels: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def prepared(venv: Venv) -> Iterator[Simulator]:
     """Give the simulator for the block. Another run that uses this cache waits until the block ends."""
-    chip = chip_for(settings_of(venv.request).mesh)
+    chip = chip_for(venv.request.options.mesh)
     with kept_folder("simulator", "downloads") as store:
         library, description = _library(venv, chip, store)
         _check_library(venv, library, chip)
