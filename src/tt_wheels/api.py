@@ -4,6 +4,7 @@ They print nothing, and work from any thread. A failed check is a result. `BadIn
 raised for work that could not be done.
 """
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
 from tt_wheels.records import Evidence, Finding
 from tt_wheels.repair import Options
 from tt_wheels.repair.batch import Batch
-from tt_wheels.smoke.job import SmokeJob, run_job
+from tt_wheels.smoke.job import SmokeJob, run_job, smoke_here
 from tt_wheels.smoke.run import wheelhouse_verdict
 from tt_wheels.smoke.ssh.remote_test import smoke_over_ssh
 from tt_wheels.smoke_options import LevelKeywords, SmokeKeywords, read_options
@@ -275,10 +276,7 @@ def smoke(
         python=python,
         evidence_folder=user_path(evidence) if evidence else None,
     )
-    if ssh is None:
-        run, file = run_job(reporter, job)
-    else:
-        run, file = smoke_over_ssh(reporter, job, ssh)
+    run, file = run_job(reporter, job, smoke_here if ssh is None else functools.partial(smoke_over_ssh, ssh))
     if file:
         file = file.absolute()
     verdict = wheelhouse_verdict(reporter, job.folder, run)

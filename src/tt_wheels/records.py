@@ -10,7 +10,7 @@ from tt_wheels.wheel.sbom import Vendored
 
 Status = Literal["passed", "failed", "not run"]
 BenchRow = dict[str, Any]
-Cause = Literal["not asked for", "no check", "host", "tt-wheels"]
+Cause = Literal["not asked for", "no check", "interrupted", "host", "tt-wheels"]
 """Why a check or a level was not run, where that changes what a command does."""
 FAULTS: tuple[Cause, ...] = ("host", "tt-wheels")
 """With these causes it should have run, and the wheels are not to blame."""

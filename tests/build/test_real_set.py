@@ -52,13 +52,6 @@ def test_the_whole_set_passes_up_to_mock_and_a_mock_is_no_card(real):
     real.run("publish", "--folder=site", "--require=mock", "--allow-private-index")
 
 
-def test_the_probes_needed_no_process_of_their_own(real):
-    """They would pass all the same, in twice the time."""
-    logs = {log.stem.removeprefix("smoke-") for log in real.cache.glob("logs/*/smoke-*.log")}
-    assert {"imports", "import_ttnn"} < logs
-    assert not logs & {"host_tensor", "mock_cluster", "mesh_fixture", "vllm_plugin"}
-
-
 @pytest.mark.slow
 def test_pip_resolves_the_same_wheels(real):
     pip = [sys.executable, "-m", "pip", "--python", venv_with(real.root / "empty"), "install", "--dry-run"]

@@ -105,7 +105,7 @@ def test_a_set_is_tested_there_and_its_evidence_lets_it_be_published(machine, tm
 
     seen = json.loads((machine.home / "seen.json").read_text())
     assert (seen["user"], seen["timeout"], seen["shapes"]) == (machine.user, 77, "my shapes")
-    assert (seen["settings"]["mesh"], seen["settings"]["serve_args"]) == ("1x2", [TEXT])
+    assert (seen["mesh"], seen["serve_args"]) == ("1x2", [TEXT])
     assert seen["token"] == hashlib.sha256(TOKEN.encode()).hexdigest()
     assert not [name for name, data in snapshot(machine.home).items() if TOKEN.encode() in data]
     wait_for(lambda: not machine.processes(), 5)

@@ -12,7 +12,7 @@ from tt_wheels.network.uv import make_venv
 from tt_wheels.recipe.folders import check_files
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import FAULTS, Evidence, LevelResult
-from tt_wheels.smoke.run import Subject, conditions_of, folder_subject, run_smoke_test, with_changes
+from tt_wheels.smoke.run import Interrupted, Subject, conditions_of, folder_subject, run_smoke_test, with_changes
 from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.python import Target, find_python
@@ -46,15 +46,11 @@ def _has_more_to_run(recipes: Recipes, subject: Subject) -> bool:
     return hardware.load(subject.hardware).is_present()
 
 
-def _holds_back_delivery(wheelhouse: Wheelhouse, run: Evidence) -> bool:
-    decisive = [result for result in run.levels if not LEVELS[result.level].chips]
-    if not failures.failed_levels(decisive):
-        failures.raise_fault(decisive)
-        return False
+def _keep_if_delivered(wheelhouse: Wheelhouse, run: Evidence) -> None:
+    """Keep the evidence of a build that delivers nothing, if the wheelhouse holds these same wheels."""
     delivered = wheelhouse.manifest()
-    if delivered and evidence.counts_for(run, delivered):  # the wheelhouse holds these same wheels
+    if delivered and evidence.counts_for(run, delivered):
         evidence.save(run, wheelhouse.folder / evidence.FOLDER)
-    return True
 
 
 def _with_note(levels: list[LevelResult], note: str) -> list[LevelResult]:
@@ -91,10 +87,16 @@ def smoke_staged_set(
     if not earlier or _has_more_to_run(recipes, subject):
         if earlier:
             options = options.model_copy(update={"only": NEED_HARDWARE})
-        run = run_smoke_test(reporter, recipes, subject, options)
-        run = with_changes(reporter, wheelhouse, run)
-        if _holds_back_delivery(wheelhouse, run):
+        try:
+            run = with_changes(reporter, wheelhouse, run_smoke_test(reporter, recipes, subject, options))
+        except Interrupted as interrupt:
+            _keep_if_delivered(wheelhouse, interrupt.run)
+            raise
+        decisive = [result for result in run.levels if not LEVELS[result.level].chips]
+        if failures.failed_levels(decisive):
+            _keep_if_delivered(wheelhouse, run)
             return Tested(run.levels, run.levels, may_deliver=False)
+        failures.raise_fault(decisive)
         file = evidence.save(run, staging / evidence.FOLDER)
         runs[file.relative_to(staging)] = run
         this_run = run.levels

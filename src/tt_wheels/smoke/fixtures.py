@@ -8,10 +8,10 @@
 import functools
 import os
 import sys
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import pytest
 
@@ -19,12 +19,13 @@ from tt_wheels.errors import Failed, HostFault, MissingOnHost
 from tt_wheels.records import BenchRow
 from tt_wheels.smoke import own_environment
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.forked import Probe
 from tt_wheels.smoke.imports import Loaded, import_the_set
 from tt_wheels.smoke.request import REQUEST_VARIABLE, SmokeRequest
 from tt_wheels.system import parallel
 from tt_wheels.system.files import tells_of_full_disk
 
+Started = Callable[..., Future[Any]]
+"""Starts a function with these arguments in a thread, unless that has been done already."""
 FULL_DISK = "a disk is full; `tt-wheels clean` shows what fills the cache"
 
 
@@ -92,20 +93,14 @@ def venv() -> Iterator[Venv]:
 @pytest.fixture(scope="session")
 def spare_cores(venv: Venv) -> Iterator[ThreadPoolExecutor]:
     """Threads for work that runs beside the checks. Unfinished work is stopped at the end."""
-    pool = parallel.Pool(len(os.sched_getaffinity(0)) - 1)
+    pool = parallel.Pool(len(os.sched_getaffinity(0)))
     yield pool
     pool.stop()
 
 
 @pytest.fixture(scope="session")
-def after_imports() -> dict[str, Probe]:
-    """Probes that reuse the imports of `loaded`. Add them before the level `import`."""
-    return {}
-
-
-@pytest.fixture(scope="session")
-def loaded(venv: Venv, after_imports: dict[str, Probe]) -> Loaded:
-    return import_the_set(venv, after_imports)
+def loaded(venv: Venv) -> Loaded:
+    return import_the_set(venv)
 
 
 @pytest.fixture

@@ -6,12 +6,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tt_wheels.elf.reader import Elf, is_host_elf_file, read_names
 from tt_wheels.smoke.contents import installed_files, modules_to_import
 from tt_wheels.smoke.environment.venv import PROBES, Venv
-from tt_wheels.smoke.forked import Probe, run_and_fork
 from tt_wheels.wheel.names import unhashed_name
 
 
@@ -26,8 +24,6 @@ class Loaded:
     """The project that ships each of those libraries."""
     by_name: dict[str, dict[Path, Elf]]
     """The libraries that the process has mapped, by soname and by file name."""
-    forked: dict[str, Any]
-    """The answers of the probes that ran afterwards, in forks."""
 
 
 def _our_libraries(venv: Venv) -> dict[Path, str]:
@@ -54,17 +50,14 @@ def modules_of_the_set(venv: Venv) -> list[str]:
     return modules
 
 
-def import_the_set(venv: Venv, afterwards: Mapping[str, Probe]) -> Loaded:
+def import_the_set(venv: Venv) -> Loaded:
     modules = modules_of_the_set(venv)
     projects = _our_libraries(venv)
     ours = {path: read_names(path) for path in projects}
     abi = venv.site_packages.parent.name.removeprefix("python").replace(".", "")
     extension = re.compile(rf"\.(cpython-{abi}-.*|abi3)\.so$")
     extensions = [str(path) for path in ours if extension.search(path.name)]
-    probe = Probe(PROBES / "imports.py", arguments={"modules": modules, "extensions": extensions})
-    answer, forked = run_and_fork(venv, probe, afterwards)
-    if answer["errors"]:  # an import that failed halfway may mislead the next
-        forked = {}
+    answer = venv.probe(PROBES / "imports.py", modules=modules, extensions=extensions)
 
     by_name: dict[str, dict[Path, Elf]] = defaultdict(dict)
     for path in filter(is_host_elf_file, map(Path, answer["mapped"])):
@@ -72,7 +65,7 @@ def import_the_set(venv: Venv, afterwards: Mapping[str, Probe]) -> Loaded:
         by_name[path.name][path] = elf
         if elf.soname:
             by_name[elf.soname][path] = elf
-    return Loaded([*modules, *extensions], answer["errors"], ours, projects, by_name, forked)
+    return Loaded([*modules, *extensions], answer["errors"], ours, projects, by_name)
 
 
 _MINOR_VERSION = re.compile(r"(\.so\.\d+)\..*")

@@ -27,29 +27,34 @@ class WheelUnderTest(Record):
     commit: str | None = None
 
 
-class SmokeRequest(Record):
+class SetRequest(Record):
+    """A set to install."""
+
     wheels: dict[str, WheelUnderTest]
     lock: Path | None
     python: Path
     existing: Path | None = None
-    """An environment to test as it is, in place of a fresh venv."""
+    """An environment to use as it is, in place of a fresh venv."""
     scratch: Path
     logs: Path
+    env: dict[str, str] = {}
+    """Variables that the hardware wants for every probe."""
+
+    @property
+    def damaged_file(self) -> Path:
+        return self.scratch / "damaged.txt"
+
+
+class SmokeRequest(SetRequest):
     options: SmokeOptions
     proven_by_us: list[Level] = []
     """The levels for which tt-wheels has checks. A user's check cannot prove these."""
     linked_folders: dict[str, list[str]] = {}
     """The identities of each of the user's folders of checks, by the name that pytest knows it under."""
-    env: dict[str, str] = {}
-    """Variables that the hardware wants for every probe."""
 
     def runs(self, level: Level) -> bool:
         """Tell whether the wheels are to be tested at this level."""
         return self.options.asks_for(level) and not self.options.url
-
-    @property
-    def damaged_file(self) -> Path:
-        return self.scratch / "damaged.txt"
 
     @property
     def collected_file(self) -> Path:

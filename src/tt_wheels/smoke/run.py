@@ -1,10 +1,9 @@
 """`tt-wheels smoke`: test a folder of wheels, with or without a manifest."""
 
 import datetime
-import os
 import platform
 import tomllib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tt_wheels import hardware
@@ -14,12 +13,11 @@ from tt_wheels.recipe.folders import check_files
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import FAULTS, Evidence, LevelResult
-from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeRequest, WheelUnderTest
+from tt_wheels.smoke.request import SetRequest, SmokeRequest, WheelUnderTest
 from tt_wheels.smoke.run_pytest import run_checks
 from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.keys import code_digest
 from tt_wheels.system.cache.store import scratch_folder
-from tt_wheels.system.environment import pasted_key
 from tt_wheels.system.files import digest_of, hashes_behind_links, hashes_under, sha256_of
 from tt_wheels.system.python import Python, Target, find_python
 from tt_wheels.system.redact import redact
@@ -41,6 +39,24 @@ class Subject:
     lock: Path | None = None
     existing: Path | None = None
 
+    def request(self, scratch: Path, logs: Path) -> SetRequest:
+        return SetRequest(
+            wheels=self.wheels,
+            lock=self.lock,
+            python=self.python.executable if self.python else Path(),
+            existing=self.existing,
+            scratch=scratch,
+            logs=logs.absolute(),
+            env=hardware.load(self.hardware).probe_env,
+        )
+
+
+class Interrupted(KeyboardInterrupt):
+    """Carries the evidence of the levels that a smoke test had finished."""
+
+    def __init__(self, run: Evidence) -> None:
+        self.run = run
+
 
 def own_check_names(recipes: Recipes) -> list[str]:
     """Return the name of each file of checks, once for each folder that has it."""
@@ -53,7 +69,7 @@ def own_check_names(recipes: Recipes) -> list[str]:
 def _own_checks_that_ran(recipes: Recipes, request: SmokeRequest, levels: list[LevelResult]) -> list[str]:
     reached = []
     for result in levels:
-        if result.status == "failed" or result.cause in FAULTS:
+        if result.status == "failed" or result.cause in (*FAULTS, "interrupted"):
             break
         if request.runs(result.level):
             reached.append(f"test_{result.level}.py")
@@ -127,16 +143,7 @@ def run_smoke_test(reporter: Reporter, recipes: Recipes, subject: Subject, optio
     if not options.only and not options.url:
         conditions = conditions_of(recipes, subject, options)
     with reporter.step("smoke test") as runner, scratch_folder() as scratch:
-        request = SmokeRequest(
-            wheels=subject.wheels,
-            lock=subject.lock,
-            python=subject.python.executable if subject.python else Path(),
-            existing=subject.existing,
-            scratch=scratch,
-            logs=reporter.logs.absolute(),
-            options=options,
-            env=machine.probe_env,
-        )
+        request = SmokeRequest(**dict(subject.request(scratch, reporter.logs)), options=options)
         results = run_checks(reporter, runner, request, machine.check_folders, recipes.check_folders)
     run = Evidence(
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds"),
@@ -153,7 +160,10 @@ def run_smoke_test(reporter: Reporter, recipes: Recipes, subject: Subject, optio
         bench=results.bench,
     )
     levels = verdict.of_run(run)
-    return run.model_copy(update={"levels": levels, "own_checks": _own_checks_that_ran(recipes, request, levels)})
+    run = run.model_copy(update={"levels": levels, "own_checks": _own_checks_that_ran(recipes, request, levels)})
+    if results.was_interrupted:
+        raise Interrupted(run)
+    return run
 
 
 def folder_subject(
@@ -181,40 +191,6 @@ def folder_subject(
         lock = folder.absolute() / PYLOCK
     wheels = {name: under_test(name, path.absolute(), recipes, manifest) for name, path in paths.items()}
     return Subject(hardware_name, find_python(Target(python or default_python)), wheels, hashes, lock)
-
-
-def place_for_evidence(folder: Path, chosen: Path | None) -> Path:
-    if chosen:
-        return chosen
-    if folder.is_dir() and not os.access(folder, os.W_OK):
-        raise BadInput(f"{folder} is read-only, so the evidence cannot go there", "Name a place with --evidence.")
-    return folder / evidence.FOLDER
-
-
-def smoke(
-    reporter: Reporter,
-    recipes: Recipes,
-    folder: Path,
-    options: SmokeOptions,
-    *,
-    uses_wheels: bool,
-    python: str | None,
-    evidence_folder: Path | None,
-) -> tuple[Evidence, Path]:
-    """Test a folder of wheels or a URL, and return the evidence and its file."""
-    evidence_folder = place_for_evidence(folder, evidence_folder)
-    if options.url:
-        pasted_key(API_KEY_VARIABLE)  # a key that cannot be sent is no failure of the server
-    if not uses_wheels:
-        result = run_smoke_test(reporter, recipes, Subject(recipes.hardware), options)
-        return result, evidence.save(result, evidence_folder)
-    with Wheelhouse.opened(folder, reporter) as wheelhouse:
-        subject = folder_subject(reporter, recipes, wheelhouse.folder, wheelhouse.manifest(), python)
-        if options.url:  # the wheels only supply the benchmark's client
-            subject = replace(subject, hashes={})
-        result = run_smoke_test(reporter, recipes, subject, options)
-        result = with_changes(reporter, wheelhouse, result)
-        return result, evidence.save(result, evidence_folder)
 
 
 def with_changes(reporter: Reporter, wheelhouse: Wheelhouse, run: Evidence) -> Evidence:

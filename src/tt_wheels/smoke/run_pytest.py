@@ -29,6 +29,7 @@ class Results:
     host: dict[str, str]
     tested: dict[str, str]
     is_reusable: bool
+    was_interrupted: bool
 
 
 def _without_checks(level: Level, request: SmokeRequest, collected: Collected) -> LevelResult:
@@ -46,14 +47,14 @@ def _read_outcomes(request: SmokeRequest) -> list[CheckReport]:
     return [CheckReport.model_validate_json(line) for line in whole_lines]
 
 
-def _unreported(collected: Collected, outcomes: list[CheckReport], process: Process) -> list[CheckReport]:
-    """Fail the checks that never reported. As after any failure, those of higher levels were not run."""
-    reported = {(outcome.level, outcome.check.name) for outcome in outcomes}
-    missing = [(level, check) for level, check in collected.checks if (level, check.name) not in reported]
+def _unreported(missing: list[tuple[Level, Check]], process: Process | None) -> list[CheckReport]:
+    """Fail the checks that never reported, unless they were interrupted. Those of higher levels were not run."""
     made = []
     for level, check in missing:
         first_level, first = missing[0]
-        if level == first_level:
+        if not process:
+            update = {"status": "not run", "reason": "interrupted", "cause": "interrupted"}
+        elif level == first_level:
             reason = f"the process that runs the checks {process.ending} before `{first.name}` had a result"
             update = {"status": "failed", "reason": reason}
         else:
@@ -141,17 +142,27 @@ def run_checks(
         parent = Path("/tmp")
     with owned.temporary_folder(parent) as folder:
         root = _pytest_root([*ours, *of_user], folder)
-        process = runner.run([*command, root], env=env, on_line=on_line, check=False)
-    if not request.collected_file.exists():
+        try:
+            process = runner.run([*command, root], env=env, on_line=on_line, check=False)
+        except KeyboardInterrupt:
+            if not request.outcomes_file.exists():
+                raise
+            process = None
+    if process and not request.collected_file.exists():
         raise process.failure("The checks themselves did not start.")
     collected = Collected.model_validate_json(request.collected_file.read_bytes())
     for warning in collected.warnings:
         reporter.warn(warning)
 
     outcomes = _read_outcomes(request)
-    unreported = _unreported(collected, outcomes, process)
-    if process.handle.returncode not in _ALL_ACCOUNTED_FOR and not unreported:
+    reported = {(outcome.level, outcome.check.name) for outcome in outcomes}
+    missing = [(level, check) for level, check in collected.checks if (level, check.name) not in reported]
+    if process and process.handle.returncode not in _ALL_ACCOUNTED_FOR and not missing:
         raise process.failure("The checks themselves did not finish.")
+    if not process:  # the interrupt itself may have failed a check of an unfinished level
+        missing = [(level, check) for level, check in collected.checks if level in dict(missing)]
+        outcomes = [outcome for outcome in outcomes if outcome.level not in dict(missing)]
+    unreported = _unreported(missing, process)
     bench = []
     host: dict[str, str] = {}
     tested: dict[str, str] = {}
@@ -160,4 +171,5 @@ def run_checks(
         host.update(outcome.host)
         tested.update(outcome.tested)
     levels = [_level_result(level, [*outcomes, *unreported], request, collected) for level in LADDER]
-    return Results(levels, bench, host, tested, is_reusable=not any(outcome.try_again for outcome in outcomes))
+    is_reusable = bool(process) and not any(outcome.try_again for outcome in outcomes)
+    return Results(levels, bench, host, tested, is_reusable, was_interrupted=not process)

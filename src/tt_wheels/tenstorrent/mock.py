@@ -7,7 +7,6 @@ from pathlib import Path
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.recipe.shipped import RECIPES
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
-from tt_wheels.smoke.forked import Probe
 from tt_wheels.tenstorrent import sfpi, stand_in
 from tt_wheels.tenstorrent.environment import PROBES, QUIET
 
@@ -49,11 +48,6 @@ class Trial:
     errors: dict[str, str | None]
     """The error that each operation raised, if any."""
     slow_dispatch: bool = False
-
-    def is_flawless_on(self, cluster: str) -> bool:
-        expected = CLUSTERS[cluster]
-        has_its_chips = self.cluster == expected.kind and self.devices == self.opened == expected.chips
-        return has_its_chips and self.values == VALUES and not any(self.errors.values())
 
 
 def missing_kernel(output: str) -> str | None:
@@ -117,14 +111,9 @@ def mock_env(venv: Venv, cluster: str, *, slow_dispatch: bool = False, compiler:
     return env
 
 
-def cluster_probe(venv: Venv, cluster: str, *, slow_dispatch: bool = False, compiler: Path | None = None) -> Probe:
-    env = mock_env(venv, cluster, slow_dispatch=slow_dispatch, compiler=compiler)
-    return Probe(PROBES / "mock_cluster.py", env, {"values": VALUES})
-
-
 def _run(venv: Venv, cluster: str, *, slow_dispatch: bool, compiler: Path | None = None) -> Trial:
-    probe = cluster_probe(venv, cluster, slow_dispatch=slow_dispatch, compiler=compiler)
-    return Trial(**probe.run_alone(venv), slow_dispatch=slow_dispatch)
+    env = mock_env(venv, cluster, slow_dispatch=slow_dispatch, compiler=compiler)
+    return Trial(**venv.probe(PROBES / "mock_cluster.py", env, values=VALUES), slow_dispatch=slow_dispatch)
 
 
 def try_cluster(venv: Venv, cluster: str) -> Trial:

@@ -117,7 +117,7 @@ def _why_not_run(attempt: _Attempt) -> tuple[str, Cause | None]:
     if any(check.status == "passed" for check in checks):
         return ONLY_OWN_CHECKS, None
     if checks:
-        return checks[0].reason, None
+        return checks[0].reason, checks[0].cause
     return attempt.result.reason, attempt.result.cause
 
 

@@ -19,7 +19,7 @@ from tt_wheels.network.pylock import Lock, files_of
 from tt_wheels.network.uv import resolve, uv, uv_from_cache
 from tt_wheels.smoke.environment import kept
 from tt_wheels.smoke.environment.recorded import claims_by_path
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.request import SetRequest
 from tt_wheels.system.files import emptied, sha256_of
 from tt_wheels.system.process import Process, Runner
 from tt_wheels.wheel.reader import write_shell
@@ -33,7 +33,7 @@ def _raise_if_failed(process: Process) -> None:
         raise Failed(f"{_DO_NOT_INSTALL}\n{process.tail}")
 
 
-def _resolve(runner: Runner, request: SmokeRequest, shells: Path) -> Lock:
+def _resolve(runner: Runner, request: SetRequest, shells: Path) -> Lock:
     """Resolve the dependencies of a folder that has no lock. uv is shown only the wheels' metadata."""
     names = []
     for wheel in request.wheels.values():
@@ -66,12 +66,12 @@ def _take_local_wheels(lock: Lock, base: Path) -> list[Path]:
     return local
 
 
-def install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path) -> None:
+def install_locked(runner: Runner, python: Path, lock: Lock, scratch: Path, *options: str) -> None:
     if not lock["packages"]:
         return
     file = scratch / "pylock.toml"
     file.write_text(tomli_w.dumps(lock))
-    command: list[str | Path] = ["pip", "install", "--python", python, "-r", file]
+    command: list[str | Path] = ["pip", "install", "--python", python, *options, "-r", file]
     # A file that is locked by hash cannot be stale, and behind a mirror that forbids caching uv would fetch it anew.
     with kept.downloading():
         if not uv_from_cache(runner, *command, cwd=scratch).ok:
@@ -94,18 +94,14 @@ def _install_large(runner: Runner, python: Path, wheel: Path) -> None:
     kept.seal(entry)
 
 
-def _install_local(runner: Runner, python: Path, wheels: list[Path], scratch: Path) -> None:
-    copies = emptied(scratch / "small-wheels")  # uv reads some signs in a user's path as syntax
+def install_uncached(runner: Runner, python: Path, wheels: list[Path], scratch: Path, *options: str) -> None:
+    if not wheels:
+        return
+    copies = emptied(scratch / "uncached")  # uv reads some signs in a user's path as syntax
     for wheel in wheels:
-        if wheel.stat().st_size < _WORTH_KEEPING:
-            shutil.copy(wheel, copies)
-        else:
-            with kept.locked():
-                _install_large(runner, python, wheel)
-    small = [f"./{wheel.name}" for wheel in sorted(copies.iterdir())]
-    if small:
-        options = ["--no-deps", "--no-index", "--no-cache"]
-        _raise_if_failed(uv(runner, "pip", "install", "--python", python, *options, *small, cwd=copies, check=False))
+        shutil.copy(wheel, copies)
+    command = ["--no-deps", "--no-index", "--no-cache", *options, *(f"./{wheel.name}" for wheel in sorted(wheels))]
+    _raise_if_failed(uv(runner, "pip", "install", "--python", python, *command, cwd=copies, check=False))
 
 
 def separate_equal_libraries(site_packages: Path) -> None:
@@ -123,21 +119,29 @@ def separate_equal_libraries(site_packages: Path) -> None:
             seen.add(inode)
 
 
-def install_set(runner: Runner, request: SmokeRequest, python: Path) -> None:
+def dependencies_and_wheels(runner: Runner, request: SetRequest) -> tuple[Lock, list[Path]]:
+    """Return the lock of all that must be downloaded, and the wheels that are here."""
     if request.lock:
         lock = tomllib.loads(request.lock.read_text())
-        local = _take_local_wheels(lock, request.lock.parent)
-    else:
-        shells = request.scratch / "shells"
-        lock = _resolve(runner, request, shells)
-        local = _take_local_wheels(lock, shells)
-        local += [wheel.path for wheel in request.wheels.values()]
+        return lock, _take_local_wheels(lock, request.lock.parent)
+    shells = request.scratch / "shells"
+    lock = _resolve(runner, request, shells)
+    return lock, _take_local_wheels(lock, shells) + [wheel.path for wheel in request.wheels.values()]
+
+
+def install_set(runner: Runner, request: SetRequest, python: Path) -> None:
+    lock, local = dependencies_and_wheels(runner, request)
     # The set's wheels come first, since the dependencies may still be downloading.
-    _install_local(runner, python, local, request.scratch)
+    small = [wheel for wheel in local if wheel.stat().st_size < _WORTH_KEEPING]
+    for wheel in local:
+        if wheel not in small:
+            with kept.locked():
+                _install_large(runner, python, wheel)
+    install_uncached(runner, python, small, request.scratch)
     install_locked(runner, python, lock, request.scratch)
 
 
-def note_damaged_dependencies(request: SmokeRequest, site_packages: Path, sizes: Mapping[str, int]) -> None:
+def note_damaged_dependencies(request: SetRequest, site_packages: Path, sizes: Mapping[str, int]) -> None:
     """Write down each dependency whose installed files are not those of its RECORD. uv does not check its cache."""
     damaged = set()
     for path, (claim, *others) in claims_by_path(site_packages).items():
@@ -149,7 +153,7 @@ def note_damaged_dependencies(request: SmokeRequest, site_packages: Path, sizes:
     request.damaged_file.write_text(" ".join(sorted(damaged)))
 
 
-def damaged_dependencies(request: SmokeRequest) -> list[str]:
+def damaged_dependencies(request: SetRequest) -> list[str]:
     if not request.damaged_file.exists():
         return []
     return request.damaged_file.read_text().split()

@@ -1,6 +1,7 @@
 """Make or open the venv under test, and run probes in it."""
 
 import contextlib
+import functools
 import importlib.metadata
 import json
 import os
@@ -14,15 +15,46 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tt_wheels.errors import Failed, MissingOnHost
+from tt_wheels.errors import Failed, MissingOnHost, OwnBug
 from tt_wheels.network.uv import make_venv, uv
 from tt_wheels.smoke.environment import bytecode
 from tt_wheels.smoke.environment.install import install_set, note_damaged_dependencies, separate_equal_libraries
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.probes.probe_kit import OWN_BUG
+from tt_wheels.smoke.request import SetRequest, SmokeRequest
+from tt_wheels.smoke_options import DEFAULT_TIMEOUT
 from tt_wheels.system.files import states_under
 from tt_wheels.system.process import Process, Runner
 
 PROBES = Path(__file__).parents[1] / "probes"
+
+
+_SHOW_MAPPED = """
+for module in "bz2 ctypes hashlib lzma sqlite3 ssl uuid zlib".split():
+    try:
+        __import__(module)
+    except ImportError:
+        pass
+print(open("/proc/self/maps").read())
+"""
+
+
+def link_own_libraries(python: Path, folder: Path) -> bool:
+    """Link into `folder` the libraries that Python loads through LD_LIBRARY_PATH. Tell whether there are any."""
+    search_path = os.environ.get("LD_LIBRARY_PATH")
+    if not search_path:
+        return False
+    mapped = set()
+    answer = Runner().run([python, "-IS", "-c", _SHOW_MAPPED], check=False)
+    for line in answer.stdout.strip().splitlines():
+        mapped.add(Path(line.split(maxsplit=5)[-1]))
+
+    for place in search_path.split(os.pathsep):
+        for library in Path(place).glob("*.so*"):
+            link = folder / library.name
+            if library.resolve() in mapped and not link.exists():
+                folder.mkdir(exist_ok=True)
+                link.symlink_to(library.resolve())
+    return folder.exists()
 
 
 class ProbeFailed(Failed):
@@ -37,17 +69,23 @@ class ProbeFailed(Failed):
         self.probe_step = step
 
 
-class Venv:
-    site_packages: Path
+class InstalledSet:
+    """A venv with the set, and the way to run a command there in a clean environment."""
+
+    timeout = DEFAULT_TIMEOUT
     _standard_library: Path
 
-    def __init__(self, request: SmokeRequest) -> None:
+    def __init__(self, request: SetRequest) -> None:
         self.request = request
         self.folder = request.existing or request.scratch / "venv"
         self.python = self.folder / "bin/python"
         self._python_needs: dict[str, str] = {}
         self._bytecode = bytecode.KeptBytecode(request.scratch / "bytecode")
         self._installed: dict[str, tuple[int, int, int]] = {}
+
+    @functools.cached_property
+    def site_packages(self) -> Path:
+        return next(self.folder.glob("lib/python*/site-packages"))
 
     def runner(self, name: str) -> Runner:
         return Runner(self.request.logs / f"smoke-{name}.log")
@@ -57,7 +95,6 @@ class Venv:
         runner = self.runner("install")
         if not self.request.existing:
             make_venv(runner, self.request.python, self.folder)
-        self.site_packages = next(self.folder.glob("lib/python*/site-packages"))
         self.make_python_start()
         if self.request.existing:
             self._bytecode.link_existing(self.site_packages)
@@ -134,16 +171,10 @@ class Venv:
             **(extra or {}),
         }
 
-    def probe_folder(self, arguments: Mapping[str, object]) -> Path:
-        folder = self.new_folder()
-        (folder / "arguments.json").write_text(json.dumps(arguments))
-        return folder
-
     def probe(self, script: Path, env: Mapping[str, str] | None = None, **arguments: object) -> Any:
         """Call the script's `main(step, **arguments)`. Each call of `step(name)` starts a new deadline."""
-        return self.probe_in(self.probe_folder(arguments), script, env)
-
-    def probe_in(self, folder: Path, script: Path, env: Mapping[str, str] | None) -> Any:
+        folder = self.new_folder()
+        (folder / "arguments.json").write_text(json.dumps(arguments))
         steps = folder / "steps"
         steps.write_text("start\n")
         command: list[str | Path] = [self.python, PROBES / "probe_kit.py", script, folder]
@@ -151,37 +182,20 @@ class Venv:
             while process.handle.returncode is None and not process.timed_out:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.handle.wait(0.5)
-                process.timed_out = time.time() - steps.stat().st_mtime > self.request.options.timeout
+                process.timed_out = time.time() - steps.stat().st_mtime > self.timeout
             step = steps.read_text().splitlines()[-1]
+        if (folder / OWN_BUG).exists():
+            raise OwnBug(f"the {script.stem} probe crashed, at: {step}\n{process.tail}")
         if not process.ok or not (folder / "answer.json").exists():
             raise ProbeFailed(script.stem, step, process)
         return json.loads((folder / "answer.json").read_text())
 
 
-_SHOW_MAPPED = """
-for module in "bz2 ctypes hashlib lzma sqlite3 ssl uuid zlib".split():
-    try:
-        __import__(module)
-    except ImportError:
-        pass
-print(open("/proc/self/maps").read())
-"""
+class Venv(InstalledSet):
+    """The installed set as a check sees it: with the options of the smoke test."""
 
+    request: SmokeRequest
 
-def link_own_libraries(python: Path, folder: Path) -> bool:
-    """Link into `folder` the libraries that Python loads through LD_LIBRARY_PATH. Tell whether there are any."""
-    search_path = os.environ.get("LD_LIBRARY_PATH")
-    if not search_path:
-        return False
-    mapped = set()
-    answer = Runner().run([python, "-IS", "-c", _SHOW_MAPPED], check=False)
-    for line in answer.stdout.strip().splitlines():
-        mapped.add(Path(line.split(maxsplit=5)[-1]))
-
-    for place in search_path.split(os.pathsep):
-        for library in Path(place).glob("*.so*"):
-            link = folder / library.name
-            if library.resolve() in mapped and not link.exists():
-                folder.mkdir(exist_ok=True)
-                link.symlink_to(library.resolve())
-    return folder.exists()
+    def __init__(self, request: SmokeRequest) -> None:
+        super().__init__(request)
+        self.timeout = request.options.timeout

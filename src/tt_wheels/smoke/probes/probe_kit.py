@@ -8,15 +8,13 @@ import faulthandler
 import gc
 import importlib
 import json
-import os
 import runpy
 import sys
 import traceback
-from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 
-IN_A_FORK = "in a fork: "
-ENDED_WELL = "ended-well"
+OWN_BUG = "own-bug"
 _STANDARD_LIBRARY = str(Path(traceback.__file__).parent)
 
 
@@ -60,33 +58,11 @@ def files_in_use(pid: int) -> list[str]:
     return sorted(files)
 
 
-def _recorder(file: Path, prefix: str = "") -> Callable[[str], None]:
-    def step(name: str) -> None:
-        with file.open("a") as steps:
-            steps.write(prefix + name + "\n")
-
-    return step
-
-
-def _answer(script: str, folder: Path, step: Callable[[str], None]) -> None:
-    arguments = json.loads((folder / "arguments.json").read_text())
-    answer = runpy.run_path(script)["main"](step, **arguments)
-    (folder / "answer.json").write_text(json.dumps(answer))
-
-
-def _answer_in_a_fork(step: Callable[[str], None], script: str, folder: Path, env: dict[str, str]) -> None:
-    step("start")
-    sys.stdout.flush()
-    child = os.fork()
-    if not child:
-        os.chdir(folder)
-        os.environ.clear()
-        os.environ.update(env)
-        _answer(script, folder, step)
-        sys.exit()  # not os._exit: a crash at exit counts
-    _, status = os.waitpid(child, 0)
-    if status == 0 and (folder / "answer.json").exists():
-        (folder / ENDED_WELL).touch()
+def _is_our_own_bug(error: Exception, script: str) -> bool:
+    """Tell a mistake in the probe from one that the wheels cause, such as a missing attribute or a refused call."""
+    if isinstance(error, AttributeError):
+        return isinstance(error.obj, SimpleNamespace) and hasattr(error.obj, "made_up_by_a_probe")
+    return isinstance(error, NameError | KeyError) and traceback.extract_tb(error.__traceback__)[-1].filename == script
 
 
 def _run() -> None:
@@ -100,15 +76,20 @@ def _run() -> None:
 
     # Looking for garbage among thousands of modules takes a third of a large import, and a probe is short-lived.
     gc.disable()
-    step = _recorder(folder / "steps")
-    _answer(script, folder, step)
-    gc.freeze()  # or Python looks once more as it exits
 
-    forks = folder / "forks.json"
-    if forks.exists():
-        step_in_a_fork = _recorder(folder / "steps", IN_A_FORK)
-        for fork in json.loads(forks.read_text()):
-            _answer_in_a_fork(step_in_a_fork, fork["script"], Path(fork["folder"]), fork["env"])
+    def step(name: str) -> None:
+        with (folder / "steps").open("a") as steps:
+            steps.write(name + "\n")
+
+    arguments = json.loads((folder / "arguments.json").read_text())
+    try:
+        answer = runpy.run_path(script)["main"](step, **arguments)
+    except Exception as error:
+        if _is_our_own_bug(error, script):
+            (folder / OWN_BUG).touch()
+        raise
+    (folder / "answer.json").write_text(json.dumps(answer))
+    gc.freeze()  # or Python looks once more as it exits
     step("exit")
 
 

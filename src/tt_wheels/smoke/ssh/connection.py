@@ -208,10 +208,18 @@ class Remote:
     def fetch(self, runner: Runner, destination: Path) -> None:
         self._rsync(runner, f"cd:{self.outbox.name}/", f"{destination}/")
 
-    def run_python(self, arguments: Sequence[str], *, libraries: Path, stdin: str, env: Mapping[str, str]) -> int:
-        """Run Python there, and return its exit code. `stdin` and `env` touch no file, so they may hold secrets."""
+    def run_python(
+        self, arguments: Sequence[str], *, libraries: Path, stdin: str, env: Mapping[str, str]
+    ) -> int | None:
+        """Run Python there, and return its exit code, or None after an interrupt. `stdin` and `env` touch no file."""
         self._session.send({"arguments": arguments, "libraries": str(libraries), "input": stdin, "env": env})
-        return int(self._session.receive()["code"])
+        try:
+            return int(self._session.receive()["code"])
+        except KeyboardInterrupt:  # stay connected, to fetch what it has finished
+            self._session.send("interrupt")
+            with contextlib.suppress(Error):
+                self._session.receive()
+            return None
 
 
 def _far_end_source() -> str:

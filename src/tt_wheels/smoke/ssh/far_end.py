@@ -17,6 +17,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import venv
 from pathlib import Path
 from typing import Any, NoReturn
@@ -109,13 +110,17 @@ def _kill_descendants() -> None:
             os.waitpid(pid, 0)
 
 
-def _run(folder: Path, order: dict[str, Any]) -> int:
+def _run(folder: Path, order: dict[str, Any], orders: queue.Queue[bytes]) -> int:
     python = _make_venv(folder / "venv", Path(order["libraries"]))
     command = [str(python), "-I", *order["arguments"]]
     env = {**os.environ, **order["env"]}
     child = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, start_new_session=True)
     try:
-        child.communicate(order["input"].encode())
+        assert child.stdin
+        with contextlib.suppress(BrokenPipeError), child.stdin:
+            child.stdin.write(order["input"].encode())
+        while child.poll() is None and orders.empty():  # the only order that can come now is to interrupt it
+            time.sleep(0.05)
     finally:
         child.send_signal(signal.SIGINT)
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -133,10 +138,11 @@ def main(tag_name: str, tag_text: str, silence: float) -> None:
         folder = _lock_folder(tag_name, tag_text)
         python = f"{sys.version_info.major}.{sys.version_info.minor}"
         _answer(folder=str(folder), python=python, cpu=platform.machine(), has_rsync=bool(shutil.which("rsync")))
+        code = _run(folder, json.loads(orders.get()), orders)
+        _kill_descendants()
+        _answer(code=code)
         while True:  # the folder stays ours until the client has fetched the results and hung up
-            code = _run(folder, json.loads(orders.get()))
-            _kill_descendants()
-            _answer(code=code)
+            orders.get()
     except KeyboardInterrupt:
         pass
     except OSError as error:

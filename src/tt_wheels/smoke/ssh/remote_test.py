@@ -5,13 +5,15 @@ import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
 from tt_wheels.network.pylock import files_of
 from tt_wheels.recipe.folders import CHECKS
 from tt_wheels.records import Evidence
 from tt_wheels.smoke.job import SmokeJob, run_job
 from tt_wheels.smoke.request import API_KEY_VARIABLE
-from tt_wheels.smoke.run import place_for_evidence, with_changes
+from tt_wheels.smoke.run import Interrupted
 from tt_wheels.smoke.ssh import connection
 from tt_wheels.smoke.ssh.portable import make_portable
 from tt_wheels.smoke_options import SmokeOptions
@@ -122,46 +124,37 @@ def _run_there(reporter: Reporter, remote: connection.Remote, job: SmokeJob, fil
     code = remote.run_python(
         ["-m", "tt_wheels", "smoke", FAR_END_FLAG],
         libraries=upload.there / _LIBRARIES,
-        stdin=replace(job, evidence_folder=remote.outbox).to_json(),
+        stdin=TypeAdapter(SmokeJob).dump_json(replace(job, evidence_folder=remote.outbox)).decode(),
         env=_keys_for(job.options),
     )
     fetched = reporter.logs / "remote"
     with reporter.step(f"fetch the results from {remote.host}") as runner:
         remote.fetch(runner, fetched)
     results = list(evidence.stored(fetched).values())
+    if code is None:
+        raise Interrupted(results[0]) if results else KeyboardInterrupt
     if code != 0 or not results:
         raise _stopped(remote.host, code, fetched)
     return results[0]
 
 
-def smoke_over_ssh(reporter: Reporter, job: SmokeJob, host: str) -> tuple[Evidence, Path | None]:
-    """Do as `run_job` does, on `host`. The job's venv and URL are as that machine sees them."""
-    evidence_folder = job.evidence_folder
-    if not job.venv:
-        evidence_folder = place_for_evidence(job.folder, evidence_folder)
-
-    with contextlib.ExitStack() as stack:
-        files = []
-        python = job.recipes.python
-        if job.uses_wheels:
-            wheelhouse = stack.enter_context(Wheelhouse.opened(job.folder, reporter))
-            files = _wheelhouse_files(wheelhouse.folder)
-            manifest = wheelhouse.manifest()
-            if manifest:
-                python = manifest.python
-                _warn_of_local_paths(reporter, wheelhouse.folder / PYLOCK, host)
-        remote = stack.enter_context(connection.connected(host, job.python or python, reporter))
-        result = _run_there(reporter, remote, job, files)
-        if job.uses_wheels:
-            result = with_changes(reporter, wheelhouse, result)
-        if not evidence_folder:
-            return result, None
-        return result, evidence.save(result, evidence_folder)
+def smoke_over_ssh(host: str, reporter: Reporter, job: SmokeJob, wheelhouse: Wheelhouse | None) -> Evidence:
+    """Do as `smoke_here` does, on `host`. The job's venv and URL are as that machine sees them."""
+    files = []
+    python = job.recipes.python
+    if wheelhouse:
+        files = _wheelhouse_files(wheelhouse.folder)
+        manifest = wheelhouse.manifest()
+        if manifest:
+            python = manifest.python
+            _warn_of_local_paths(reporter, wheelhouse.folder / PYLOCK, host)
+    with connection.connected(host, job.python or python, reporter) as remote:
+        return _run_there(reporter, remote, job, files)
 
 
 def run_at_far_end(reporter: Reporter, text: bytes) -> None:
     """Run the job on the other machine. The logs go beside the evidence, to be fetched with it."""
-    job = SmokeJob.from_json(text)
+    job = TypeAdapter(SmokeJob).validate_json(text)
     if job.venv:
         job = replace(job, venv=job.venv.resolve())
     reporter.logs = job.evidence_folder or reporter.logs

@@ -14,8 +14,7 @@ from tt_wheels.publish.leaks import refuse_secrets
 from tt_wheels.recipe.model import SITE_PACKAGES
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import LevelResult, Record, WheelRecord
-from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.environment.venv import InstalledSet, ProbeFailed
 from tt_wheels.smoke.run import folder_subject
 from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.store import scratch_folder
@@ -24,7 +23,7 @@ from tt_wheels.system.redact import note_secrets_in
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.tenstorrent.bundle.contents import bundle_contents
 from tt_wheels.tenstorrent.bundle.options import ServingOptions, serving_options
-from tt_wheels.tenstorrent.environment import PROBES, QUIET, hub_env
+from tt_wheels.tenstorrent.environment import PROBES, hub_env
 from tt_wheels.wheelhouse.folder import Wheelhouse
 from tt_wheels.wheelhouse.manifest import read_record
 from tt_wheels.wheelhouse.verify import unverified, verify
@@ -63,18 +62,8 @@ def _find_adapter(
 ) -> tuple[str, str]:
     """Return the model's architecture and its class. Only the installed plugin knows which class it registers."""
     subject = folder_subject(reporter, recipes, wheelhouse.folder, wheelhouse.required_manifest(), None)
-    assert subject.python
     with reporter.step("install the set, and import the adapter"), scratch_folder() as scratch:
-        request = SmokeRequest(
-            wheels=subject.wheels,
-            lock=subject.lock,
-            python=subject.python.executable,
-            scratch=scratch,
-            logs=reporter.logs,
-            options=SmokeOptions(),
-            env=QUIET,
-        )
-        venv = Venv(request)
+        venv = InstalledSet(subject.request(scratch, reporter.logs))
         venv.install()
         env = {
             name: value.replace(SITE_PACKAGES, str(venv.site_packages)) for name, value in settings.serve_env.items()

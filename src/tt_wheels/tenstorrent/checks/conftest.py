@@ -1,3 +1,4 @@
+import functools
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -5,12 +6,10 @@ import pytest
 
 from tt_wheels.smoke import own_environment
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, show_progress
-from tt_wheels.smoke.forked import Probe
+from tt_wheels.smoke.fixtures import Findings, Started, show_progress
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.redact import is_secret_name, note_secret
-from tt_wheels.tenstorrent import plugin_probe
-from tt_wheels.tenstorrent.early_probes import Started, start_probes
+from tt_wheels.tenstorrent import mock, plugin_probe
 from tt_wheels.tenstorrent.serving import own_model, small_model
 from tt_wheels.tenstorrent.serving.small_model import ModelFor, SmallModel
 
@@ -26,10 +25,15 @@ def _conceal_secret_variables(smoke: SmokeRequest) -> None:
 
 
 @pytest.fixture(scope="session")
-def started(venv: Venv, after_imports: dict[str, Probe], spare_cores: ThreadPoolExecutor) -> Started:
-    if set(plugin_probe.NEEDS) <= venv.request.wheels.keys():
-        after_imports[plugin_probe.NAME] = plugin_probe.probe(venv)
-    return start_probes(venv, spare_cores)
+def started(venv: Venv, smoke: SmokeRequest, spare_cores: ThreadPoolExecutor) -> Started:
+    """Start the slow probes as soon as there is a venv, so that they run beside the other checks."""
+    start: Started = functools.cache(spare_cores.submit)
+    if smoke.runs("import") and set(plugin_probe.NEEDS) <= smoke.wheels.keys():
+        start(plugin_probe.load, venv)
+    if smoke.runs("mock") and "ttnn" in smoke.wheels:
+        for cluster in mock.CLUSTERS:
+            start(mock.try_cluster, venv, cluster)
+    return start
 
 
 @pytest.fixture(scope="session")

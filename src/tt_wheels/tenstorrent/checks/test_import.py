@@ -1,34 +1,29 @@
 """ttnn computes on the host, and vLLM loads the plugin as a server would."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import pytest
 
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, does_not_apply
-from tt_wheels.smoke.imports import Loaded
+from tt_wheels.smoke.fixtures import Findings, Started, does_not_apply
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.tenstorrent import plugin_probe, ttnn_probes
-from tt_wheels.tenstorrent.early_probes import Started
+from tt_wheels.tenstorrent import plugin_probe
+from tt_wheels.tenstorrent.environment import PROBES
 from tt_wheels.tenstorrent.plugin_probe import NEEDS, WORKER_MODULES
 
 needs_the_plugin = pytest.mark.needs(*NEEDS)
 
 
 @pytest.fixture(scope="session")
-def plugin(venv: Venv, loaded: Loaded) -> Mapping[str, Any]:
-    answer: dict[str, Any] | None = loaded.forked.get(plugin_probe.NAME)
-    if answer and plugin_probe.is_sound(answer):
-        return answer
-    return plugin_probe.load_alone(venv)
+def plugin(venv: Venv, started: Started) -> Any:
+    return started(plugin_probe.load, venv).result()
 
 
 @pytest.mark.needs("ttnn")
-def test_ttnn_computes_a_value(venv: Venv, started: Started) -> None:
-    answer = started.forked.result().get(ttnn_probes.HOST_TENSOR)
-    if answer is None:
-        answer = ttnn_probes.host_tensor().run_alone(venv)
+def test_ttnn_computes_a_value(venv: Venv) -> None:
+    answer = venv.probe(PROBES / "host_tensor.py", value=math.pi)
     if answer != [3.140625]:
         pytest.fail(f"pi as bfloat16 read back as {answer}, not 3.140625")
 

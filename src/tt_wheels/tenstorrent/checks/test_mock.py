@@ -1,33 +1,32 @@
 """The real ttnn on mock clusters. This shows that the wheel is whole, not that a kernel runs."""
 
-from concurrent.futures import Future
+from typing import Any
 
 import pytest
 
+from tt_wheels.smoke.contents import modules_matching
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, does_not_apply
+from tt_wheels.smoke.fixtures import Findings, Started, does_not_apply
 from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.tenstorrent import mock, ttnn_probes
-from tt_wheels.tenstorrent.early_probes import Started
+from tt_wheels.tenstorrent import mock
+from tt_wheels.tenstorrent.environment import PROBES
 
 pytestmark = pytest.mark.needs("ttnn")
-Trials = dict[str, Future[mock.Trial]]
+_CONFTESTS = ("models.tt_transformers.conftest", "models.ttt_compat.conftest")
 
 
 @pytest.fixture
-def trials(started: Started) -> Trials:
-    return started.trials
-
-
-def _if_it_ended(trials: Trials, cluster: str) -> mock.Trial:
-    if trials[cluster].exception():
+def trial(venv: Venv, started: Started, cluster: str) -> Any:
+    """The results on a mock. If there are none, `test_mock_cluster` says why."""
+    future = started(mock.try_cluster, venv, cluster)
+    if future.exception():
         pytest.skip("the mock cluster failed")
-    return trials[cluster].result()
+    return future.result()
 
 
 @pytest.mark.parametrize("cluster", mock.CLUSTERS)
-def test_mock_cluster(trials: Trials, cluster: str) -> None:
-    trial = trials[cluster].result()
+def test_mock_cluster(venv: Venv, started: Started, cluster: str) -> None:
+    trial = started(mock.try_cluster, venv, cluster).result()
     expected = mock.CLUSTERS[cluster]
     if (trial.devices, trial.cluster) != (expected.chips, expected.kind):
         pytest.fail(
@@ -38,8 +37,7 @@ def test_mock_cluster(trials: Trials, cluster: str) -> None:
 
 
 @pytest.mark.parametrize("cluster", mock.CLUSTERS)
-def test_mesh_opens(trials: Trials, cluster: str, findings: Findings) -> None:
-    trial = _if_it_ended(trials, cluster)
+def test_mesh_opens(trial: mock.Trial, cluster: str, findings: Findings) -> None:
     chips = mock.CLUSTERS[cluster].chips
     if trial.opened != chips:
         pytest.fail(f"the mesh opened with {trial.opened} devices, not {chips}")
@@ -64,8 +62,7 @@ def _compile_with_a_real_sfpi(venv: Venv, cluster: str, findings: Findings) -> N
 
 
 @pytest.mark.parametrize("cluster", mock.CLUSTERS)
-def test_operations_find_their_kernels(trials: Trials, cluster: str, venv: Venv, findings: Findings) -> None:
-    trial = _if_it_ended(trials, cluster)
+def test_operations_find_their_kernels(trial: mock.Trial, cluster: str, venv: Venv, findings: Findings) -> None:
     missing = []
     refused = []
     for operation, error in trial.errors.items():
@@ -92,13 +89,13 @@ def test_tt_sfpi_compiles_and_links(venv: Venv) -> None:
 
 
 @pytest.mark.needs("tt-metal-models")
-def test_P150_asks_for_one_chip_of_four(venv: Venv, smoke: SmokeRequest, started: Started) -> None:
+def test_P150_asks_for_one_chip_of_four(venv: Venv, smoke: SmokeRequest) -> None:
     wheel = smoke.wheels["tt-metal-models"]
     if any("mesh-device" in name for name in wheel.patches_not_applied):
         does_not_apply("the optional MESH_DEVICE patch was not applied")
-    answers = started.forked.result().get(ttnn_probes.MESH_FIXTURE)
-    if answers is None:
-        answers = ttnn_probes.mesh_fixture(venv).run_alone(venv)
+    modules = [module for name in _CONFTESTS for module in modules_matching(wheel.path, name)]
+    env = {**mock.mock_env(venv, "p150x4"), "MESH_DEVICE": "P150"}
+    answers = venv.probe(PROBES / "mesh_fixture.py", env, modules=modules)
     if not answers:
         does_not_apply("the models tree has no fixture device_params")
     for module, answer in answers.items():

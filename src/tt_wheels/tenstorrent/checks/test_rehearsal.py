@@ -3,10 +3,9 @@
 import pytest
 
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings
+from tt_wheels.smoke.fixtures import Findings, Started
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.tenstorrent import mock
-from tt_wheels.tenstorrent.early_probes import Started
 from tt_wheels.tenstorrent.serving import rehearsal, small_model
 from tt_wheels.tenstorrent.serving.defaults import SERVING_SET
 from tt_wheels.tenstorrent.serving.server import ServerFailed
@@ -26,7 +25,7 @@ def test_vllm_serve_returns_every_token(
     name = mock.CLUSTERS[cluster].mesh
     if mesh and mesh.lower() != cluster:
         findings.notes.append(f"There is no mock called {mesh}, so the {name} mock was used.")
-    trial = rehearsal.working_mock(cluster, started.trials[cluster].result)
+    trial = rehearsal.working_mock(cluster, started(mock.try_cluster, venv, cluster).result)
     model = model_for(name, small_model.FULL_VOCABULARY)
     try:
         with rehearsal.serving(venv, cluster, model, findings, slow_dispatch=trial.slow_dispatch) as client:

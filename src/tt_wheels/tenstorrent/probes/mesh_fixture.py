@@ -17,7 +17,7 @@ def _call(fixture: Any) -> dict[str, object]:
             variables.update(frame.f_locals)
 
     arguments: dict[str, object] = dict.fromkeys(inspect.signature(fixture).parameters)
-    arguments["request"] = SimpleNamespace(param={"fabric_config": True})
+    arguments["request"] = SimpleNamespace(param={"fabric_config": True}, made_up_by_a_probe=True)
     sys.setprofile(watch)
     params = fixture(**arguments)
     sys.setprofile(None)
