@@ -45,17 +45,26 @@ def install(session: nox.Session, *groups: str) -> None:
 
 
 def add_session(name: str, description: str, *command: str) -> None:
-    def run(session: nox.Session) -> None:
+    def start(session: nox.Session) -> None:
         install(session)
         # After Ctrl-C, a compile or a server needs time to end.
         session.run("tt-wheels", *command, *session.posargs, interrupt_timeout=30)
 
-    run.__doc__ = description
-    nox.session(name=name)(run)
+    start.__doc__ = description
+    nox.session(name=name)(start)
 
 
 for name, entry in COMMANDS.items():
     add_session(name, *entry)
+
+
+@nox.session
+def run(session: nox.Session) -> None:
+    """Run any command in the built set, as in `nox -s run -- --simulate -- pytest`."""
+    install(session)
+    wheelhouse = Path("wheelhouse").absolute()
+    session.chdir(session.invoked_from)
+    session.run("tt-wheels", "run", "-w", wheelhouse, *session.posargs, interrupt_timeout=30)
 
 
 @nox.session

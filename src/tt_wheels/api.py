@@ -6,6 +6,7 @@ raised for work that could not be done.
 
 import functools
 import os
+import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from tt_wheels.system.causes import explaining_errors
 from tt_wheels.system.files import user_path
 from tt_wheels.system.redact import conceal
 from tt_wheels.system.reporter import Reporter
+from tt_wheels.tenstorrent.running import prepared
 from tt_wheels.wheel.sbom import Vendored
 from tt_wheels.wheel.zipio import EARLIEST
 from tt_wheels.wheelhouse.audit_file import audit_file
@@ -42,11 +44,13 @@ __all__ = [
     "Failed",
     "MissingOnHost",
     "RepairResult",
+    "RunResult",
     "SmokeResult",
     "VerifyResult",
     "audit",
     "build",
     "repair",
+    "run",
     "smoke",
     "verify",
 ]
@@ -276,12 +280,12 @@ def smoke(
         python=python,
         evidence_folder=user_path(evidence) if evidence else None,
     )
-    run, file = run_job(reporter, job, smoke_here if ssh is None else functools.partial(smoke_over_ssh, ssh))
+    tested, file = run_job(reporter, job, smoke_here if ssh is None else functools.partial(smoke_over_ssh, ssh))
     if file:
         file = file.absolute()
-    verdict = wheelhouse_verdict(reporter, job.folder, run)
+    verdict = wheelhouse_verdict(reporter, job.folder, tested)
     warnings = tuple(map(conceal, reporter.warnings))
-    return SmokeResult(arguments.by_name(run.levels), arguments.by_name(verdict), run, file, warnings)
+    return SmokeResult(arguments.by_name(tested.levels), arguments.by_name(verdict), tested, file, warnings)
 
 
 def _venv_folder(venv: StrPath | None, *, is_remote: bool) -> Path | None:
@@ -290,6 +294,35 @@ def _venv_folder(venv: StrPath | None, *, is_remote: bool) -> Path | None:
     if is_remote:  # commands there start in the home folder
         return Path(str(venv).removeprefix("~/"))
     return user_path(venv).resolve()
+
+
+@dataclass(frozen=True)
+class RunResult:
+    exit_code: int
+    """Negative if a signal ended the command."""
+    chips: str
+
+
+@explaining_errors()
+def run(
+    command: OneOrMore[StrPath],
+    wheelhouse: StrPath = "wheelhouse",
+    *,
+    mock: bool = False,
+    simulate: bool = False,
+    simulator: StrPath | None = None,
+    mesh: str | None = None,
+) -> RunResult:
+    """Run a program and its arguments in the installed set, with this process's folder, streams and variables.
+
+    mock, simulate, simulator: On a mock, on the simulator that ttnn names, or on this library. Otherwise on the card.
+    mesh: A name such as "P300", or a shape such as "1x2".
+    """
+    typed: list[StrPath] = as_list(command)
+    words = [os.fspath(word) for word in typed]
+    reporter = arguments.or_silent(None)
+    with prepared(reporter, words, user_path(wheelhouse), mesh, simulator, mock=mock, simulate=simulate) as ready:
+        return RunResult(subprocess.call(words, env=ready.env, pass_fds=[ready.lock]), ready.chips)
 
 
 @dataclass(frozen=True)

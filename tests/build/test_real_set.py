@@ -52,6 +52,17 @@ def test_the_whole_set_passes_up_to_mock_and_a_mock_is_no_card(real):
     real.run("publish", "--folder=site", "--require=mock", "--allow-private-index")
 
 
+def test_run_and_only_on_the_mocks_of_the_real_ttnn(real, box):
+    box.house.mkdir()
+    shutil.copy(real.wheel("ttnn"), box.house)  # alone, since `run` copies every dependency
+    script = "import ttnn; print('opened', ttnn.open_mesh_device().get_num_devices())"
+    assert "opened 2" in box.start("run", "--mock", "--mesh=P300", "python", "-c", script).communicate()[0]
+    again = box.start("run", "--mock", "true")
+    assert "install" not in again.communicate()[1] and again.returncode == 0
+    levels = box.json("smoke", "--only=mock")["levels"]
+    assert [level["level"] for level in levels if level["status"] == "passed"] == ["install", "mock"]
+
+
 @pytest.mark.slow
 def test_pip_resolves_the_same_wheels(real):
     pip = [sys.executable, "-m", "pip", "--python", venv_with(real.root / "empty"), "install", "--dry-run"]

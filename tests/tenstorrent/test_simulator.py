@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.sandbox import need, write_files
+from support.sandbox import PROJECT, need, write_files
 from support.servers import serving_folder
 from support.sfpi import naming, packed, toolchain
 from support.toys import TTNN
@@ -19,6 +19,7 @@ from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed
 from tt_wheels.smoke.request import TryAgain
 from tt_wheels.system.process import Runner
+from tt_wheels.tenstorrent import device
 from tt_wheels.tenstorrent.serving import judgement
 from tt_wheels.tenstorrent.simulator import downloads, operations, session
 
@@ -125,11 +126,62 @@ def test_a_ttnn_without_a_pin_gets_the_release_that_its_checkout_names(tmp_path,
                 downloads.named_release(Runner(), tmp_path, ref, chip, tmp_path)
 
 
-def test_the_mesh_chooses_the_chip():
-    assert [session.chip_for(mesh).suffix for mesh in (None, "p150", "1x1", "n150")] == ["bh", "bh", "bh", "wh"]
-    for mesh in ("N300", "P100"):
+def test_the_mesh_chooses_the_machine():
+    meshes = (None, "p150", "1x1", "n150", "n300", "1x2", "p300X2")
+    suffixes = [session.MACHINES[session.simulated_mesh(mesh)].suffix for mesh in meshes]
+    assert suffixes == ["bh", "bh", "bh", "wh", "wh_x2", "bh_x2", "bh_x4"]
+    for mesh in ("T3K", "P100"):
         with pytest.raises(MissingOnHost, match="--mesh P150"):
-            session.chip_for(mesh)
+            session.simulated_mesh(mesh)
+
+
+def check_two_chips(spoil):
+    def probe(script, env, parts, b):
+        results = {"matmul": [device.on_the_cpu(part, b)["matmul"] for part in parts]}
+        results["all_gather"] = [parts[0] + parts[1]] * 2
+        return {**results, **spoil(results, parts)}
+
+    venv = SimpleNamespace(probe=probe, request=SimpleNamespace(options=SimpleNamespace(simulator="own.so")))
+    return operations.check_together(venv, {}, 2)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "problem"),
+    [
+        (lambda right, parts: {"matmul": right["matmul"][:1] * 2}, "chip 1: matmul is wrong"),
+        (lambda right, parts: {"matmul": right["matmul"][:1]}, "chip 1: matmul returned another shape"),
+        (lambda right, parts: {"all_gather": [parts[1] + parts[0]] * 2}, "chip 0: all_gather is wrong"),
+        (lambda right, parts: {"all_gather": [right["all_gather"][0], parts[1] * 2]}, "chip 1: all_gather is wrong"),
+    ],
+)
+def test_a_wrong_chip_or_collective_fails_by_name(spoil, problem):
+    assert "each of 2 chips" in check_two_chips(lambda *_: {})
+    with pytest.raises(Failed, match=f"^{problem}"):
+        check_two_chips(spoil)
+
+
+def test_a_failure_of_fabric_says_that_an_own_library_may_be_the_cause():
+    def die(*_):
+        output = "[1] ERROR: NonContractualBehavior: unaligned addr=0x1616"
+        raise ProbeFailed(
+            "collective", "all_gather", SimpleNamespace(timed_out=False, ending="", tail="", output=output)
+        )
+
+    with pytest.raises(Failed) as caught:
+        check_two_chips(die)
+    assert "may fail sound wheels" in caught.value.next_step
+
+
+def test_run_gives_several_chips_their_descriptor_beside_the_library(released):
+    toy_library(released.root / "own.so")
+    script = 'cat "$TT_METAL_MOCK_CLUSTER_DESC_PATH"; ls "${TT_METAL_SIMULATOR%/*}"; echo "asks for $MESH_DEVICE"'
+    command = ["run", "--simulator=own.so", "--mesh=P300x2", "sh", "-c", script]
+    output = released.start(*command, env={"MESH_DEVICE": "P150"}).communicate()[0]
+    assert (PROJECT / "recipes/clusters/p300x2_simulated.yaml").read_text() in output
+    assert output.endswith("cluster_descriptor.yaml\nlibttsim.so\nsoc_descriptor.yaml\nasks for P150\n")
+
+    toy_library(released.root / "own.so", "(device ? 0xffffu : 0xb140u)")
+    assert "too few chips, and a P300x2 needs libttsim_bh_x4.so" in released.run(*command, code=3)
 
 
 def check_operations(folder, results, line=None):

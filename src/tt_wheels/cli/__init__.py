@@ -24,6 +24,7 @@ from tt_wheels.system.redact import conceal, note_secrets_of_environment
 _COMMANDS = {
     "build": ("build", "Build and smoke-test the set of wheels."),
     "smoke": ("smoke", "Test a folder of wheels as far as this host allows."),
+    "run": ("run", "Run any command in the installed set, with or without a card."),
     "repair": ("repair", "Make any Linux wheel portable."),
     "audit": ("audit", "Say whether a wheel is sound, and why not."),
     "patch": ("recipes", "Apply the patches to your own checkout."),

@@ -47,10 +47,12 @@ up_to_option = click.option(
 exclude_option = click.option(
     "--exclude", metavar="GLOB", multiple=True, help="A library that is left to the host, with all that it needs."
 )
-
+mesh_option = click.option(
+    "--mesh", envvar="MESH_DEVICE", show_envvar=True, help="The mesh: a name such as P150, or 1x2."
+)
 
 _SERVING_OPTIONS = [
-    click.option("--mesh", envvar="MESH_DEVICE", show_envvar=True, help="The mesh: a name such as P150, or 1x2."),
+    mesh_option,
     click.option("--model", help="The model to serve: a [model.NAME] of the recipes, a Hugging Face id or a folder."),
     click.option("--serve-arg", "serve_args", multiple=True, metavar="ARG", help="Passed on to `vllm serve`."),
     click.option("--serve-env", multiple=True, metavar="NAME=VALUE", help="A variable for the server."),

@@ -1,6 +1,7 @@
 """The folder of the probes, the user's settings, and the variables that ttnn and vLLM get."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.smoke.request import SmokeRequest
@@ -17,6 +18,15 @@ QUIET = {
     "VLLM_HOST_IP": "127.0.0.1",
 }
 """These keep ttnn and vLLM off the network."""
+
+
+@dataclass(frozen=True)
+class Chips:
+    """A mock, the simulator or a card. A function that gives one raises `MissingOnHost` if it is not there."""
+
+    description: str
+    env: dict[str, str]
+    """The variables that put ttnn there."""
 
 
 def hub_env() -> dict[str, str]:

@@ -58,3 +58,13 @@ def name_for_plugin(name: str) -> str:
         if known.lower() == name.lower():
             return known
     return str(shape)
+
+
+def find_mesh(typed: str | None, names: list[str], lack: str) -> str:
+    """Return the one of these meshes that has this name, or else the first of this shape. No name means the first."""
+    for name in names:
+        if not typed or typed.lower() == name.lower():
+            return name
+        if typed[0] in "(0123456789" and mesh_shape(typed) == MESHES[name]:
+            return name
+    raise MissingOnHost(f"the mesh {typed} {lack}; use --mesh {', '.join(names)}")

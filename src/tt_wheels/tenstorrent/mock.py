@@ -1,14 +1,18 @@
 """Put the real ttnn on a mock cluster, and run the host side of operations there."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.recipe.shipped import RECIPES
-from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
+from tt_wheels.smoke.environment.venv import InstalledSet, ProbeFailed, Venv
+from tt_wheels.smoke_options import SmokeOptions
+from tt_wheels.system.files import emptied
 from tt_wheels.tenstorrent import sfpi, stand_in
-from tt_wheels.tenstorrent.environment import PROBES, QUIET
+from tt_wheels.tenstorrent.environment import PROBES, QUIET, Chips
+from tt_wheels.tenstorrent.meshes import find_mesh
 
 VALUES = [float(number % 251) for number in range(32 * 64)]  # two tiles, each value exact in bfloat16
 _SLOW_DISPATCH = {"TT_METAL_SLOW_DISPATCH_MODE": "1"}
@@ -62,11 +66,11 @@ def error_summary(error: str) -> str:
     return " ".join(error.partition("backtrace:")[0].split())
 
 
-def needed_sfpi(venv: Venv) -> sfpi.Needed | None:
+def needed_sfpi(venv: InstalledSet) -> sfpi.Needed | None:
     return sfpi.needed_by(wheel.path for wheel in venv.request.wheels.values())
 
 
-def real_sfpi(venv: Venv, root: Path = Path("/")) -> Path | None:
+def real_sfpi(venv: InstalledSet, root: Path = Path("/")) -> Path | None:
     """Return the folder of the SFPI that ttnn would take, if it is the release that ttnn needs."""
     needed = needed_sfpi(venv)
     folder = sfpi.folder_for(venv.root_of("ttnn"), root)
@@ -85,30 +89,42 @@ def other_sfpi(venv: Venv, root: Path = Path("/")) -> str | None:
     return None
 
 
-def link_runtime_root(venv: Venv, root: Path, compiler: Path | None) -> None:
-    """Fill an empty folder with links to ttnn's files and to an SFPI. Without an SFPI, it gets the stand-in."""
+def runtime_root(venv: InstalledSet, root: Path, compiler: Path | None) -> str:
+    """Fill a folder with links to ttnn's files and to an SFPI. Without an SFPI, it gets the stand-in."""
     package = venv.root_of("ttnn") / "ttnn"
     if not (package / "tt_metal").is_dir() and venv.request.existing:
         raise MissingOnHost("the mock and the simulator need a ttnn that was installed from a wheel")
-    (root / "runtime").mkdir()
+    links = {name: package / name for name in ("tt_metal", "ttnn", "runtime/hw")}
     if compiler:
-        (root / "runtime/sfpi").symlink_to(compiler)
-    else:
+        links["runtime/sfpi"] = compiler
+    if all((root / name).resolve() == target.resolve() for name, target in links.items()):
+        return str(root)  # another run may be using it
+    (emptied(root) / "runtime").mkdir()
+    if not compiler:
         stand_in.install(root / "runtime/sfpi", needed_sfpi(venv))
-    for name in ("tt_metal", "ttnn", "runtime/hw"):
-        (root / name).symlink_to(package / name)
+    for name, target in links.items():
+        (root / name).symlink_to(target)
+    return str(root)
+
+
+def _env(root: str, cluster: str) -> dict[str, str]:
+    return {"TT_METAL_RUNTIME_ROOT": root, "TT_METAL_MOCK_CLUSTER_DESC_PATH": str(RECIPES / f"clusters/{cluster}.yaml")}
 
 
 def mock_env(venv: Venv, cluster: str, *, slow_dispatch: bool = False, compiler: Path | None = None) -> dict[str, str]:
-    """Return the variables that put ttnn on a mock. Its compiler is that SFPI folder, or else the stand-in."""
-    root = venv.new_folder()
-    link_runtime_root(venv, root, compiler)
-    env = dict(QUIET)
-    env["TT_METAL_RUNTIME_ROOT"] = str(root)
-    env["TT_METAL_MOCK_CLUSTER_DESC_PATH"] = str(RECIPES / f"clusters/{cluster}.yaml")
+    """Return the variables that put a probe on a mock. Its compiler is that SFPI folder, or else the stand-in."""
+    env = {**QUIET, **_env(runtime_root(venv, venv.new_folder(), compiler), cluster)}
     if slow_dispatch:
         env.update(_SLOW_DISPATCH)
     return env
+
+
+def chips(venv: InstalledSet, options: SmokeOptions, folder: Path, note: Callable[[str], None]) -> Chips:
+    name = find_mesh(options.mesh, [cluster.mesh for cluster in CLUSTERS.values()], "has no mock")
+    env = _env(runtime_root(venv, folder / "root", None), name.lower())
+    env["MESH_DEVICE"] = name
+    env["TT_METAL_CACHE"] = str(folder / "kernels")  # the stand-in's empty kernels must never reach a card
+    return Chips(f"the {name} mock, which is not a card: no kernel runs, and every read gives zeros", env)
 
 
 def _run(venv: Venv, cluster: str, *, slow_dispatch: bool, compiler: Path | None = None) -> Trial:
@@ -141,14 +157,12 @@ def check_own_sfpi(venv: Venv) -> None:
         raise Failed(f"tt-sfpi cannot compile and link an empty program\n{problem}")
 
 
-def problem_with_an_empty_program(venv: Venv, folder: Path) -> str | None:
+def problem_with_an_empty_program(venv: InstalledSet, folder: Path) -> str | None:
     """Compile and link an empty program with this SFPI, and return its output if that fails."""
     work = venv.new_folder()
     (work / "program.cpp").write_text(_EMPTY_PROGRAM)
     command = [str(folder / sfpi.COMPILER), "-nostdlib", "program.cpp", "-o", "program"]
-    process = venv.runner("sfpi").run(
-        command, cwd=work, env=venv.env(work), check=False, timeout=venv.request.options.timeout
-    )
+    process = venv.runner("sfpi").run(command, cwd=work, env=venv.env(work), check=False, timeout=venv.timeout)
     if not process.ok or not (work / "program").is_file():
         return process.tail or f"the compiler {process.ending}"
     return None

@@ -75,9 +75,9 @@ class InstalledSet:
     timeout = DEFAULT_TIMEOUT
     _standard_library: Path
 
-    def __init__(self, request: SetRequest) -> None:
+    def __init__(self, request: SetRequest, folder: Path | None = None) -> None:
         self.request = request
-        self.folder = request.existing or request.scratch / "venv"
+        self.folder = folder or request.existing or request.scratch / "venv"
         self.python = self.folder / "bin/python"
         self._python_needs: dict[str, str] = {}
         self._bytecode = bytecode.KeptBytecode(request.scratch / "bytecode")

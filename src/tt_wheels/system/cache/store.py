@@ -103,14 +103,18 @@ class CachePart:
     def locked(self, reporter: Reporter) -> Iterator[None]:
         """Make the folder if need be, and keep other runs and `clean` out of it."""
         with held(self.lock_file, f"the cache of {self.name}", reporter):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            if not owned.is_tagged(self.folder):
-                self._claim()
-            if any(not os.access(folder, os.W_OK | os.X_OK) for folder in [self.folder, *self.folder.glob("*/")]):
-                owned.make_writable(self.folder)
-            self.folder.chmod(0o700)  # the copy of a source may hold files that only their owner could read
-            os.utime(self.folder)
+            self.prepare()
             yield
+
+    def prepare(self) -> None:
+        """Make the folder ours, and note its use. The caller holds the lock."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if not owned.is_tagged(self.folder):
+            self._claim()
+        if any(not os.access(folder, os.W_OK | os.X_OK) for folder in [self.folder, *self.folder.glob("*/")]):
+            owned.make_writable(self.folder)
+        self.folder.chmod(0o700)  # the copy of a source may hold files that only their owner could read
+        os.utime(self.folder)
 
     def _claim(self) -> None:
         if not owned.has_damaged_tag(self.folder) and set(files_under(self.folder)) - {owned.TAG}:

@@ -1,15 +1,15 @@
-"""Load a simulator's library without ttnn, and return the PCI id of the chip that it simulates."""
+"""Load a simulator's library without ttnn, and return the PCI id of each of its first devices."""
 
 import ctypes
 from collections.abc import Callable
 
 
-def main(step: Callable[[str], None], library: str) -> str:
+def main(step: Callable[[str], None], library: str, devices: int) -> list[str]:
     step("load the library")
     simulator = ctypes.CDLL(library)
     step("start the simulator")
     simulator.libttsim_init()
     simulator.libttsim_pci_config_rd32.restype = ctypes.c_uint32
-    device_and_vendor = simulator.libttsim_pci_config_rd32(0, 0)
+    ids = [hex(simulator.libttsim_pci_config_rd32(device << 3, 0) >> 16) for device in range(devices)]
     simulator.libttsim_exit()
-    return hex(device_and_vendor >> 16)
+    return ids

@@ -47,16 +47,6 @@ def _file_name(chip: str) -> str:
     return f"libttsim_{chip}_{platform.machine()}.so"
 
 
-def _pinned_in_wheel(pin: Path, chip: str) -> Library:
-    variables = shell_variables(pin.read_bytes())
-    version = variables.get("ttsim_version")
-    sha256 = variables.get(_file_name(chip).replace("libttsim", "ttsim").replace(".", "_") + "_hash")
-    if not version or not sha256:
-        raise TryAgain(f"this ttnn names no {_file_name(chip)} with a hash; {_OWN_LIBRARY}")
-    repository = variables.get("ttsim_repo", REPOSITORY)
-    return Library(version, f"{repository}/releases/download/v{version}/{_file_name(chip)}", sha256)
-
-
 def _text_at(runner: Runner, url: str, scratch: Path) -> str:
     download(runner, url, scratch / "answer", {})
     return (scratch / "answer").read_text(errors="replace").strip()
@@ -71,27 +61,35 @@ def _digest_in(release: str, name: str) -> str | None:
     return None
 
 
-def _pinned_in_checkout(runner: Runner, ref: str, chip: str, scratch: Path) -> Library:
-    """From ttnn 0.80 on, only the checkout names the simulator, by a tag. GitHub then gives the hash."""
+def _tag_in_checkout(runner: Runner, ref: str, scratch: Path) -> str:
     with _or_not_run(f"the name of the simulator for tt-metal {ref}", _OWN_LIBRARY):
         tag = _text_at(runner, TAG_IN_THE_CHECKOUT.format(ref=ref), scratch)
     if not re.fullmatch(r"v[\w.-]+", tag):
         raise TryAgain(f"tt_metal/ttsim-version of tt-metal {ref} holds no tag; {_OWN_LIBRARY}")
-    with _or_not_run(f"the hash of the simulator {tag}", _OWN_LIBRARY):
-        sha256 = _digest_in(_text_at(runner, RELEASE_API.format(tag=tag), scratch), _file_name(chip))
-    if not sha256:
-        raise TryAgain(f"the simulator's release {tag} has no {_file_name(chip)} with a hash; {_OWN_LIBRARY}")
-    return Library(tag.removeprefix("v"), f"{REPOSITORY}/releases/download/{tag}/{_file_name(chip)}", sha256)
+    return tag
 
 
-def named_release(runner: Runner, site_packages: Path, ref: str, chip: str, folder: Path) -> Library:
-    """Return the simulator that this ttnn names. `ref` is ttnn's tag or commit, and `chip` is "bh" or "wh"."""
+def named_release(runner: Runner, site_packages: Path, ref: str, suffix: str, folder: Path) -> Library:
+    """Return the simulator that this ttnn names. `ref` is ttnn's tag or commit, and `suffix` is such as "bh_x2".
+
+    From ttnn 0.80 on, only the checkout names it. GitHub gives each hash that the wheel does not.
+    """
+    name = _file_name(suffix)
+    pin = {}
     if (site_packages / PIN_IN_THE_WHEEL).is_file():
-        return _pinned_in_wheel(site_packages / PIN_IN_THE_WHEEL, chip)
-    remembered = folder / f"{digest_of([ref, chip])[:16]}.json"
+        pin = shell_variables((site_packages / PIN_IN_THE_WHEEL).read_bytes())
+    remembered = folder / f"{digest_of([ref, name, pin])[:16]}.json"
     with contextlib.suppress(OSError, ValueError, TypeError):
         return Library(**json.loads(remembered.read_text()))
-    release = _pinned_in_checkout(runner, ref, chip, folder)
+    tag = f"v{pin['ttsim_version']}" if "ttsim_version" in pin else _tag_in_checkout(runner, ref, folder)
+    sha256 = pin.get(name.removeprefix("lib").replace(".", "_") + "_hash")
+    if not sha256:
+        with _or_not_run(f"the hash of the simulator {tag}", _OWN_LIBRARY):
+            sha256 = _digest_in(_text_at(runner, RELEASE_API.format(tag=tag), folder), name)
+    if not sha256:
+        raise TryAgain(f"the simulator's release {tag} has no {name} with a hash; {_OWN_LIBRARY}")
+    url = f"{pin.get('ttsim_repo', REPOSITORY)}/releases/download/{tag}/{name}"
+    release = Library(tag.removeprefix("v"), url, sha256)
     write_whole(remembered, json.dumps(vars(release)))
     return release
 

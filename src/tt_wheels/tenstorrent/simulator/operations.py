@@ -97,3 +97,27 @@ def check(venv: Venv, env: Mapping[str, str]) -> str:
         raise ending
     limits = [f"{name} {f'within {limit}' if limit else 'exactly'}" for name, limit in TOLERANCES.items()]
     return f"As on the CPU: {', '.join(limits)}."
+
+
+def check_together(venv: Venv, env: Mapping[str, str], count: int) -> str:
+    """Fail unless each chip multiplies a matrix of its own, and then holds those of all chips, as the CPU does."""
+    parts = [device.random_matrix(random.Random(2 + chip)) for chip in range(count)]
+    try:
+        results = venv.probe(PROBES / "collective.py", env, parts=parts, b=B)
+    except ProbeFailed as error:
+        ending = _why_it_ended(error)
+        if venv.request.options.simulator:
+            ending.next_step += " Fabric needs a library made for this ttnn's firmware, so yours may fail sound wheels."
+        raise ending from None
+    expected = {
+        "matmul": [device.on_the_cpu(part, B)["matmul"] for part in parts],
+        "all_gather": [[row for part in parts for row in part]] * count,
+    }
+    problems = []
+    for name, matrices in expected.items():
+        for chip, right in enumerate(matrices):
+            found = results[name][chip] if chip < len(results[name]) else []
+            problems.append(device.mismatch(f"chip {chip}: {name}", found, right, 0))
+    if any(problems):
+        raise Failed("\n".join(filter(None, problems)))
+    return f"On each of {count} chips, matmul and an all_gather over fabric are exactly as on the CPU."

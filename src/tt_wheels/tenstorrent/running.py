@@ -1,0 +1,104 @@
+"""`tt-wheels run`: the variables that put a command into the installed set, on a mock, the simulator or a card."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tt_wheels.arguments import StrPath
+from tt_wheels.errors import BadInput, MissingOnHost
+from tt_wheels.recipe.recipes import load
+from tt_wheels.smoke.environment.lasting import lasting_set
+from tt_wheels.smoke.environment.venv import InstalledSet
+from tt_wheels.smoke.request import SetRequest
+from tt_wheels.smoke.run import folder_subject
+from tt_wheels.smoke_options import SmokeOptions, existing_file
+from tt_wheels.system.cache.store import LOCKS, cache_root, held, scratch_folder
+from tt_wheels.system.files import digest_of
+from tt_wheels.system.reporter import Reporter
+from tt_wheels.tenstorrent import device, mock
+from tt_wheels.tenstorrent.cards import Host
+from tt_wheels.tenstorrent.environment import QUIET, Chips
+from tt_wheels.tenstorrent.simulator import session
+from tt_wheels.wheelhouse.folder import Wheelhouse, wheels_by_name
+
+STAND_INS = {"mock": mock.chips, "simulate": session.chips}
+"""By the option that asks for each."""
+_LEAD_ELSEWHERE = ("PYTHONHOME", "TT_METAL_SIMULATOR", "TT_METAL_MOCK_CLUSTER_DESC_PATH", "TT_METAL_RUNTIME_ROOT")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    env: dict[str, str]
+    chips: str
+    lock: int
+    """A file descriptor. While the command holds it, no other run changes the venv, and `clean` leaves it."""
+
+
+def _card(mesh: str | None) -> Chips:
+    missing = [f"{row.found} (fix: {row.mend})" for row in Host().diagnose() if row.mend]
+    if missing:
+        raise MissingOnHost("; ".join(missing), "To work without a card, add --simulate, or --mock.")
+    if not mesh:
+        return Chips("this host's cards", {})
+    device.require_architecture(mesh, Host())
+    return Chips("this host's cards", {"MESH_DEVICE": mesh})
+
+
+def _variables(venv: Path, chips: Chips) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if name not in _LEAD_ELSEWHERE}
+    if "TT_METAL_RUNTIME_ROOT" in chips.env:
+        env = {**QUIET, **env}
+    elif "TT_METAL_MOCK_CLUSTER_DESC_PATH" in os.environ:  # started from a mock's shell, whose kernels are empty
+        env.pop("TT_METAL_CACHE", None)
+    env.update(chips.env)
+    if os.environ.get("MESH_DEVICE"):  # a test may ask for a part of the machine
+        env["MESH_DEVICE"] = os.environ["MESH_DEVICE"]
+    env["VIRTUAL_ENV"] = str(venv)
+    env["PATH"] = os.pathsep.join([str(venv / "bin"), *os.get_exec_path()])
+    env["UV_LINK_MODE"] = "copy"  # or an edit to a package that the command installs would reach uv's cache
+    return env
+
+
+@contextlib.contextmanager
+def prepared(
+    reporter: Reporter, command: Sequence[str], folder: Path, mesh: str | None, simulator: StrPath | None, **asked: bool
+) -> Iterator[Prepared]:
+    """Install the set if need be, and set its chips up. `asked` says which of `STAND_INS` is wanted."""
+    options = SmokeOptions(mesh=mesh, simulator=existing_file(simulator))
+    kinds = [kind for kind in STAND_INS if asked[kind] or (kind == "simulate" and simulator)]
+    if len(kinds) > 1:
+        raise BadInput("--mock and the simulator exclude each other", "Leave one of them out.")
+    if not command:
+        raise BadInput("there is no command to run", "Name one, as in `tt-wheels run --simulate -- bash`.")
+    with contextlib.ExitStack() as lasting:
+        with contextlib.ExitStack() as setting_up:
+            wheelhouse = setting_up.enter_context(Wheelhouse.opened(folder, reporter))
+            chips = Chips("the CPU: the set has no ttnn", {})
+            if "ttnn" not in wheels_by_name(folder):
+                if kinds:
+                    raise BadInput(f"{folder} has no ttnn, so --{kinds[0]} means nothing", "Leave it out.")
+            elif not kinds:
+                chips = _card(mesh)
+            turn = cache_root() / LOCKS / f"run_{digest_of(str(wheelhouse.folder))[:16]}"
+            setting_up.enter_context(held(turn, str(folder), reporter))
+            scratch = setting_up.enter_context(scratch_folder())
+
+            def describe() -> SetRequest:
+                subject = folder_subject(reporter, load(), wheelhouse.folder, wheelhouse.manifest(), None)
+                return subject.request(scratch, reporter.logs)
+
+            request, place, lock = lasting.enter_context(lasting_set(reporter, wheelhouse.folder, describe))
+            venv = InstalledSet(request.model_copy(update={"scratch": scratch, "logs": scratch}), place / "venv")
+            if kinds:
+                venv.link_python_libraries()
+                chips = STAND_INS[kinds[0]](venv, options, place / kinds[0], reporter.note)
+        env = _variables(venv.folder, chips)
+        if not shutil.which(command[0], path=env["PATH"]):
+            raise BadInput(
+                f"there is no command `{command[0]}` in the set or on PATH",
+                "To add a package, run `uv pip install NAME` in its place.",
+            )
+        yield Prepared(env, chips.description, lock.fileno())
