@@ -131,18 +131,21 @@ def test_exit_codes_and_logs_come_back_and_only_changes_are_sent(here, machine):
 @pytest.mark.parametrize("how", ["Ctrl-C", "ssh dies"])
 def test_nothing_is_left_running(here, machine, how):
     write_wheel(here.house, {"demo.py": STARTS_A_DAEMON_AND_HANGS}, tag=PURE)
-    process = here.start("smoke", "--ssh=card", start_new_session=True)
+    process = here.start("smoke", "--ssh=card", "--only=import", start_new_session=True)
     wait_for_daemon(machine)
     if how == "Ctrl-C":
         os.killpg(process.pid, signal.SIGINT)
         process.communicate()
         assert process.returncode == 130
         assert all(command.startswith("sshd") for command in machine.processes().values())
+        (file,) = here.house.glob("evidence/*.json")
+        causes = [level["cause"] for level in json.loads(file.read_text())["levels"]]
+        assert causes[:3] == [None, "interrupted", "not asked for"]
     else:
         os.kill(ssh_started_by(process.pid), signal.SIGKILL)
         assert "connection to card was lost" in process.communicate()[1] and process.returncode == 3
+        assert not list(here.house.glob("evidence/*"))
     wait_for(lambda: not machine.processes(), 30)
-    assert not list(here.house.glob("evidence/*"))
 
 
 def ssh_started_by(parent):
