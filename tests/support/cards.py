@@ -7,14 +7,8 @@ from tt_wheels.tenstorrent.cards import Host
 COMPILER = "opt/tenstorrent/sfpi/compiler/bin/riscv-tt-elf-g++"
 PCI = "sys/bus/pci/devices/0000:01:00.0"
 HEALTHY = {
-    f"{PCI}/vendor": "0x1e52\n",
-    f"{PCI}/device": "0xb140\n",
-    f"{PCI}/iommu_group/type": "DMA-FQ\n",
-    "sys/bus/pci/devices/0000:02:00.0/vendor": "0x8086\n",
+    "sys/bus/pci/devices/0000:00:1f.0/vendor": "0x8086\n",
     "sys/module/tenstorrent/version": "2.5.0\n",
-    "sys/class/tenstorrent/tenstorrent!0/tt_card_type": "p300c\n",
-    "sys/class/tenstorrent/tenstorrent!0/tt_fw_bundle_ver": "19.1.0.0\n",
-    "dev/tenstorrent/0": "",
     COMPILER: "#!/bin/sh\necho 'riscv-tt-elf-g++ (tenstorrent/sfpi:7.72.0[873]) 15.1.0'\n",
 }
 
@@ -61,10 +55,44 @@ def ttnn_that_opens(host):
     return {**COMPUTING_TTNN, "ttnn/__init__.py": code}
 
 
-def made_up(folder, changes=None):
-    root = write_files(
-        folder / "host", {name: text for name, text in {**HEALTHY, **(changes or {})}.items() if text is not None}
-    )
+def _link(link, target):
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(target)
+
+
+def _add_device(root, number, address, kind, serial, firmware):
+    """Make the folders and links of one PCI device as tt-kmd does, and return its files."""
+    device = f"devices/pci0000:00/{address}"
+    card = f"tenstorrent/tenstorrent!{number}"
+    _link(root / f"sys/{device}/{card}/device", f"../../../{address}")
+    _link(root / f"sys/class/{card}", f"../../{device}/{card}")
+    _link(root / f"sys/bus/pci/devices/{address}", f"../../../{device}")
+    pci = f"sys/bus/pci/devices/{address}"
+    return {
+        f"{pci}/vendor": "0x1e52\n",
+        f"{pci}/device": "0x401e\n" if kind.startswith("n") else "0xb140\n",
+        f"{pci}/subsystem_vendor": "0x1e52\n",
+        f"{pci}/iommu_group/type": "DMA-FQ\n",
+        f"sys/class/{card}/tt_card_type": f"{kind}\n",
+        f"sys/class/{card}/tt_serial": f"{serial:016X}\n",
+        f"sys/class/{card}/tt_fw_bundle_ver": f"{firmware}\n",
+        f"proc/driver/tenstorrent/{number}/pids": "",
+        f"dev/tenstorrent/{number}": "",
+    }
+
+
+def made_up(folder, changes=None, cards=("p150a",), firmware="19.1.0.0", buses=range(1, 10)):
+    """Return a host with these cards. A change to None leaves that file out."""
+    root = folder / "host"
+    files = dict(HEALTHY)
+    number = 0
+    for serial, kind in enumerate(cards, start=1):
+        for _ in range(2 if kind.startswith("p300") else 1):  # a P300 is two devices with one serial
+            files |= _add_device(root, number, f"0000:{buses[number]:02x}:00.0", kind, serial, firmware)
+            number += 1
+    files |= changes or {}
+    write_files(root, {name: text for name, text in files.items() if text is not None})
     if (root / COMPILER).exists():
         (root / COMPILER).chmod(0o755)
     return Host(root)

@@ -99,7 +99,8 @@ def ttnn_wheel(folder):
 
 FIRMWARE = "sys/class/tenstorrent/tenstorrent!0/tt_fw_bundle_ver"
 MOUNT = "proc /proc proc rw 0 0\nnodev /dev/hugepages-1G hugetlbfs rw,relatime,mode=777,pagesize=1024M 0 0\n"
-HUGEPAGES = {f"{PCI}/iommu_group/type": "identity", "sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages": "1"}
+POOL = "sys/kernel/mm/hugepages/hugepages-1048576kB"
+HUGEPAGES = {f"{PCI}/iommu_group/type": "identity", f"{POOL}/nr_hugepages": "1", f"{POOL}/free_hugepages": "1"}
 
 
 @pytest.mark.parametrize(
@@ -164,7 +165,7 @@ def test_a_card_that_cannot_be_opened_is_a_lack(tmp_path, monkeypatch):
 
 def test_the_evidence_names_card_driver_and_firmware(tmp_path):
     assert HARDWARE.describe(made_up(tmp_path).root) == {
-        "cards": ["p300c"],
+        "cards": ["p150a"],
         "driver": "2.5.0",
         "firmware": ["19.1.0.0"],
         "sfpi": "7.72.0",
@@ -175,7 +176,7 @@ def test_missing_sfpi_or_a_busy_card_is_not_run(tmp_path, monkeypatch):
     smoke = SimpleNamespace(wheels={"ttnn": SimpleNamespace(path=ttnn_wheel(tmp_path))})
     with pytest.raises(MissingOnHost, match=r"SFPI 7\.72\.0.*curl"):
         device.require_card(smoke, made_up(tmp_path, {COMPILER: None}))
-    busy = made_up(tmp_path, {"proc/driver/tenstorrent/0/pids": "4242\n"})
+    busy = made_up(tmp_path, {"proc/driver/tenstorrent/0/pids": "4242\n"}, cards=["p150a"] * 2)
     with pytest.raises(MissingOnHost, match="busy with process 4242"):
         device.require_card(smoke, busy)
     monkeypatch.setenv("TT_VISIBLE_DEVICES", "1")
@@ -199,9 +200,7 @@ def test_a_holder_is_named_and_a_monitor_is_passed_over(tmp_path, command, users
 
 
 def test_devices_are_chosen_by_the_order_of_their_addresses(tmp_path):
-    host = made_up(tmp_path, {"dev/tenstorrent/1": "", "sys/class/tenstorrent/tenstorrent!1/tt_card_type": "p150a"})
-    for number, address in enumerate(["0000:41:00.0", "0000:01:00.0"]):
-        (host.root / f"sys/class/tenstorrent/tenstorrent!{number}/device").symlink_to(f"../../{address}")
+    host = made_up(tmp_path, cards=["p150a"] * 2, buses=[0x41, 0x01])
     for visible, names in {"": ["1", "0"], "0": ["1"], "41:00.0": ["0"], "1, 0": ["0", "1"]}.items():
         assert [node.name for node in host.chosen_nodes(visible)] == names
 
@@ -235,7 +234,7 @@ class MadeUpChips:
 @pytest.fixture
 def three_cards(tmp_path, monkeypatch):
     monkeypatch.delenv("TT_VISIBLE_DEVICES", raising=False)
-    return made_up(tmp_path, {"dev/tenstorrent/1": "", "dev/tenstorrent/2": ""})
+    return made_up(tmp_path, cards=["n300"] * 3)
 
 
 def test_cabled_cards_are_tested_as_one_mesh(three_cards):
@@ -285,7 +284,7 @@ def test_no_mock_or_simulator_setting_reaches_a_card(tmp_path, monkeypatch):
     ):
         monkeypatch.setenv(name, "0")
     venv = SimpleNamespace(site_packages=tmp_path, request=SimpleNamespace(options=SimpleNamespace(timeout=60)))
-    env = device.card_env(venv, made_up(tmp_path))
+    env = device.card_env(venv, made_up(tmp_path, cards=["p300c"]))
     assert {name for name in env if name.startswith("TT_")} == {
         "TT_VISIBLE_DEVICES",
         "TT_MESH_GRAPH_DESC_PATH",

@@ -6,18 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.records import Diagnosis
+from tt_wheels.tenstorrent import hugepages
+from tt_wheels.tenstorrent.holders import holders
 
 VENDOR = "0x1e52"
 ARCHITECTURES = {"0xb140": "Blackhole", "0x401e": "Wormhole"}
-_MONITOR = re.compile(r"tt[-_](smi|top|toplike|telemetry)(?![a-z])|nvtop$")
-_INSTALL_DRIVER = "git clone https://github.com/tenstorrent/tt-kmd && sudo dkms install ./tt-kmd"
-_HUGEPAGE_COUNT = "sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages"
-MOUNT_HUGEPAGES = (
-    "sudo mkdir -p /dev/hugepages-1G && sudo mount -t hugetlbfs -o pagesize=1G,mode=0777 nodev /dev/hugepages-1G"
-)
-# ttnn's driver library passes over a mount from any other source, such as `none`.
-_HUGEPAGE_MOUNT = re.compile(r"(?m)^(nodev|hugetlbfs) /dev/hugepages-1G hugetlbfs \S*pagesize=(1G|1024M)\b")
+_QEMU = "0x1af4"
+_INSTALL_DRIVER = '(cd "$(mktemp -d)" && git clone https://github.com/tenstorrent/tt-kmd . && make dkms)'
 FLASH_FIRMWARE = "Update it with tt-flash, from https://github.com/tenstorrent/tt-firmware"
+_OLDEST_FOR_HALF_A_P300 = "18.12"
 _OLDEST_FIRMWARE = {"Blackhole": "18.5", "Wormhole": "18.3"}
 _ADVISED_ON_BLACKHOLE = {"tt-kmd": "2.8", "firmware": "19.8.1"}
 
@@ -37,7 +34,12 @@ def _is_older(version: str, other: str) -> bool:
     return bool(numbers) and numbers < [int(number) for number in other.split(".")]
 
 
+def _entries(visible: str) -> list[str]:
+    return [entry.strip() for entry in visible.split(",") if entry.strip()]
+
+
 def _row(name: str, found: str, fix: str | None = None) -> Diagnosis:
+    """A fix is a shell command, with any other advice as its comment."""
     return Diagnosis(purpose="device", name=name, found=found, mend=fix)
 
 
@@ -77,58 +79,61 @@ class Host:
         if not visible:
             return nodes
         chosen = []
-        for word in visible.replace(",", " ").split():
+        for entry in _entries(visible):
+            is_address = ":" in entry or "." in entry
             for place, node in enumerate(nodes):
-                if word == str(place) or (not word.isdigit() and word in self._address(node)):
+                is_at_place = entry.isdecimal() and int(entry) == place
+                if is_at_place or (is_address and entry in self._address(node)):
                     chosen.append(node)
-        return chosen
+        return list(dict.fromkeys(chosen))
+
+    def _visible_nodes(self) -> list[Path]:
+        return self.chosen_nodes(os.environ.get("TT_VISIBLE_DEVICES", ""))
 
     def kind_of(self, node: Path) -> str:
         return _text(self._in_sys(node) / "tt_card_type")
 
-    def _program(self, pid: str) -> str:
-        """Return the name of a process, or of the script that it runs. Other arguments may hold secrets."""
-        words = _text(self.root / f"proc/{pid}/cmdline").split("\0")
-        name = Path(words[0]).name
-        if name.startswith("python") and "-c" not in words:
-            for word in words[1:]:
-                if word and not word.startswith("-"):
-                    return Path(word).name
-        return name
+    def is_emulated(self, node: Path) -> bool:
+        """Tell whether QEMU made this device up. A card that is passed through keeps its own subsystem vendor."""
+        return _text(self._in_sys(node) / "device/subsystem_vendor") == _QEMU
 
     def users(self, visible: str = "") -> list[str]:
-        """Return the processes that hold a chosen card open. Monitors share a card with any job, and are left out."""
-        pids = set()
-        for node in self.chosen_nodes(visible):
-            pids.update(_text(self.root / f"proc/driver/tenstorrent/{node.name}/pids").split())
-        users = []
-        for pid in sorted(pids):
-            program = self._program(pid)
-            if not _MONITOR.match(program):
-                users.append(f"{pid} ({program or 'not visible from here'})")
-        return users
+        """Return the processes that hold a chosen card open."""
+        return holders(self.root, self.chosen_nodes(visible))
+
+    def half_a_p300(self, nodes: list[Path]) -> str | None:
+        """Return why ttnn cannot open these devices, if they split a P300 whose firmware is too old for that."""
+        serials = [_text(self._in_sys(node) / "tt_serial") for node in nodes]
+        for node, serial in zip(nodes, serials, strict=True):
+            firmware = _text(self._in_sys(node) / "tt_fw_bundle_ver")
+            is_half = "p300" in self.kind_of(node) and serials.count(serial) == 1
+            if is_half and _is_older(firmware, _OLDEST_FOR_HALF_A_P300):
+                return (
+                    f"one chip of a P300 opens without the other only from firmware {_OLDEST_FOR_HALF_A_P300}, "
+                    f"and {self._address(node)} has {firmware}"
+                )
+        return None
 
     def diagnose(self) -> list[Diagnosis]:
         if not self.pci_devices() and not self.nodes():
-            fix = "carry the wheelhouse to a host with one; `lspci -d 1e52:` lists them"
-            return [_row("card", "no card", fix)]
+            return [_row("card", "no card", "lspci -d 1e52:  # carry the wheelhouse to a host where this lists one")]
         rows = [self._cards(), self._driver()]
         if self.nodes():
-            rows.append(self._firmware())
-            rows.append(self._permissions())
+            rows += [self._choice(), self._firmware(), self._permissions(), self._use()]
         rows.append(self._memory())
         return rows
 
     def _firmware_of_cards(self) -> list[tuple[str, str]]:
         """Return the kind of chip and the firmware of each card that TT_VISIBLE_DEVICES leaves visible."""
         found = []
-        for node in self.chosen_nodes(os.environ.get("TT_VISIBLE_DEVICES", "")):
+        for node in self._visible_nodes():
             architecture = ARCHITECTURES.get(_text(self._in_sys(node) / "device/device"))
-            if not architecture and len(self.architectures()) == 1:
-                (architecture,) = self.architectures()
             if architecture:
                 found.append((architecture, _text(self._in_sys(node) / "tt_fw_bundle_ver")))
         return found
+
+    def visible_architectures(self) -> set[str]:
+        return {architecture for architecture, _ in self._firmware_of_cards()}
 
     def older_than_advised(self) -> list[str]:
         """Name the driver and firmware that ttnn accepts, but that are older than tt-metal asks for."""
@@ -148,11 +153,37 @@ class Host:
             oldest = _OLDEST_FIRMWARE[architecture]
             if _is_older(version, oldest):
                 found = f"firmware {version} is older than {oldest}, which ttnn needs on {architecture}"
-                return _row("firmware", found, FLASH_FIRMWARE)
+                return _row("firmware", found, f"pip install tt-flash  # {FLASH_FIRMWARE}")
         versions = ", ".join(self.each_card("tt_fw_bundle_ver")) or "unknown"
         return _row("firmware", "; ".join([versions, *self.older_than_advised()]))
 
+    def _choice(self) -> Diagnosis:
+        visible = os.environ.get("TT_VISIBLE_DEVICES")
+        addresses = ", ".join(self._address(node) for node in self.chosen_nodes(""))
+        if visible is not None:
+            # ttnn refuses the whole list for one wrong entry, and sees no device in an empty one.
+            entries = _entries(visible)
+            if not entries or not all(map(self.chosen_nodes, entries)):
+                found = f"TT_VISIBLE_DEVICES is {visible!r}, and each entry must name a device of this host"
+                return _row("devices", found, f"unset TT_VISIBLE_DEVICES  # or choose among {addresses}")
+        nodes = self._visible_nodes()
+        problem = self.half_a_p300(nodes)
+        if problem:
+            return _row("devices", problem, "unset TT_VISIBLE_DEVICES  # or use both chips, or update the firmware")
+        return _row("devices", ", ".join(map(self._address, nodes)))
+
+    def _use(self) -> Diagnosis:
+        users = holders(self.root, self._visible_nodes())
+        if users:
+            fix = "sudo fuser -v /dev/tenstorrent/[0-9]*  # wait for it, or set TT_VISIBLE_DEVICES to a free card"
+            return _row("use", f"the card is busy with process {', '.join(users)}", fix)
+        return _row("use", "no other job is seen")
+
     def _cards(self) -> Diagnosis:
+        for node in self._visible_nodes():
+            if self.is_emulated(node):
+                found = f"{self._address(node)} is emulated by QEMU, and is not a card"
+                return _row("card", found, "tt-wheels smoke --simulate  # or pass a real card through to this machine")
         kinds = self.each_card("tt_card_type")
         if not kinds:
             for device in self.pci_devices():
@@ -162,12 +193,12 @@ class Host:
     def _driver(self) -> Diagnosis:
         version = self.driver()
         if not version:
-            fix = f"sudo modprobe tenstorrent; if it is not installed: {_INSTALL_DRIVER}"
-            return _row("driver", "tt-kmd is not loaded", fix)
+            return _row("driver", "tt-kmd is not loaded", f"sudo modprobe tenstorrent || {_INSTALL_DRIVER}")
         if _is_older(version, "2"):
-            return _row("driver", f"tt-kmd {version} is older than 2.0", _INSTALL_DRIVER)
+            fix = f"{_INSTALL_DRIVER} && sudo modprobe -r tenstorrent && sudo modprobe tenstorrent"
+            return _row("driver", f"tt-kmd {version} is older than 2.0", fix)
         if not self.nodes():
-            fix = "in a container, add --device /dev/tenstorrent; else see `sudo dmesg`"
+            fix = "sudo dmesg | grep -i tenstorrent  # in a container, add --device /dev/tenstorrent"
             return _row("driver", "there is no /dev/tenstorrent", fix)
         return _row("driver", f"tt-kmd {version}")
 
@@ -184,9 +215,7 @@ class Host:
         types = [_text(device / "iommu_group/type") for device in devices]
         if types and all(kind.startswith("DMA") for kind in types):
             return _row("memory", "IOMMU")
-        pages = int(_text(self.root / _HUGEPAGE_COUNT) or 0)
-        wanted = max(len(devices), len(self.nodes()))
-        if pages >= wanted and _HUGEPAGE_MOUNT.search(_text(self.root / "proc/mounts")):
-            return _row("memory", f"{pages} hugepages of 1 GB")
-        found = f"no IOMMU, and not {wanted} hugepages of 1 GB mounted from nodev or hugetlbfs at /dev/hugepages-1G"
-        return _row("memory", found, f"echo {wanted} | sudo tee /{_HUGEPAGE_COUNT} && {MOUNT_HUGEPAGES}")
+        numbers = [int(node.name) for node in self._visible_nodes()]
+        if not self.nodes():  # the driver will number them so
+            numbers = list(range(len(devices)))
+        return hugepages.diagnose(self.root, numbers, _text(self.root / "proc/mounts"))

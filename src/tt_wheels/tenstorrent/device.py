@@ -1,19 +1,21 @@
 """Compute on one mesh, and judge the result against the CPU's. Nothing here resets a card."""
 
-import os
 import random
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tt_wheels.errors import Failed, MissingOnHost
+from tt_wheels.errors import Error, Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.environment import inherited
+from tt_wheels.system.process import EXCERPT_LINES
 from tt_wheels.tenstorrent import mock
-from tt_wheels.tenstorrent.cards import FLASH_FIRMWARE, MOUNT_HUGEPAGES, Host
+from tt_wheels.tenstorrent.cards import FLASH_FIRMWARE, Host
 from tt_wheels.tenstorrent.environment import PROBES, QUIET
 from tt_wheels.tenstorrent.hardware import HARDWARE
+from tt_wheels.tenstorrent.hugepages import MOUNT_HUGEPAGES
 from tt_wheels.tenstorrent.meshes import architecture_of
 
 Matrix = list[list[float]]
@@ -23,7 +25,10 @@ TOLERANCE = 1 / 64  # right results are multiples of a quarter
 _ONE_CHIP = "ttnn/tt_metal/fabric/mesh_graph_descriptors/p150_mesh_graph_descriptor.textproto"
 _RESET = "If no other job uses it, reset that one card with `tt-smi -r N`; without N, every card is reset."
 _WHO_REDIRECTS = "Look for a .pth file, a module or a --serve-env that sends ttnn to a simulator or a mock."
+_NATIVE_FRAME = re.compile(r"(?m)^(backtrace:| --- .*| *\d+\. .*)$\n?")  # as tt-metal and tt-umd print them
+_RAISED = re.compile(r"(?m)^Traceback .*\n(?: .*\n)+((?:.+\n?){1,12})")
 EXPLANATIONS = {
+    "Querying Logical Eth Channels": f"One chip of a P300 opens alone only from firmware 18.12. {FLASH_FIRMWARE}.",
     "Fabric Router Sync: Timeout": "Fabric waited for chips outside the mesh. Choose chips with TT_VISIBLE_DEVICES.",
     "potential hang detected": f"A kernel did not finish. {_RESET}",
     "Try resetting the board": f"The card does not answer. {_RESET}",
@@ -40,30 +45,49 @@ def advice(output: str) -> str:
     return " ".join(dict.fromkeys(texts))
 
 
+def cause_in(output: str) -> str:
+    """Return the compiler's line and the first exception, which long native backtraces push out of a log's tail."""
+    output = _NATIVE_FRAME.sub("", output)
+    raised = _RAISED.search(output)
+    lines = output.splitlines()[-EXCERPT_LINES:]
+    if raised:
+        lines = raised[1].splitlines()
+    compiler_error = mock.compiler_error(output)
+    if compiler_error and compiler_error not in "\n".join(lines):
+        lines.insert(0, compiler_error)
+    return "\n".join(lines)
+
+
+def both_failures(together: Failed, in_turn: Error) -> Failed:
+    """Return one failure with the reasons why the devices opened neither together nor in turn."""
+    next_steps = dict.fromkeys([together.next_step, in_turn.next_step])
+    failure = Failed(f"together, {together}\n{in_turn}", " ".join(next_steps).strip())
+    failure.excerpt = "\n".join(dict.fromkeys([together.excerpt, in_turn.excerpt])).strip()
+    return failure
+
+
 def opened_cards(files: Sequence[str], host: Host, who: str) -> str:
     """Return the device files among the files that a process uses. Fail if it does not compute on a card."""
     for file in files:
         if Path(file).name.startswith("libttsim"):
             raise Failed(f"{who} loaded the simulator {file}, which is not a card", _WHO_REDIRECTS)
-    opened = [f"/dev/tenstorrent/{node.name}" for node in host.nodes() if str(node.resolve()) in files]
+    opened = [node for node in host.nodes() if str(node.resolve()) in files]
     if not opened:
         raise Failed(f"{who} opened no file in /dev/tenstorrent, so no card computed its results", _WHO_REDIRECTS)
-    return ", ".join(opened)
+    for node in opened:
+        if host.is_emulated(node):
+            raise MissingOnHost(f"{who} opened /dev/tenstorrent/{node.name}, which is emulated, and is not a card")
+    return ", ".join(f"/dev/tenstorrent/{node.name}" for node in opened)
 
 
 def require_card(smoke: SmokeRequest, host: Host) -> None:
     wheels = [wheel.path for wheel in smoke.wheels.values()]
     rows = HARDWARE.diagnose(wheels, host.root)
-    if rows[0].mend:  # there is no card at all
+    if rows[0].mend:  # without a real card, the rest does not matter
         raise MissingOnHost(rows[0].found)
     missing = [f"{row.found} (fix: {row.mend})" for row in rows if row.mend]
     if missing:
         raise MissingOnHost("; ".join(missing))
-    users = host.users(os.environ.get("TT_VISIBLE_DEVICES", ""))
-    if users:
-        raise MissingOnHost(
-            f"the card is busy with process {', '.join(users)}; wait, or set TT_VISIBLE_DEVICES to a free one"
-        )
 
 
 def require_architecture(mesh: str, host: Host) -> None:
@@ -85,6 +109,9 @@ def card_env(venv: Venv, host: Host, only: str | None = None) -> dict[str, str]:
         env["TT_VISIBLE_DEVICES"] = only
         env.pop("TT_MESH_GRAPH_DESC_PATH", None)  # it describes the wider choice
     nodes = host.chosen_nodes(env.get("TT_VISIBLE_DEVICES", ""))
+    problem = host.half_a_p300(nodes)
+    if problem:
+        raise MissingOnHost(problem, f"{FLASH_FIRMWARE}.")
     if len(nodes) == 1 and "p300" in host.kind_of(nodes[0]):
         env.setdefault("TT_MESH_GRAPH_DESC_PATH", str(venv.site_packages / _ONE_CHIP))
     return env
@@ -170,6 +197,7 @@ def run(venv: Venv, env: Mapping[str, str], shape: tuple[int, int] | None) -> An
         other_sfpi = compiler_error and mock.other_sfpi(venv)
         if other_sfpi:
             raise MissingOnHost(f"a kernel did not compile, and {other_sfpi}\n{compiler_error}") from None
+        error.excerpt = cause_in(error.output)
         error.next_step = advice(error.output)
         raise
     return answer

@@ -12,6 +12,7 @@ from tt_wheels.errors import MissingOnHost
 from tt_wheels.recipe.named import shell_variables
 from tt_wheels.records import Diagnosis
 from tt_wheels.system.process import Runner
+from tt_wheels.tenstorrent.cards import Host
 
 COMPILER = "compiler/bin/riscv-tt-elf-g++"
 SYSTEM_FOLDER = "opt/tenstorrent/sfpi"
@@ -19,6 +20,9 @@ VENV_FOLDER = "ttnn/runtime/sfpi"
 VERSION_FILE = "ttnn/tt_metal/sfpi-version"
 _DOES_NOT_START = "a compiler that does not start"
 _AS_A_WHEEL = "build with `--with tt-sfpi`, which needs no root"
+_BUILD_THE_WHEEL = "tt-wheels build --with tt-sfpi  # add your other options; it needs no root"
+_HEADERS = "compiler/riscv-tt-elf/include/c++"
+_HEADERS_OF_CHIP = {"Blackhole": "bh-ilp32", "Wormhole": "wh-ilp32"}
 
 
 @dataclass(frozen=True)
@@ -142,10 +146,10 @@ def _package_for(root: Path) -> _Package | None:
 def _ways_to_get(needed: Needed, root: Path) -> str:
     package = _package_for(root)
     if not package or not needed.sha256_of(package):
-        return f"{_AS_A_WHEEL}; {needed.repository} has no package of {needed.version} for this system"
+        return f"{_BUILD_THE_WHEEL}; {needed.repository} has no package of {needed.version} for this system"
     url = needed.url_of(package)
     file = url.rpartition("/")[2]
-    return f"{_AS_A_WHEEL}, or run: curl -LO {url} && sudo {package.installer} ./{file}"
+    return f"{_BUILD_THE_WHEEL}. Or run: curl -LO {url} && sudo {package.installer} ./{file}"
 
 
 def other_release(needed: Needed, installed: str) -> str:
@@ -156,14 +160,40 @@ def other_release(needed: Needed, installed: str) -> str:
     )
 
 
+def _header_folders(wheels: Iterable[Path], root: Path) -> set[str]:
+    """Return the names of the folders among the C++ headers of the SFPI that ttnn would take."""
+    folder = root / SYSTEM_FOLDER
+    for wheel in wheels:
+        if wheel.name == "ttnn" and wheel.is_dir():
+            folder = folder_for(wheel.parent, root) or folder
+        elif wheel.name.startswith(("ttnn-", "tt_sfpi-")) and zipfile.is_zipfile(wheel):
+            with zipfile.ZipFile(wheel) as archive:
+                names = "\n".join(archive.namelist())
+            if f"{VENV_FOLDER}/{COMPILER}" in names:
+                return set(re.findall(rf"{re.escape(_HEADERS)}/[^/]+/riscv-tt-elf/([^/\n]+)/", names))
+    return {path.name for path in folder.glob(f"{_HEADERS}/*/riscv-tt-elf/*")}
+
+
+def _chips_without_headers(wheels: Iterable[Path], root: Path) -> list[str]:
+    folders = _header_folders(wheels, root)
+    if folders.isdisjoint(_HEADERS_OF_CHIP.values()):  # a release with another layout is not judged
+        return []
+    return sorted(chip for chip in Host(root).visible_architectures() if _HEADERS_OF_CHIP[chip] not in folders)
+
+
 def diagnose(wheels: Iterable[Path], root: Path) -> Diagnosis:
+    wheels = list(wheels)
     needed = needed_by(wheels)
     installed = installed_version(root)
+    unsupported = _chips_without_headers(wheels, root)
     fix = None
-    if not needed:
+    if unsupported:
+        found = f"this SFPI has no headers for {' or '.join(unsupported)}; ttnn needs a whole release"
+        fix = _BUILD_THE_WHEEL
+    elif not needed:
         found = f"{installed or 'none'}; there is no ttnn wheel to compare it with"
         if not installed:
-            fix = f"{_AS_A_WHEEL}, or run `tt-wheels build ttnn` and ask again for the system's package"
+            fix = f"{_BUILD_THE_WHEEL}. Or build ttnn, and ask again for a system package"
     elif needed.is_bundled:
         found = f"{needed.version}, which comes with the wheels"
     elif installed == needed.version:
