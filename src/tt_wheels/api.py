@@ -18,8 +18,7 @@ from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
 from tt_wheels.records import Evidence, Finding
 from tt_wheels.repair import Options
 from tt_wheels.repair.batch import Batch
-from tt_wheels.smoke.job import SmokeJob, run_job, smoke_here
-from tt_wheels.smoke.run import wheelhouse_verdict
+from tt_wheels.smoke.run import SmokeJob, run_job, smoke_here, wheelhouse_verdict
 from tt_wheels.smoke.ssh.remote_test import smoke_over_ssh
 from tt_wheels.smoke_options import LevelKeywords, SmokeKeywords, read_options
 from tt_wheels.system.causes import explaining_errors

@@ -10,7 +10,7 @@ from support.sandbox import write_files
 from tt_wheels.errors import Failed
 from tt_wheels.records import Evidence, LevelResult
 from tt_wheels.tenstorrent.hardware import HARDWARE
-from tt_wheels.tenstorrent.serving import arguments, own_model
+from tt_wheels.tenstorrent.serving import arguments, small_model
 from tt_wheels.tenstorrent.serving.defaults import SERVING_SET
 
 WHEELS = [Path(f"{name.replace('-', '_')}-1-py3-none-any.whl") for name in SERVING_SET]
@@ -43,9 +43,9 @@ def test_only_the_arguments_that_need_a_card_or_the_weights_change(config):
 def test_heads_that_the_mesh_cannot_divide_fail_by_name():
     for heads, kv_heads, mesh in ((9, 3, "P300"), (12, 3, "1x2")):
         with pytest.raises(Failed, match=f"{heads} attention heads and {kv_heads} KV heads of a/b .* mesh {mesh}"):
-            own_model.check_heads("a/b", heads, kv_heads, mesh, [])
-    own_model.check_heads("a/b", 32, 4, "T3K", [])
-    own_model.check_heads("a/b", 9, 3, "P300", ["--data_parallel_size=2"])
+            small_model.check_heads("a/b", heads, kv_heads, mesh, [])
+    small_model.check_heads("a/b", 32, 4, "T3K", [])
+    small_model.check_heads("a/b", 9, 3, "P300", ["--data_parallel_size=2"])
 
 
 def run_of(passed, **tested):

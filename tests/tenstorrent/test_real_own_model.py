@@ -12,7 +12,7 @@ from support.servers import serving_folder
 from tt_wheels.errors import Failed
 from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.smoke_options import SmokeOptions
-from tt_wheels.tenstorrent.serving import judgement, own_model, rehearsal
+from tt_wheels.tenstorrent.serving import judgement, rehearsal, small_model
 from tt_wheels.tenstorrent.serving.client import DEFAULT_MODEL
 
 pytestmark = ON_THE_REAL_SET
@@ -45,7 +45,7 @@ def test_the_real_config_of_smollm2_serves_through_an_own_adapter_and_no_weights
         serve_args=["--max_model_len", "512", "--api-key=a-secret"],
         serve_env={"PYTHONPATH": str(tmp_path / "code")},
     )
-    model = own_model.cut_down(venv, DEFAULT_MODEL)
+    model = small_model.cut_down(venv, DEFAULT_MODEL)
     assert sum(file.stat().st_size for file in tmp_path.glob("hub/*/blobs/*")) < 5e6
 
     findings = Findings()
@@ -69,7 +69,7 @@ def test_a_model_that_does_not_exist_fails_by_name(venv, tmp_path, monkeypatch, 
     with serving_folder(tmp_path) as hub, pytest.raises(Failed, match=f"{model} does not exist"):
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        own_model.cut_down(venv, model)
+        small_model.cut_down(venv, model)
 
 
 @pytest.mark.parametrize(
@@ -84,6 +84,6 @@ def test_a_model_that_does_not_exist_fails_by_name(venv, tmp_path, monkeypatch, 
 )
 def test_each_kind_of_layer_is_kept(venv, tmp_path, config, kept):
     write_files(tmp_path, {"config.json": json.dumps({"architectures": ["Any"], **SMALL, **config})})
-    model = own_model.cut_down(venv, str(tmp_path))
+    model = small_model.cut_down(venv, str(tmp_path))
     assert f"of its 12 layers (kept: {kept})" in model.what_was_cut and not model.can_chat
     assert json.loads(Path(model.folder, "config.json").read_text())["num_hidden_layers"] == len(kept.split())

@@ -1,13 +1,14 @@
-"""`tt-wheels build`."""
+"""`tt-wheels build` and `bisect`."""
 
 import os
+import textwrap
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from tt_wheels import api
+from tt_wheels import api, bisecting
 from tt_wheels.cli.console import json_option, say, say_json
 from tt_wheels.cli.levels import show_failures
 from tt_wheels.cli.options import (
@@ -172,3 +173,43 @@ def build(wheel_dir: Path, no_smoke: bool, strict: bool | None, as_json: bool, *
     else:
         failures.demand(delivery.levels, options["require"], reporter.logs)
         failures.raise_fault(delivery.this_run)
+
+
+def _show(found: bisecting.Bisection) -> None:
+    for sha, reason in found.skipped.items():
+        say(f"passed over {sha[:12]}: {reason}")
+    if found.also_possible:
+        say("The fault may have come earlier, with a commit that could not be judged:", colour="yellow")
+    for commit in found.also_possible:
+        say(f"  {commit.sha} {commit.subject}", colour="yellow")
+    say(f"The first commit that fails {found.failure.level}, after {found.builds} builds:")
+    say(f"  {found.first_bad.sha} {found.first_bad.subject}")
+    failed = [check for check in found.failure.checks if check.status == "failed"]
+    for check in failed[:1]:
+        say(textwrap.indent(f"{check.name}: {check.reason}", "  "))
+    if len(failed) > 1:
+        say(f"  These fail too: {', '.join(check.name for check in failed[1:])}")
+
+
+@click.command(cls=BuildCommand)
+@click.argument("source")
+@click.argument("good")
+@click.argument("bad")
+@build_options
+@json_option
+def bisect(source: str, good: str, bad: str, as_json: bool, **options: Any) -> None:
+    """Find the first commit of SOURCE at which the set fails. The wheelhouse and your checkout stay as they are."""
+    reporter = ConsoleReporter()
+    found = bisecting.bisect(source, good, bad, api_arguments(reporter, **options), reporter)
+    if not as_json:
+        _show(found)
+        return
+    say_json(
+        first_bad=found.first_bad.sha,
+        subject=found.first_bad.subject,
+        failure=found.failure,
+        skipped=list(found.skipped),
+        also_possible=[commit.sha for commit in found.also_possible],
+        builds=found.builds,
+        warnings=reporter.warnings,
+    )

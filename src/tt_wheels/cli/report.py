@@ -9,8 +9,8 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from tt_wheels.build.run import BuildRequest, Delivery
+from tt_wheels.cli.audit import finding_rows
 from tt_wheels.cli.console import say, say_table
-from tt_wheels.cli.findings import finding_rows
 from tt_wheels.cli.levels import show_levels, smoke_summary
 from tt_wheels.hardware import NextSteps
 from tt_wheels.records import WheelRecord

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from tt_wheels.system import owned
@@ -54,3 +55,15 @@ def keep_newest(folder: Path) -> None:
     for version in versions[_VERSIONS_KEPT:]:
         with contextlib.suppress(OSError):
             owned.remove_tree(version)
+
+
+@contextlib.contextmanager
+def kept_folder(name: str, made_from: object) -> Iterator[Path]:
+    """Lock the part of the cache with this name, and give its folder for these inputs."""
+    part = CachePart(cache_root(), SMOKE, name)
+    with part.locked(Reporter(Path())):
+        folder = part.folder / "versions" / digest_of(made_from)[:24]
+        folder.mkdir(parents=True, exist_ok=True)
+        os.utime(folder)
+        kept.keep_newest(folder.parent)
+        yield folder

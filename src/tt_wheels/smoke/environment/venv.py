@@ -8,7 +8,7 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from tt_wheels.smoke.environment.install import install_set, note_damaged_depend
 from tt_wheels.smoke.probes.probe_kit import OWN_BUG
 from tt_wheels.smoke.request import SetRequest, SmokeRequest
 from tt_wheels.smoke_options import DEFAULT_TIMEOUT
-from tt_wheels.system.files import states_under
+from tt_wheels.system.files import sha256_of, states_under
 from tt_wheels.system.process import Process, Runner
 
 PROBES = Path(__file__).parents[1] / "probes"
@@ -199,3 +199,15 @@ class Venv(InstalledSet):
     def __init__(self, request: SmokeRequest) -> None:
         super().__init__(request)
         self.timeout = request.options.timeout
+
+
+def fingerprints(venv: Venv, names: Sequence[str]) -> list[object]:
+    """Return the hash of each of these wheels that the set has. An installed package gives its place and version."""
+    found: list[object] = []
+    for name in names:
+        wheel = venv.request.wheels.get(name)
+        if wheel and wheel.path.is_file():
+            found.append(sha256_of(wheel.path))
+        elif wheel:
+            found.append([str(wheel.path), str(venv.versions().get(name))])
+    return found

@@ -1,25 +1,31 @@
 """`tt-wheels smoke --ssh`: run a job on another machine, and bring back its evidence and its logs."""
 
 import contextlib
+import importlib.metadata
+import sys
 import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from pydantic import TypeAdapter
 
+import tt_wheels
 from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
 from tt_wheels.network.pylock import files_of
+from tt_wheels.network.uv import uv, uv_from_cache
+from tt_wheels.recipe import shipped
 from tt_wheels.recipe.folders import CHECKS
 from tt_wheels.records import Evidence
-from tt_wheels.smoke.job import SmokeJob, run_job
 from tt_wheels.smoke.request import API_KEY_VARIABLE
-from tt_wheels.smoke.run import Interrupted
+from tt_wheels.smoke.run import Interrupted, SmokeJob, run_job
 from tt_wheels.smoke.ssh import connection
-from tt_wheels.smoke.ssh.portable import make_portable
 from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.environment import inherited
 from tt_wheels.system.files import readable_size
+from tt_wheels.system.process import Runner
+from tt_wheels.system.python import Target
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.wheelhouse import evidence
 from tt_wheels.wheelhouse.folder import Wheelhouse, wheels_by_name
@@ -159,3 +165,41 @@ def run_at_far_end(reporter: Reporter, text: bytes) -> None:
         job = replace(job, venv=job.venv.resolve())
     reporter.logs = job.evidence_folder or reporter.logs
     run_job(reporter, job)
+
+
+_NOT_FOR_SMOKE = ("build", "jinja2", "libcst", "patchelf", "rich")
+
+
+def _requirements() -> list[str]:
+    """Return the libraries that `smoke` needs. uv skips those of the extras by their markers."""
+    lines = importlib.metadata.requires("tt-wheels") or []
+    return [line for line in lines if Requirement(line).name not in _NOT_FOR_SMOKE]
+
+
+def _installed_versions() -> list[str]:
+    versions: dict[str, str] = {}
+    for distribution in importlib.metadata.distributions():
+        versions.setdefault(distribution.name, distribution.version)  # the first is the one that is imported
+    return [f"{name}=={version}" for name, version in versions.items()]
+
+
+def _install_libraries(runner: Runner, target: Target, folder: Path, scratch: Path) -> None:
+    """Install the libraries at this machine's versions, for the other machine's Python and CPU."""
+    (scratch / "requirements.txt").write_text("\n".join(_requirements()))
+    (scratch / "constraints.txt").write_text("\n".join(_installed_versions()))
+    command = ["pip", "install", "--requirements=requirements.txt", "--constraints=constraints.txt"]
+    command += [f"--target={folder}", "--only-binary=:all:", f"--python={sys.executable}"]
+    command += [f"--python-version={target.python}", f"--python-platform={target.cpu}-manylinux_2_28"]
+    if not uv_from_cache(runner, *command, cwd=scratch).ok:
+        uv(runner, *command, cwd=scratch)
+
+
+def make_portable(runner: Runner, target: Target, folder: Path, scratch: Path) -> None:
+    """Fill `folder`, to be put on the other Python's path. Our own files are links."""
+    _install_libraries(runner, target, folder, scratch)
+    package = folder / "tt_wheels"
+    (package / "data").mkdir(parents=True)
+    (package / "data/recipes").symlink_to(shipped.RECIPES)
+    for path in Path(tt_wheels.__file__).parent.iterdir():
+        if path.name != "data":
+            (package / path.name).symlink_to(path)

@@ -10,7 +10,7 @@ from tt_wheels.smoke.fixtures import Findings, Started, show_progress
 from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.redact import is_secret_name, note_secret
 from tt_wheels.tenstorrent import mock, plugin_probe
-from tt_wheels.tenstorrent.serving import own_model, small_model
+from tt_wheels.tenstorrent.serving import small_model
 from tt_wheels.tenstorrent.serving.small_model import ModelFor, SmallModel
 
 # A user's check must keep to the chips that the user chose.
@@ -42,7 +42,7 @@ def cut_down_model(venv: Venv) -> SmallModel:
     model = venv.request.options.model
     assert model
     show_progress(f"cutting down {model}")
-    return own_model.cut_down(venv, model)
+    return small_model.cut_down(venv, model)
 
 
 @pytest.fixture

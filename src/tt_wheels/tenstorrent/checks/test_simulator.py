@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from tt_wheels.smoke.environment.venv import Venv
+from tt_wheels.smoke.environment.kept import kept_folder
+from tt_wheels.smoke.environment.venv import Venv, fingerprints
 from tt_wheels.smoke.fixtures import Findings, does_not_apply, show_progress
 from tt_wheels.tenstorrent.environment import Chips
 from tt_wheels.tenstorrent.meshes import chip_count
 from tt_wheels.tenstorrent.serving import small_model
 from tt_wheels.tenstorrent.serving.defaults import SERVING_SET
-from tt_wheels.tenstorrent.serving.kept_caches import fingerprints, kept_folder
 from tt_wheels.tenstorrent.simulator import operations, serving, session
 
 pytestmark = [pytest.mark.needs("ttnn"), pytest.mark.on_request("simulate")]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.errors import Failed, MissingOnHost
-from tt_wheels.smoke.environment.venv import Venv
+from tt_wheels.smoke.environment.kept import kept_folder
+from tt_wheels.smoke.environment.venv import Venv, fingerprints
 from tt_wheels.smoke.probes.probe_kit import files_in_use
 from tt_wheels.smoke.request import API_KEY_VARIABLE
 from tt_wheels.system import watchdog
@@ -17,10 +18,9 @@ from tt_wheels.tenstorrent import device
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.environment import hub_env
 from tt_wheels.tenstorrent.meshes import chip_count, mesh_shape, name_for_plugin
-from tt_wheels.tenstorrent.serving import own_model, variables
+from tt_wheels.tenstorrent.serving import small_model, variables
 from tt_wheels.tenstorrent.serving.arguments import with_adapter
 from tt_wheels.tenstorrent.serving.client import Client
-from tt_wheels.tenstorrent.serving.kept_caches import fingerprints, kept_folder
 from tt_wheels.tenstorrent.serving.server import Server, ServerFailed, vllm_serving
 
 STARTING_TAKES_STEPS = 6  # how many times --timeout a starting server may show no progress
@@ -76,7 +76,7 @@ def on_card(
     architecture = None
     adapter = venv.request.options.adapter
     if adapter:
-        architecture = own_model.architecture_of(venv, model)
+        architecture = small_model.architecture_of(venv, model)
         arguments = with_adapter(arguments, architecture, adapter)
     timeout = venv.request.options.timeout
     # Each model has its own caches, since upstream does not put the model's name under TT_CACHE_PATH.

@@ -1,10 +1,19 @@
-"""The model that is served without a card. It is made on the spot, with seeded random weights."""
+"""The model that is served without a card: a tiny Llama, or the user's own cut down. Its weights are random."""
 
+import json
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+from tt_wheels.errors import Failed
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.tenstorrent.environment import PROBES
+from tt_wheels.smoke.request import TryAgain
+from tt_wheels.tenstorrent.environment import PROBES, hub_env
+from tt_wheels.tenstorrent.meshes import mesh_shape
+from tt_wheels.tenstorrent.serving import arguments
+from tt_wheels.tenstorrent.serving.defaults import DESCRIPTION_FILES, description_files
 
 FULL_VOCABULARY = 49152
 SMALL_VOCABULARY = 2048
@@ -34,3 +43,101 @@ def tiny_llama(venv: Venv, mesh: str, vocabulary: int) -> SmallModel:
     folder = str(venv.new_folder() / "tiny-llama")
     venv.probe(PROBES / "tiny_llama.py", None, folder=folder, vocabulary=vocabulary, **heads)
     return SmallModel(folder, vocabulary)
+
+
+_REFUSALS = (401, 403, 404)  # the hub does not tell a missing model from a private model
+
+
+def _download(venv: Venv, model: str) -> Path:
+    settings = venv.request.options
+    env = hub_env()
+    env.update({name: value for name, value in settings.serve_env.items() if name.startswith("HF_")})
+    revision = arguments.value_of(settings.serve_args, "revision")
+    answer = venv.probe(PROBES / "model_files.py", env, model=model, revision=revision, patterns=DESCRIPTION_FILES)
+    if "folder" in answer:
+        return Path(answer["folder"])
+    if answer["error"] == "GatedRepoError":
+        raise TryAgain(f"the model {model} is gated: accept its licence on the hub, and set HF_TOKEN")
+    if answer["status"] in _REFUSALS or answer["error"] == "HFValidationError":
+        raise Failed(
+            f"the model {model} does not exist: it is no folder, and the hub shows you no config.json for it",
+            "Check the name. A private model needs HF_TOKEN.",
+        )
+    raise TryAgain(f"the config of {model} cannot be downloaded: {answer['message']}")
+
+
+def _description_of(venv: Venv, model: str) -> Path:
+    """Return the folder that holds the model's config.json."""
+    if not model.startswith(("/", ".")) and not Path(model).is_dir():
+        return _download(venv, model)
+    if not Path(model, "config.json").is_file():
+        raise Failed(f"the model {model} does not exist: there is no {model}/config.json", "Check the path.")
+    return Path(model)
+
+
+def _architecture_in(folder: Path, model: str, serve_arguments: list[str]) -> str:
+    overrides = arguments.json_value_of(serve_arguments, "hf-overrides")
+    try:
+        config = {**json.loads((folder / "config.json").read_text()), **overrides}
+        return str(config["architectures"][0])
+    except (ValueError, LookupError, TypeError):
+        raise Failed(f"the config.json of {model} is not JSON that names its `architectures`") from None
+
+
+def architecture_of(venv: Venv, model: str) -> str:
+    return _architecture_in(_description_of(venv, model), model, venv.request.options.serve_args)
+
+
+def check_heads(model: str, heads: int, kv_heads: int, mesh: str | None, serve_arguments: list[str]) -> None:
+    """Fail if the mesh cannot share out the heads. Some adapters give one KV head to several columns."""
+    _, columns = mesh_shape(mesh) or (1, 1)
+    if arguments.value_of(serve_arguments, "data-parallel-size") not in (None, "1"):
+        return  # the plugin splits the mesh first, in its own way
+    if heads % columns or (kv_heads % columns and columns % kv_heads):
+        raise Failed(
+            f"the {heads} attention heads and {kv_heads} KV heads of {model} do not divide "
+            f"among the {columns} columns of the mesh {mesh}",
+            "Choose a mesh whose columns divide both.",
+        )
+
+
+def _what_was_cut(model: str, cut: dict[str, Any]) -> str:
+    numbers = ", ".join(map(str, cut["layers"]))
+    weights = "seeded random weights"
+    if cut["was_quantized"]:
+        weights += ", which are not quantized"
+    return (
+        f"{model} was cut to {len(cut['layers'])} of its {cut['all_layers']} layers (kept: {numbers}), "
+        f"with its own config and tokenizer, and {weights}."
+    )
+
+
+def _has_chat_template(folder: Path) -> bool:
+    config = folder / "tokenizer_config.json"
+    return any(folder.glob("chat_template.*")) or (config.is_file() and b'"chat_template"' in config.read_bytes())
+
+
+def cut_down(venv: Venv, model: str) -> SmallModel:
+    settings = venv.request.options
+    source = _description_of(venv, model)
+    architecture = _architecture_in(source, model, settings.serve_args)
+    # Upstream's adapters choose their settings by the last part of the model's name.
+    folder = venv.new_folder() / Path(model).absolute().name
+    folder.mkdir()
+    for file in description_files(source):
+        shutil.copyfile(file, folder / file.name)
+
+    trust_code = arguments.has_option(settings.serve_args, "trust-remote-code")
+    cut = venv.probe(PROBES / "cut_model.py", {"HF_HUB_OFFLINE": "1"}, folder=str(folder), trust_code=trust_code)
+    if "cannot" in cut:
+        raise TryAgain(f"{model} cannot be cut down: {cut['cannot']}")
+    if cut["heads"]:
+        check_heads(model, cut["heads"], cut["kv_heads"], settings.mesh, settings.serve_args)
+    return SmallModel(
+        str(folder),
+        cut["vocabulary"],
+        can_chat=_has_chat_template(folder),
+        arguments=arguments.with_adapter(settings.serve_args, architecture, settings.adapter),
+        architecture=architecture,
+        what_was_cut=_what_was_cut(model, cut),
+    )

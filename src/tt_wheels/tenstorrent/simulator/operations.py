@@ -1,16 +1,17 @@
-"""Run the operations of the level `mock` on the simulator, and compare each result with the CPU's."""
+"""Compare operations on the simulator with the CPU, and tell a limit of the simulator from a fault of the wheels."""
 
 import json
 import math
 import random
+import re
 from collections.abc import Mapping
 
-from tt_wheels.errors import Error, Failed
+from tt_wheels.errors import Error, Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
+from tt_wheels.smoke.request import TryAgain
 from tt_wheels.tenstorrent import device, mock
 from tt_wheels.tenstorrent.device import SIZE, Matrix
 from tt_wheels.tenstorrent.environment import PROBES
-from tt_wheels.tenstorrent.simulator.errors import error_in
 
 EPSILON = 1e-5
 TOLERANCES = {"add": 0, "matmul": 0, "RMS norm": 0.05, "softmax": 0.005, "embedding": 0, "attention": 0.05}
@@ -121,3 +122,24 @@ def check_together(venv: Venv, env: Mapping[str, str], count: int) -> str:
     if any(problems):
         raise Failed("\n".join(filter(None, problems)))
     return f"On each of {count} chips, matmul and an all_gather over fabric are exactly as on the CPU."
+
+
+_ERROR = re.compile(r"\[\d+\] ERROR: (?P<text>(?P<category>\w+): .*)")
+_BLAME_THE_SOFTWARE = ("UndefinedBehavior", "NonContractualBehavior", "UnpredictableValueUsed")
+_BLAME_THE_HOST = ("SystemError", "ConfigurationError")
+
+
+def error_in(output: str, activity: str) -> Error | None:
+    """Return the simulator's error in a process's output: `Failed` only if the simulator blames the software."""
+    found = _ERROR.search(output)
+    if not found:
+        return None
+    text = found["text"].strip()
+    if found["category"] in _BLAME_THE_SOFTWARE:
+        return Failed(
+            f"{activity} does something that the hardware does not define: {text}",
+            "A card may seem to run it, but its results cannot be relied on.",
+        )
+    if found["category"] in _BLAME_THE_HOST:
+        return TryAgain(f"the simulator cannot work on this host: {text}")
+    return MissingOnHost(f"{activity} is beyond this simulator: {text}; try a newer library with --simulator FILE")

@@ -9,7 +9,7 @@ from tt_wheels.tenstorrent.serving import judgement, without_card
 from tt_wheels.tenstorrent.serving.arguments import has_option
 from tt_wheels.tenstorrent.serving.server import ServerFailed
 from tt_wheels.tenstorrent.serving.small_model import SmallModel
-from tt_wheels.tenstorrent.simulator.errors import error_in
+from tt_wheels.tenstorrent.simulator.operations import error_in
 
 ANSWERING_TAKES_STEPS = 6  # how many times --timeout the request may take: it compiles most of the kernels
 _PLUGIN_SETTINGS = {"trace_mode": "none", "enable_model_warmup": False}

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from tt_wheels.errors import MissingOnHost
 from tt_wheels.recipe.shipped import RECIPES
+from tt_wheels.smoke.environment.kept import kept_folder
 from tt_wheels.smoke.environment.venv import InstalledSet, ProbeFailed
 from tt_wheels.smoke.request import TryAgain
 from tt_wheels.smoke_options import SmokeOptions
@@ -17,7 +18,6 @@ from tt_wheels.tenstorrent import mock, sfpi
 from tt_wheels.tenstorrent.cards import ARCHITECTURES
 from tt_wheels.tenstorrent.environment import PROBES, Chips
 from tt_wheels.tenstorrent.meshes import architecture_of, find_mesh
-from tt_wheels.tenstorrent.serving.kept_caches import kept_folder
 from tt_wheels.tenstorrent.simulator import downloads
 
 
