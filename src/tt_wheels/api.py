@@ -14,7 +14,10 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 from tt_wheels import arguments
 from tt_wheels.arguments import Assignments, Levels, OneOrMore, StrPath, as_list
-from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
+from tt_wheels.errors import BadInput as BadInput
+from tt_wheels.errors import Error as Error
+from tt_wheels.errors import Failed as Failed
+from tt_wheels.errors import MissingOnHost as MissingOnHost
 from tt_wheels.records import Evidence, Finding
 from tt_wheels.repair import Options
 from tt_wheels.repair.batch import Batch
@@ -35,24 +38,6 @@ if TYPE_CHECKING:
     from tt_wheels.build.planning.dry_run import PlannedSteps
     from tt_wheels.build.run import Delivery
 
-__all__ = [
-    "AuditResult",
-    "BadInput",
-    "BuildResult",
-    "Error",
-    "Failed",
-    "MissingOnHost",
-    "RepairResult",
-    "RunResult",
-    "SmokeResult",
-    "VerifyResult",
-    "audit",
-    "build",
-    "repair",
-    "run",
-    "smoke",
-    "verify",
-]
 Route = Literal["source", "prebuilt", "container"]
 
 

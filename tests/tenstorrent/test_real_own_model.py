@@ -10,7 +10,7 @@ from support.real import ON_THE_REAL_SET
 from support.sandbox import write_files
 from support.servers import serving_folder
 from tt_wheels.errors import Failed
-from tt_wheels.smoke.fixtures import Findings
+from tt_wheels.smoke.request import Findings
 from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.tenstorrent.serving import judgement, rehearsal, small_model
 from tt_wheels.tenstorrent.serving.client import DEFAULT_MODEL

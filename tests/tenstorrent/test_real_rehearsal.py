@@ -9,7 +9,7 @@ import pytest
 from support.real import FLIP_ROPE, MODEL, ON_THE_REAL_SET, edited, removed
 from support.sandbox import processes_in, write_files
 from tt_wheels.errors import Failed, MissingOnHost
-from tt_wheels.smoke.fixtures import Findings
+from tt_wheels.smoke.request import Findings
 from tt_wheels.tenstorrent import mock
 from tt_wheels.tenstorrent.serving import bench, judgement, rehearsal
 from tt_wheels.tenstorrent.serving.client import Client

@@ -10,17 +10,15 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import pytest
 
 from tt_wheels.errors import Failed, HostFault, MissingOnHost
-from tt_wheels.records import BenchRow
 from tt_wheels.smoke import own_environment
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.imports import Loaded, import_the_set
-from tt_wheels.smoke.request import REQUEST_VARIABLE, SmokeRequest
+from tt_wheels.smoke.request import REQUEST_VARIABLE, Findings, SmokeRequest
 from tt_wheels.system import parallel
 from tt_wheels.system.files import tells_of_full_disk
 
@@ -40,21 +38,6 @@ def does_not_apply(reason: str) -> NoReturn:
 def show_progress(text: str) -> None:
     """Show a line to the user while the checks are still running."""
     sys.stderr.write(f"progress: {text}\n")
-
-
-@dataclass
-class Findings:
-    """A check's notes, warnings and figures, which are reported whether it passes or fails."""
-
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    bench: list[BenchRow] = field(default_factory=list)
-    host: dict[str, str] = field(default_factory=dict)
-    """Facts for the evidence's description of the host."""
-    tested: dict[str, str] = field(default_factory=dict)
-    """Facts for the evidence's description of what was tested."""
-    try_again: bool = False
-    """The check read something that can change unnoticed, so a build must not reuse its result."""
 
 
 FINDINGS = pytest.StashKey[Findings]()

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -17,8 +18,8 @@ from tt_wheels.levels import LADDER, LEVELS, Level
 from tt_wheels.records import Check
 from tt_wheels.smoke import own_environment
 from tt_wheels.smoke.environment.install import damaged_dependencies
-from tt_wheels.smoke.fixtures import FINDINGS, FULL_DISK, DoesNotApply, Findings, smoke_request
-from tt_wheels.smoke.request import CheckReport, Collected, TryAgain
+from tt_wheels.smoke.fixtures import FINDINGS, FULL_DISK, DoesNotApply, smoke_request
+from tt_wheels.smoke.request import CheckReport, Collected, Findings, TryAgain
 from tt_wheels.system.files import digest_of, tells_of_full_disk
 from tt_wheels.system.redact import conceal, note_secrets_of_environment
 
@@ -196,18 +197,9 @@ def _record(item: pytest.Item) -> None:
         _stopped_at.setdefault(level, phases[0].excinfo.value)
 
     found = item.stash.get(FINDINGS, Findings())
-    lacks_something = any(phase.excinfo and phase.excinfo.errisinstance(TryAgain) for phase in phases)
-    outcome = CheckReport(
-        level=level,
-        seconds=sum(phase.duration for phase in phases),
-        check=check,
-        notes=list(map(_clean, found.notes)),
-        warnings=list(map(_clean, found.warnings)),
-        bench=found.bench,
-        host=found.host,
-        tested=found.tested,
-        try_again=found.try_again or lacks_something,
-    )
+    found = replace(found, notes=list(map(_clean, found.notes)), warnings=list(map(_clean, found.warnings)))
+    found.try_again |= any(phase.excinfo and phase.excinfo.errisinstance(TryAgain) for phase in phases)
+    outcome = CheckReport(level=level, seconds=sum(phase.duration for phase in phases), check=check, found=found)
     with smoke_request().outcomes_file.open("ab") as file:
         file.write(outcome.model_dump_json().encode() + b"\n")
 

@@ -1,6 +1,9 @@
 """The records that pass between tt-wheels and the checks, which run in a process of their own."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from pydantic import Field
 
 from tt_wheels.errors import MissingOnHost
 from tt_wheels.levels import Level
@@ -41,6 +44,10 @@ class SetRequest(Record):
     """Variables that the hardware wants for every probe."""
 
     @property
+    def paths(self) -> list[Path]:
+        return [wheel.path for wheel in self.wheels.values()]
+
+    @property
     def damaged_file(self) -> Path:
         return self.scratch / "damaged.txt"
 
@@ -75,16 +82,25 @@ class Collected(Record):
     """The levels that have a check for these wheels which runs only on request."""
 
 
+@dataclass
+class Findings:
+    """A check's notes, warnings and figures, which are reported whether it passes or fails."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    bench: list[BenchRow] = field(default_factory=list)
+    host: dict[str, str] = field(default_factory=dict)
+    """Facts for the evidence's description of the host."""
+    tested: dict[str, str] = field(default_factory=dict)
+    """Facts for the evidence's description of what was tested."""
+    try_again: bool = False
+    """The check read something that can change unnoticed, so a build must not reuse its result."""
+
+
 class CheckReport(Record):
     """A check's result, written once it has run and been torn down."""
 
     level: Level
     seconds: float
     check: Check
-    notes: list[str] = []
-    warnings: list[str] = []
-    bench: list[BenchRow] = []
-    host: dict[str, str] = {}
-    tested: dict[str, str] = {}
-    try_again: bool = False
-    """The result can change while the wheels and options stay the same."""
+    found: Findings = Field(default_factory=Findings)

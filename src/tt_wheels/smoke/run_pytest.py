@@ -67,26 +67,16 @@ def _level_result(
     level: Level, outcomes: list[CheckReport], request: SmokeRequest, collected: Collected
 ) -> LevelResult:
     """Gather a level's checks. Its status is for the verdict to give."""
-    checks: list[Check] = []
-    notes: list[str] = []
-    warnings: list[str] = []
-    seconds = 0.0
-    for outcome in outcomes:
-        if outcome.level != level:
-            continue
-        seconds += outcome.seconds
-        notes += outcome.notes
-        warnings += outcome.warnings
-        checks.append(outcome.check)
-    if not checks:
+    own = [outcome for outcome in outcomes if outcome.level == level]
+    if not own:
         return _without_checks(level, request, collected)
     return LevelResult(
         level=level,
         status="not run",
-        seconds=round(seconds, 1),
-        checks=checks,
-        notes=list(dict.fromkeys(notes)),
-        warnings=list(dict.fromkeys(warnings)),
+        seconds=round(sum(outcome.seconds for outcome in own), 1),
+        checks=[outcome.check for outcome in own],
+        notes=list(dict.fromkeys(note for outcome in own for note in outcome.found.notes)),
+        warnings=list(dict.fromkeys(warning for outcome in own for warning in outcome.found.warnings)),
     )
 
 
@@ -167,9 +157,9 @@ def run_checks(
     host: dict[str, str] = {}
     tested: dict[str, str] = {}
     for outcome in outcomes:
-        bench += outcome.bench
-        host.update(outcome.host)
-        tested.update(outcome.tested)
+        bench += outcome.found.bench
+        host.update(outcome.found.host)
+        tested.update(outcome.found.tested)
     levels = [_level_result(level, [*outcomes, *unreported], request, collected) for level in LADDER]
-    is_reusable = bool(process) and not any(outcome.try_again for outcome in outcomes)
+    is_reusable = bool(process) and not any(outcome.found.try_again for outcome in outcomes)
     return Results(levels, bench, host, tested, is_reusable, was_interrupted=not process)

@@ -2,13 +2,12 @@
 
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tt_wheels.errors import Error, Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
-from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.environment import inherited
 from tt_wheels.system.process import EXCERPT_LINES
 from tt_wheels.tenstorrent import mock
@@ -80,9 +79,8 @@ def opened_cards(files: Sequence[str], host: Host, who: str) -> str:
     return ", ".join(f"/dev/tenstorrent/{node.name}" for node in opened)
 
 
-def require_card(smoke: SmokeRequest, host: Host) -> None:
-    wheels = [wheel.path for wheel in smoke.wheels.values()]
-    rows = HARDWARE.diagnose(wheels, host.root)
+def require_card(wheels: Iterable[Path], host: Host) -> None:
+    rows = HARDWARE.diagnose(list(wheels), host.root)
     if rows[0].mend:  # without a real card, the rest does not matter
         raise MissingOnHost(rows[0].found)
     missing = [f"{row.found} (fix: {row.mend})" for row in rows if row.mend]

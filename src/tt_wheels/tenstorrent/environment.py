@@ -4,8 +4,6 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from tt_wheels.smoke.request import SmokeRequest
-from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.environment import NETWORK, inherited
 from tt_wheels.system.files import user_path
 
@@ -35,7 +33,3 @@ def hub_env() -> dict[str, str]:
     env = {"HF_HOME": str(cache / "huggingface")}
     env.update(inherited("HF_HOME", "HF_HUB_*", "HF_TOKEN", "HF_ENDPOINT", *NETWORK))
     return env
-
-
-def settings_of(smoke: SmokeRequest) -> SmokeOptions:
-    return smoke.options

@@ -37,14 +37,13 @@ class Prepared:
     """A file descriptor. While the command holds it, no other run changes the venv, and `clean` leaves it."""
 
 
-def _card(mesh: str | None) -> Chips:
-    missing = [f"{row.found} (fix: {row.mend})" for row in Host().diagnose() if row.mend]
-    if missing:
-        raise MissingOnHost("; ".join(missing), "To work without a card, add --simulate, or --mock.")
-    if not mesh:
-        return Chips("this host's cards", {})
-    device.require_architecture(mesh, Host())
-    return Chips("this host's cards", {"MESH_DEVICE": mesh})
+def _card(wheels: list[Path], mesh: str | None) -> Chips:
+    try:
+        device.require_card(wheels, Host())
+        device.require_architecture(mesh or "", Host())
+    except MissingOnHost as error:
+        raise MissingOnHost(str(error), "To work without a card, add --simulate, or --mock.") from None
+    return Chips("this host's cards", {"MESH_DEVICE": mesh} if mesh else {})
 
 
 def _variables(venv: Path, chips: Chips) -> dict[str, str]:
@@ -81,7 +80,7 @@ def prepared(
                 if kinds:
                     raise BadInput(f"{folder} has no ttnn, so --{kinds[0]} means nothing", "Leave it out.")
             elif not kinds:
-                chips = _card(mesh)
+                chips = _card(wheelhouse.wheels(), mesh)
             turn = cache_root() / LOCKS / f"run_{digest_of(str(wheelhouse.folder))[:16]}"
             setting_up.enter_context(held(turn, str(folder), reporter))
             scratch = setting_up.enter_context(scratch_folder())

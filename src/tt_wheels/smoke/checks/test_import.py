@@ -7,9 +7,8 @@ import pytest
 
 from tt_wheels.elf import policy
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings
 from tt_wheels.smoke.imports import Loaded, under_a_hashed_name, under_one_name
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.request import Findings, SmokeRequest
 from tt_wheels.system.globs import matches_any
 from tt_wheels.wheel.metadata import required_projects
 

@@ -8,8 +8,8 @@ from packaging.utils import parse_wheel_filename
 from tt_wheels.smoke.contents import is_namespace_stub
 from tt_wheels.smoke.environment.recorded import overwritten
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, does_not_apply
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.fixtures import does_not_apply
+from tt_wheels.smoke.request import Findings, SmokeRequest
 
 
 def test_these_very_wheels_install(venv: Venv, smoke: SmokeRequest) -> None:

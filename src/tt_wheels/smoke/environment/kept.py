@@ -65,5 +65,5 @@ def kept_folder(name: str, made_from: object) -> Iterator[Path]:
         folder = part.folder / "versions" / digest_of(made_from)[:24]
         folder.mkdir(parents=True, exist_ok=True)
         os.utime(folder)
-        kept.keep_newest(folder.parent)
+        keep_newest(folder.parent)
         yield folder

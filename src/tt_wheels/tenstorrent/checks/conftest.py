@@ -6,8 +6,8 @@ import pytest
 
 from tt_wheels.smoke import own_environment
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, Started, show_progress
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.fixtures import Started, show_progress
+from tt_wheels.smoke.request import Findings, SmokeRequest
 from tt_wheels.system.redact import is_secret_name, note_secret
 from tt_wheels.tenstorrent import mock, plugin_probe
 from tt_wheels.tenstorrent.serving import small_model

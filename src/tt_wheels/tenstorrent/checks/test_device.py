@@ -3,11 +3,10 @@
 import pytest
 
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, does_not_apply
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.fixtures import does_not_apply
+from tt_wheels.smoke.request import Findings, SmokeRequest
 from tt_wheels.tenstorrent import chips, device, mock
 from tt_wheels.tenstorrent.cards import Host
-from tt_wheels.tenstorrent.environment import settings_of
 from tt_wheels.tenstorrent.meshes import mesh_shape
 
 pytestmark = pytest.mark.needs("ttnn")
@@ -15,7 +14,7 @@ pytestmark = pytest.mark.needs("ttnn")
 
 @pytest.fixture(scope="module")
 def tested(venv: Venv, smoke: SmokeRequest) -> chips.TestedChips:
-    device.require_card(smoke, Host())
+    device.require_card(smoke.paths, Host())
     return chips.try_host(venv, Host())
 
 
@@ -38,7 +37,7 @@ def test_add_and_matmul_on_every_chip(tested: chips.TestedChips, venv: Venv, fin
 def test_add_and_matmul_on_the_mesh(
     tested: chips.TestedChips, venv: Venv, smoke: SmokeRequest, findings: Findings
 ) -> None:
-    mesh = settings_of(smoke).mesh
+    mesh = smoke.options.mesh
     shape = mesh_shape(mesh)
     assert mesh and shape
     device.require_architecture(mesh, Host())

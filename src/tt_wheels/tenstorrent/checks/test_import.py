@@ -7,8 +7,8 @@ from typing import Any
 import pytest
 
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, Started, does_not_apply
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.fixtures import Started, does_not_apply
+from tt_wheels.smoke.request import Findings, SmokeRequest
 from tt_wheels.tenstorrent import plugin_probe
 from tt_wheels.tenstorrent.environment import PROBES
 from tt_wheels.tenstorrent.plugin_probe import NEEDS, WORKER_MODULES

@@ -6,8 +6,8 @@ import pytest
 
 from tt_wheels.smoke.contents import modules_matching
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, Started, does_not_apply
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.fixtures import Started, does_not_apply
+from tt_wheels.smoke.request import Findings, SmokeRequest
 from tt_wheels.tenstorrent import mock
 from tt_wheels.tenstorrent.environment import PROBES
 

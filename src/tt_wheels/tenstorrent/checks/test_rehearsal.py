@@ -3,8 +3,8 @@
 import pytest
 
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, Started
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.fixtures import Started
+from tt_wheels.smoke.request import Findings, SmokeRequest
 from tt_wheels.tenstorrent import mock
 from tt_wheels.tenstorrent.serving import rehearsal, small_model
 from tt_wheels.tenstorrent.serving.defaults import SERVING_SET

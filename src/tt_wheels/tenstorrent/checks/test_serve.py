@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pytest
 
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, does_not_apply
-from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeRequest
+from tt_wheels.smoke.fixtures import does_not_apply
+from tt_wheels.smoke.request import API_KEY_VARIABLE, Findings, SmokeRequest
 from tt_wheels.system.environment import pasted_key
 from tt_wheels.tenstorrent import chips, device
 from tt_wheels.tenstorrent.cards import Host
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.needs("ttnn")
 
 @pytest.fixture(scope="module")
 def own_server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[on_card.CardServer]:
-    device.require_card(smoke, Host())
+    device.require_card(smoke.paths, Host())
     settings = smoke.options
     missing = set(SERVING_SET) - smoke.wheels.keys()
     if missing:

@@ -9,7 +9,8 @@ import pytest
 
 from tt_wheels.smoke.environment.kept import kept_folder
 from tt_wheels.smoke.environment.venv import Venv, fingerprints
-from tt_wheels.smoke.fixtures import Findings, does_not_apply, show_progress
+from tt_wheels.smoke.fixtures import does_not_apply, show_progress
+from tt_wheels.smoke.request import Findings
 from tt_wheels.tenstorrent.environment import Chips
 from tt_wheels.tenstorrent.meshes import chip_count
 from tt_wheels.tenstorrent.serving import small_model

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
-from tt_wheels.smoke.fixtures import Findings
+from tt_wheels.smoke.request import Findings
 from tt_wheels.tenstorrent import mock
 from tt_wheels.tenstorrent.meshes import mesh_shape
 from tt_wheels.tenstorrent.serving import without_card

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tt_wheels.errors import Failed
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings
+from tt_wheels.smoke.request import Findings
 from tt_wheels.tenstorrent.environment import PROBES
 from tt_wheels.tenstorrent.serving import arguments, variables
 from tt_wheels.tenstorrent.serving.client import Client

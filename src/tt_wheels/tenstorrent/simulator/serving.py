@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, show_progress
+from tt_wheels.smoke.fixtures import show_progress
+from tt_wheels.smoke.request import Findings
 from tt_wheels.tenstorrent.serving import judgement, without_card
 from tt_wheels.tenstorrent.serving.arguments import has_option
 from tt_wheels.tenstorrent.serving.server import ServerFailed
