@@ -175,12 +175,12 @@ def test_the_evidence_names_card_driver_and_firmware(tmp_path):
 def test_missing_sfpi_or_a_busy_card_is_not_run(tmp_path, monkeypatch):
     smoke = SimpleNamespace(wheels={"ttnn": SimpleNamespace(path=ttnn_wheel(tmp_path))})
     with pytest.raises(MissingOnHost, match=r"SFPI 7\.72\.0.*curl"):
-        device.require_card(smoke.paths, made_up(tmp_path, {COMPILER: None}))
+        device.require_card([wheel.path for wheel in smoke.wheels.values()], made_up(tmp_path, {COMPILER: None}))
     busy = made_up(tmp_path, {"proc/driver/tenstorrent/0/pids": "4242\n"}, cards=["p150a"] * 2)
     with pytest.raises(MissingOnHost, match="busy with process 4242"):
-        device.require_card(smoke.paths, busy)
+        device.require_card([wheel.path for wheel in smoke.wheels.values()], busy)
     monkeypatch.setenv("TT_VISIBLE_DEVICES", "1")
-    device.require_card(smoke.paths, busy)
+    device.require_card([wheel.path for wheel in smoke.wheels.values()], busy)
 
 
 @pytest.mark.parametrize(

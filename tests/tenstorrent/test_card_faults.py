@@ -12,7 +12,6 @@ from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed
 from tt_wheels.tenstorrent import device, sfpi
 
-NO_WHEELS = SimpleNamespace(wheels={})
 IN_QEMU = {"sys/class/dmi/id/sys_vendor": "QEMU\n", "proc/cpuinfo": "flags : hypervisor\n"}
 EMULATED = {**IN_QEMU, f"{PCI}/subsystem_vendor": "0x1af4\n"}
 PIDS = "proc/driver/tenstorrent/0/pids"
@@ -32,7 +31,7 @@ def test_an_emulated_card_proves_nothing(tmp_path, kind):
     host = made_up(tmp_path, EMULATED, cards=[kind])
     assert lacks(host) == ["card"]
     with pytest.raises(MissingOnHost):
-        device.require_card(NO_WHEELS, host)
+        device.require_card([], host)
     with pytest.raises(MissingOnHost):
         device.opened_cards([str(node) for node in host.nodes()], host, "the server")
 
@@ -40,7 +39,7 @@ def test_an_emulated_card_proves_nothing(tmp_path, kind):
 def test_a_card_that_is_passed_through_counts_also_beside_an_emulated_one(tmp_path, monkeypatch):
     host = made_up(tmp_path, EMULATED, cards=["p150a"] * 2)
     monkeypatch.setenv("TT_VISIBLE_DEVICES", "1")
-    device.require_card(NO_WHEELS, host)
+    device.require_card([], host)
     assert device.opened_cards([str(host.nodes()[1])], host, "ttnn") == "/dev/tenstorrent/1"
 
 
@@ -50,7 +49,7 @@ def test_a_choice_that_names_no_device_is_a_fault_of_the_host(tmp_path, monkeypa
     monkeypatch.setenv("TT_VISIBLE_DEVICES", visible)
     assert lacks(host) == ["devices"]
     with pytest.raises(MissingOnHost, match="TT_VISIBLE_DEVICES"):
-        device.require_card(NO_WHEELS, host)
+        device.require_card([], host)
 
 
 @pytest.mark.parametrize(
