@@ -13,7 +13,7 @@ from support.toys import TTNN
 from support.wheels import PURE, write_wheel
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed
-from tt_wheels.tenstorrent import chips, device
+from tt_wheels.tenstorrent import device
 from tt_wheels.tenstorrent.hardware import HARDWARE
 from tt_wheels.tenstorrent.meshes import mesh_shape, name_for_plugin
 from tt_wheels.tenstorrent.serving.defaults import default_model
@@ -239,25 +239,25 @@ def three_cards(tmp_path, monkeypatch):
 
 def test_cabled_cards_are_tested_as_one_mesh(three_cards):
     venv = MadeUpChips(three_cards, together=6)
-    assert str(chips.try_host(venv, three_cards)) == "Tested 6 chips, as one mesh."
-    assert "TT_VISIBLE_DEVICES" not in chips.env_for_mesh(venv, three_cards, (1, 2))
+    assert str(device.try_host(venv, three_cards)) == "Tested 6 chips, as one mesh."
+    assert "TT_VISIBLE_DEVICES" not in device.env_for_mesh(venv, three_cards, (1, 2))
     assert venv.opened == [None]
 
 
 @pytest.mark.parametrize("together", [0, 2])
 def test_uncabled_cards_are_tested_in_turn_and_a_small_mesh_gets_the_first(three_cards, together):
     venv = MadeUpChips(three_cards, together)
-    tested = chips.try_host(venv, three_cards)
+    tested = device.try_host(venv, three_cards)
     assert "6 chips, on the devices 0, 1, 2 in turn" in str(tested)
     assert bool(tested.warning) == (together == 0)
-    assert chips.env_for_mesh(venv, three_cards, (1, 2))["TT_VISIBLE_DEVICES"] == "0"
+    assert device.env_for_mesh(venv, three_cards, (1, 2))["TT_VISIBLE_DEVICES"] == "0"
     assert venv.opened == [None, "0", "1", "2"]
 
 
 def test_one_bad_card_fails_by_name_and_the_rest_are_still_tested(three_cards):
     venv = MadeUpChips(three_cards, together=2, broken="1")
     with pytest.raises(Failed, match="these failed: 1\ndevice 1: chip 1: add is wrong"):
-        chips.try_host(venv, three_cards)
+        device.try_host(venv, three_cards)
     assert venv.opened[-1] == "2"
 
 

@@ -5,7 +5,7 @@ import pytest
 from support.real import ON_THE_REAL_SET
 from support.sandbox import PROJECT
 from tt_wheels.errors import Failed
-from tt_wheels.tenstorrent import chips
+from tt_wheels.tenstorrent import device
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.mock import mock_env
 
@@ -23,7 +23,7 @@ def test_every_uncabled_chip_is_opened_in_turn_and_fails_on_zeros(venv, count):
 
     names = [str(number) for number in range(count)]
     with pytest.raises(Failed) as caught:
-        chips.try_devices(venv, Host(), names, env_for)
+        device.try_devices(venv, Host(), names, env_for)
     expected = []
     for name in names:
         for operation in ("copy", "add", "matmul"):

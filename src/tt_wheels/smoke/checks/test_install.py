@@ -5,8 +5,7 @@ import zipfile
 import pytest
 from packaging.utils import parse_wheel_filename
 
-from tt_wheels.smoke.contents import is_namespace_stub
-from tt_wheels.smoke.environment.recorded import overwritten
+from tt_wheels.smoke.contents import is_namespace_stub, overwritten
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import does_not_apply
 from tt_wheels.smoke.request import Findings, SmokeRequest

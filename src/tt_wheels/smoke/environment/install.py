@@ -17,8 +17,8 @@ from packaging.utils import canonicalize_name
 from tt_wheels.errors import Failed
 from tt_wheels.network.pylock import Lock, files_of
 from tt_wheels.network.uv import resolve, uv, uv_from_cache
+from tt_wheels.smoke.contents import claims_by_path
 from tt_wheels.smoke.environment import kept
-from tt_wheels.smoke.environment.recorded import claims_by_path
 from tt_wheels.smoke.request import SetRequest
 from tt_wheels.system.files import emptied, sha256_of
 from tt_wheels.system.process import Process, Runner

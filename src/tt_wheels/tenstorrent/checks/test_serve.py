@@ -8,7 +8,7 @@ from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import does_not_apply
 from tt_wheels.smoke.request import API_KEY_VARIABLE, Findings, SmokeRequest
 from tt_wheels.system.environment import pasted_key
-from tt_wheels.tenstorrent import chips, device
+from tt_wheels.tenstorrent import device
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.environment import hub_env
 from tt_wheels.tenstorrent.meshes import mesh_shape
@@ -36,7 +36,7 @@ def own_server(smoke: SmokeRequest, request: pytest.FixtureRequest) -> Iterator[
     model = settings.model or default_model(settings.mesh)
     shape = mesh_shape(settings.mesh)
     assert shape
-    env = chips.env_for_mesh(venv, Host(), shape)
+    env = device.env_for_mesh(venv, Host(), shape)
     with on_card.on_card(venv, env, settings.mesh, model, settings.serve_args) as started:
         yield started
 
