@@ -265,11 +265,11 @@ def smoke(
         evidence_folder=user_path(evidence) if evidence else None,
     )
     tested, file = run_job(reporter, job, smoke_here if ssh is None else functools.partial(smoke_over_ssh, ssh))
-    if file:
-        file = file.absolute()
     verdict = wheelhouse_verdict(reporter, job.folder, tested)
     warnings = tuple(map(conceal, reporter.warnings))
-    return SmokeResult(arguments.by_name(tested.levels), arguments.by_name(verdict), tested, file, warnings)
+    return SmokeResult(
+        arguments.by_name(tested.levels), arguments.by_name(verdict), tested, file and file.absolute(), warnings
+    )
 
 
 def _venv_folder(venv: StrPath | None, *, is_remote: bool) -> Path | None:
@@ -354,11 +354,11 @@ class RepairResult:
 
 @explaining_errors()
 def repair(
-    wheel: str | os.PathLike[str],
-    out_dir: str | os.PathLike[str],
+    wheel: StrPath,
+    out_dir: StrPath,
     *,
     exclude: OneOrMore[str] = (),
-    lib_dirs: OneOrMore[str | os.PathLike[str]] = (),
+    lib_dirs: OneOrMore[StrPath] = (),
     add_libs: OneOrMore[str] = (),
     plat: str = "auto",
     only_plat: bool = False,
@@ -374,12 +374,11 @@ def repair(
     disable_isa_ext_check: Tag files that are marked for a newer CPU all the same.
     slim, epoch: Drop duplicate libraries, symbols and debug sections; the date of the members.
     """
-    typed: list[str | os.PathLike[str]] = as_list(lib_dirs)
+    typed: list[StrPath] = as_list(lib_dirs)
     folders = [user_path(folder) for folder in typed]
     options = Options(plat, only_plat, as_list(exclude), folders, as_list(add_libs), disable_isa_ext_check)
-    (outcome,) = Batch(
-        [user_path(wheel)], user_path(out_dir), options, slim=slim, epoch=epoch, only_explain=False
-    ).run()
+    batch = Batch([user_path(wheel)], user_path(out_dir), options, slim=slim, epoch=epoch, only_explain=False)
+    (outcome,) = batch.run()
     if outcome.error:
         raise outcome.error
     assert outcome.file

@@ -12,7 +12,7 @@ from tt_wheels.network.uv import make_venv
 from tt_wheels.recipe.folders import check_files
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import FAULTS, Evidence, LevelResult
-from tt_wheels.smoke.run import Interrupted, Subject, conditions_of, folder_subject, run_smoke_test, with_changes
+from tt_wheels.smoke import run as smoke
 from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.python import Target, find_python
@@ -37,7 +37,7 @@ def _reusable_run(runs: verdict.Runs, conditions: str) -> Evidence | None:
     return same[-1]
 
 
-def _has_more_to_run(recipes: Recipes, subject: Subject) -> bool:
+def _has_more_to_run(recipes: Recipes, subject: smoke.Subject) -> bool:
     """Tell whether the hardware's levels must run again. Hardware can break while nothing else changes."""
     for folder in recipes.check_folders:
         for file in check_files(folder.parent):
@@ -75,9 +75,10 @@ def smoke_staged_set(
     manifest: Manifest,
     options: SmokeOptions,
 ) -> Tested:
-    subject = folder_subject(reporter, recipes, staging, manifest, None)
+    smoke.warn_of_absent_checks(reporter, recipes, manifest)
+    subject = smoke.folder_subject(reporter, recipes, staging, manifest, None)
     runs = evidence.current(wheelhouse.folder, manifest)
-    earlier = _reusable_run(runs, conditions_of(recipes, subject, options))
+    earlier = _reusable_run(runs, smoke.conditions_of(recipes, subject, options))
     if earlier:
         when = earlier.created[:16].replace("T", " ")
         note = f"Reused from {when} UTC: the wheels, lock, host and checks are the same. `tt-wheels smoke` always runs."
@@ -88,8 +89,8 @@ def smoke_staged_set(
         if earlier:
             options = options.model_copy(update={"only": NEED_HARDWARE})
         try:
-            run = with_changes(reporter, wheelhouse, run_smoke_test(reporter, recipes, subject, options))
-        except Interrupted as interrupt:
+            run = smoke.with_changes(reporter, wheelhouse, smoke.run_smoke_test(reporter, recipes, subject, options))
+        except smoke.Interrupted as interrupt:
             _keep_if_delivered(wheelhouse, interrupt.run)
             raise
         decisive = [result for result in run.levels if not LEVELS[result.level].chips]

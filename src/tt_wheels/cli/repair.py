@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -87,24 +87,12 @@ def _fail_with(errors: list[Error | OSError]) -> NoReturn:
 @click.option("--epoch", type=int, default=EARLIEST, envvar="SOURCE_DATE_EPOCH", hidden=True)
 @json_option
 def repair(
-    wheels: tuple[Path, ...],
-    wheel_dir: Path,
-    plat: str,
-    only_plat: bool,
-    exclude: tuple[str, ...],
-    lib_dirs: tuple[Path, ...],
-    add_libs: tuple[str, ...],
-    disable_isa_ext_check: bool,
-    explain: bool,
-    slim: bool,
-    epoch: int,
-    as_json: bool,
+    wheels: tuple[Path, ...], wheel_dir: Path, explain: bool, slim: bool, epoch: int, as_json: bool, **options: Any
 ) -> None:
     """Make any Linux wheel portable."""
-    options = Options(plat, only_plat, exclude, lib_dirs, add_libs, disable_isa_ext_check)
     show = _show_plan if explain else _show_result
     outcomes = []
-    for outcome in Batch(wheels, wheel_dir, options, slim=slim, epoch=epoch, only_explain=explain).run():
+    for outcome in Batch(wheels, wheel_dir, Options(**options), slim=slim, epoch=epoch, only_explain=explain).run():
         outcomes.append(outcome)
         for warning in outcome.warnings:
             warn(warning)

@@ -102,21 +102,16 @@ def under_test(name: str, path: Path, recipes: Recipes, manifest: Manifest | Non
 
 def _this_machine() -> str | None:
     """Return a digest of the machine's id, since the id itself is meant to stay private. Most containers have none."""
-    try:
+    with contextlib.suppress(OSError):
         machine_id = Path("/etc/machine-id").read_text().strip()
-    except OSError:
-        return None
-    if not machine_id:
-        return None
-    return digest_of(["tt-wheels", machine_id])[:16]
+        if machine_id:
+            return digest_of(["tt-wheels", machine_id])[:16]
+    return None
 
 
 def _host(subject: Subject) -> dict[str, object]:
-    host: dict[str, object] = {"system": platform.platform(), "python": None}
-    if subject.python:
-        host["python"] = subject.python.version
-    host.update(hardware.load(subject.hardware).describe())
-    return host
+    python = subject.python and subject.python.version
+    return {"system": platform.platform(), "python": python, **hardware.load(subject.hardware).describe()}
 
 
 def _locked_dependencies(subject: Subject) -> dict[str, str]:
@@ -144,9 +139,7 @@ def conditions_of(recipes: Recipes, subject: Subject, options: SmokeOptions) -> 
 
 def run_smoke_test(reporter: Reporter, recipes: Recipes, subject: Subject, options: SmokeOptions) -> Evidence:
     machine = hardware.load(subject.hardware)
-    conditions = None
-    if not options.only and not options.url:
-        conditions = conditions_of(recipes, subject, options)
+    conditions = conditions_of(recipes, subject, options)
     with reporter.step("smoke test") as runner, scratch_folder() as scratch:
         request = SmokeRequest(**dict(subject.request(scratch, reporter.logs)), options=options)
         results = run_checks(reporter, runner, request, machine.check_folders, recipes.check_folders)
@@ -158,7 +151,7 @@ def run_smoke_test(reporter: Reporter, recipes: Recipes, subject: Subject, optio
         machine=_this_machine(),
         host_name=digest_of(["tt-wheels", platform.node()])[:16],
         dependencies=_locked_dependencies(subject),
-        conditions=conditions if results.is_reusable else None,
+        conditions=conditions if results.is_reusable and not (options.only or options.url) else None,
         tested={**machine.tested(options), **results.tested},
         host={**_host(subject), **results.host},
         levels=results.levels,
@@ -171,21 +164,17 @@ def run_smoke_test(reporter: Reporter, recipes: Recipes, subject: Subject, optio
     return run
 
 
+def warn_of_absent_checks(reporter: Reporter, recipes: Recipes, manifest: Manifest | None) -> None:
+    absent = manifest and sorted(set(manifest.own_checks) - set(own_check_names(recipes)))
+    if absent:
+        reporter.warn(f"the set's own checks ({', '.join(absent)}) are not run: name their folder with --recipes")
+
+
 def folder_subject(
     reporter: Reporter, recipes: Recipes, folder: Path, manifest: Manifest | None, python: str | None
 ) -> Subject:
     """Return the wheels of a folder. Its manifest, if it has one, names their Python and hardware."""
-    hardware_name = recipes.hardware
-    default_python = recipes.python
-    if manifest:
-        hardware_name = manifest.hardware
-        default_python = manifest.python
-        not_given = sorted(set(manifest.own_checks) - set(own_check_names(recipes)))
-        if not_given:
-            reporter.warn(
-                f"the set's own checks ({', '.join(not_given)}) are not run: name their folder with --recipes"
-            )
-
+    wanted = manifest or recipes
     paths = wheels_by_name(folder)
     hashes = {path.name: sha256_of(path) for path in paths.values()}
     if manifest and hashes != manifest.wheel_hashes:
@@ -195,7 +184,7 @@ def folder_subject(
     if manifest and (folder / PYLOCK).exists():
         lock = folder.absolute() / PYLOCK
     wheels = {name: under_test(name, path.absolute(), recipes, manifest) for name, path in paths.items()}
-    return Subject(hardware_name, find_python(Target(python or default_python)), wheels, hashes, lock)
+    return Subject(wanted.hardware, find_python(Target(python or wanted.python)), wheels, hashes, lock)
 
 
 def with_changes(reporter: Reporter, wheelhouse: Wheelhouse, run: Evidence) -> Evidence:
@@ -257,6 +246,7 @@ def smoke_here(reporter: Reporter, job: SmokeJob, wheelhouse: Wheelhouse | None)
     if job.venv:
         subject = _subject_in_venv(reporter, job.recipes, job.venv)
     elif wheelhouse:
+        warn_of_absent_checks(reporter, job.recipes, wheelhouse.manifest())
         subject = folder_subject(reporter, job.recipes, wheelhouse.folder, wheelhouse.manifest(), job.python)
     if job.options.url:  # the wheels only supply the benchmark's client
         subject = replace(subject, hashes={})
