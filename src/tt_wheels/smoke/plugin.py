@@ -191,7 +191,7 @@ def _record(item: pytest.Item) -> None:
     level = _level(item)
     check = _check(item)
     phases = item.stash[_PHASES]
-    if check.status == "failed" and LEVELS[level].chips in (None, "card"):
+    if check.status == "failed" and LEVELS[level].chips not in ("mock", "simulator"):
         _stopped_at.setdefault(level, pytest.skip.Exception(f"{level} failed"))
     elif level == "install" and phases[0].excinfo and _is_ours(item):  # there is no venv
         _stopped_at.setdefault(level, phases[0].excinfo.value)

@@ -154,7 +154,7 @@ def mismatch(operation: str, found: Matrix, expected: Matrix, tolerance: float =
             if not is_close:
                 wrong.append(f"{value:.4g} for {right:.4g}")
     if wrong:
-        return f"{operation} is wrong in {len(wrong)} of {SIZE * SIZE} values, such as {wrong[0]}"
+        return f"{operation} is wrong in {len(wrong)} of {sum(map(len, expected))} values, such as {wrong[0]}"
     return None
 
 

@@ -67,7 +67,7 @@ def error_summary(error: str) -> str:
 
 
 def needed_sfpi(venv: InstalledSet) -> sfpi.Needed | None:
-    return sfpi.needed_by(venv.request.paths)
+    return sfpi.needed_by(wheel.path for wheel in venv.request.wheels.values())
 
 
 def real_sfpi(venv: InstalledSet, root: Path = Path("/")) -> Path | None:
