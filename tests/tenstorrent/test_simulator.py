@@ -212,6 +212,11 @@ def test_an_error_line_fails_only_if_it_blames_the_software(tmp_path, category, 
     assert caught.type is kind
 
 
+def test_a_ttnn_that_cannot_open_a_simulated_n300_has_not_failed(tmp_path):
+    with pytest.raises(MissingOnHost, match="N300"):
+        check_operations(tmp_path, {}, "RuntimeError: This method cannot be called before initializing TTDevice.")
+
+
 def test_a_limit_of_the_simulator_does_not_hide_a_wrong_result_before_it(tmp_path):
     with pytest.raises(Failed, match=r"^add is wrong"):
         check_operations(tmp_path, {"add": operations.A}, "[1] ERROR: UnsupportedFunctionality: f")

@@ -13,7 +13,7 @@ PASSED_ON: list[str] = []
 """The variables that choose the hardware. The hardware's own checks add them."""
 
 
-class Environment:
+class CheckEnvironment:
     """Variables and a working folder, which keep what is changed in them while they are in use."""
 
     def __init__(self, variables: dict[str, str], folder: Path) -> None:
@@ -43,14 +43,14 @@ _AT_START = dict(os.environ)
 _FOLDER_AT_START = Path.cwd()
 
 
-def of_the_caller() -> Environment:
+def of_the_caller() -> CheckEnvironment:
     """Return the environment that tt-wheels was started in. Installing needs its settings."""
-    return Environment(dict(_AT_START), _FOLDER_AT_START)
+    return CheckEnvironment(dict(_AT_START), _FOLDER_AT_START)
 
 
-def clean(request: SmokeRequest) -> Environment:
+def clean(request: SmokeRequest) -> CheckEnvironment:
     venv = Venv(request)
     venv.link_python_libraries()
     home = venv.new_folder()
     set_by_checks = dict(os.environ.items() - _AT_START.items())
-    return Environment(venv.env(home, {**inherited(*PASSED_ON), **set_by_checks}), home)
+    return CheckEnvironment(venv.env(home, {**inherited(*PASSED_ON), **set_by_checks}), home)

@@ -121,7 +121,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 
 
 @functools.cache
-def _clean_environment() -> own_environment.Environment:
+def _clean_environment() -> own_environment.CheckEnvironment:
     return own_environment.clean(smoke_request())
 
 

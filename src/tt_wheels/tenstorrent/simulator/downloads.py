@@ -26,7 +26,7 @@ _OWN_SFPI = "build with `--with tt-sfpi --source tt-sfpi=FILE`"
 
 
 @dataclass(frozen=True)
-class Library:
+class NamedLibrary:
     version: str
     url: str
     sha256: str
@@ -69,7 +69,7 @@ def _tag_in_checkout(runner: Runner, ref: str, scratch: Path) -> str:
     return tag
 
 
-def named_release(runner: Runner, site_packages: Path, ref: str, suffix: str, folder: Path) -> Library:
+def named_release(runner: Runner, site_packages: Path, ref: str, suffix: str, folder: Path) -> NamedLibrary:
     """Return the simulator that this ttnn names. `ref` is ttnn's tag or commit, and `suffix` is such as "bh_x2".
 
     From ttnn 0.80 on, only the checkout names it. GitHub gives each hash that the wheel does not.
@@ -80,7 +80,7 @@ def named_release(runner: Runner, site_packages: Path, ref: str, suffix: str, fo
         pin = shell_variables((site_packages / PIN_IN_THE_WHEEL).read_bytes())
     remembered = folder / f"{digest_of([ref, name, pin])[:16]}.json"
     with contextlib.suppress(OSError, ValueError, TypeError):
-        return Library(**json.loads(remembered.read_text()))
+        return NamedLibrary(**json.loads(remembered.read_text()))
     tag = f"v{pin['ttsim_version']}" if "ttsim_version" in pin else _tag_in_checkout(runner, ref, folder)
     sha256 = pin.get(name.removeprefix("lib").replace(".", "_") + "_hash")
     if not sha256:
@@ -89,12 +89,12 @@ def named_release(runner: Runner, site_packages: Path, ref: str, suffix: str, fo
     if not sha256:
         raise TryAgain(f"the simulator's release {tag} has no {name} with a hash; {_OWN_LIBRARY}")
     url = f"{pin.get('ttsim_repo', REPOSITORY)}/releases/download/{tag}/{name}"
-    release = Library(tag.removeprefix("v"), url, sha256)
+    release = NamedLibrary(tag.removeprefix("v"), url, sha256)
     write_whole(remembered, json.dumps(vars(release)))
     return release
 
 
-def library(runner: Runner, release: Library, folder: Path) -> Path:
+def library(runner: Runner, release: NamedLibrary, folder: Path) -> Path:
     file = folder / f"{digest_of(release.sha256)[:16]}.so"
     if not file.is_file() or sha256_of(file) != release.sha256:
         with _or_not_run(f"the simulator {release.version}", _OWN_LIBRARY):

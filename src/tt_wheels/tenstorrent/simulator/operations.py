@@ -70,6 +70,8 @@ def _why_it_ended(error: ProbeFailed) -> Error:
     of_simulator = error_in(error.output, step if step in TOLERANCES else "ttnn")
     if of_simulator:
         return of_simulator
+    if "cannot be called before initializing TTDevice" in error.output:
+        return MissingOnHost("this ttnn cannot reach the second chip of a simulated N300; try --mesh P300")
     kernel = mock.missing_kernel(error.output)
     if kernel:
         return Failed(f"{step} needs the kernel {kernel}, which is not in the ttnn wheel")
