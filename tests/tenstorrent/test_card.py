@@ -13,7 +13,7 @@ from support.toys import TTNN
 from support.wheels import PURE, write_wheel
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed
-from tt_wheels.tenstorrent import chips, device
+from tt_wheels.tenstorrent import device
 from tt_wheels.tenstorrent.hardware import HARDWARE
 from tt_wheels.tenstorrent.meshes import mesh_shape, name_for_plugin
 from tt_wheels.tenstorrent.serving.defaults import default_model
@@ -99,7 +99,8 @@ def ttnn_wheel(folder):
 
 FIRMWARE = "sys/class/tenstorrent/tenstorrent!0/tt_fw_bundle_ver"
 MOUNT = "proc /proc proc rw 0 0\nnodev /dev/hugepages-1G hugetlbfs rw,relatime,mode=777,pagesize=1024M 0 0\n"
-HUGEPAGES = {f"{PCI}/iommu_group/type": "identity", "sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages": "1"}
+POOL = "sys/kernel/mm/hugepages/hugepages-1048576kB"
+HUGEPAGES = {f"{PCI}/iommu_group/type": "identity", f"{POOL}/nr_hugepages": "1", f"{POOL}/free_hugepages": "1"}
 
 
 @pytest.mark.parametrize(
@@ -164,7 +165,7 @@ def test_a_card_that_cannot_be_opened_is_a_lack(tmp_path, monkeypatch):
 
 def test_the_evidence_names_card_driver_and_firmware(tmp_path):
     assert HARDWARE.describe(made_up(tmp_path).root) == {
-        "cards": ["p300c"],
+        "cards": ["p150a"],
         "driver": "2.5.0",
         "firmware": ["19.1.0.0"],
         "sfpi": "7.72.0",
@@ -174,12 +175,12 @@ def test_the_evidence_names_card_driver_and_firmware(tmp_path):
 def test_missing_sfpi_or_a_busy_card_is_not_run(tmp_path, monkeypatch):
     smoke = SimpleNamespace(wheels={"ttnn": SimpleNamespace(path=ttnn_wheel(tmp_path))})
     with pytest.raises(MissingOnHost, match=r"SFPI 7\.72\.0.*curl"):
-        device.require_card(smoke, made_up(tmp_path, {COMPILER: None}))
-    busy = made_up(tmp_path, {"proc/driver/tenstorrent/0/pids": "4242\n"})
+        device.require_card([wheel.path for wheel in smoke.wheels.values()], made_up(tmp_path, {COMPILER: None}))
+    busy = made_up(tmp_path, {"proc/driver/tenstorrent/0/pids": "4242\n"}, cards=["p150a"] * 2)
     with pytest.raises(MissingOnHost, match="busy with process 4242"):
-        device.require_card(smoke, busy)
+        device.require_card([wheel.path for wheel in smoke.wheels.values()], busy)
     monkeypatch.setenv("TT_VISIBLE_DEVICES", "1")
-    device.require_card(smoke, busy)
+    device.require_card([wheel.path for wheel in smoke.wheels.values()], busy)
 
 
 @pytest.mark.parametrize(
@@ -199,9 +200,7 @@ def test_a_holder_is_named_and_a_monitor_is_passed_over(tmp_path, command, users
 
 
 def test_devices_are_chosen_by_the_order_of_their_addresses(tmp_path):
-    host = made_up(tmp_path, {"dev/tenstorrent/1": "", "sys/class/tenstorrent/tenstorrent!1/tt_card_type": "p150a"})
-    for number, address in enumerate(["0000:41:00.0", "0000:01:00.0"]):
-        (host.root / f"sys/class/tenstorrent/tenstorrent!{number}/device").symlink_to(f"../../{address}")
+    host = made_up(tmp_path, cards=["p150a"] * 2, buses=[0x41, 0x01])
     for visible, names in {"": ["1", "0"], "0": ["1"], "41:00.0": ["0"], "1, 0": ["0", "1"]}.items():
         assert [node.name for node in host.chosen_nodes(visible)] == names
 
@@ -235,30 +234,30 @@ class MadeUpChips:
 @pytest.fixture
 def three_cards(tmp_path, monkeypatch):
     monkeypatch.delenv("TT_VISIBLE_DEVICES", raising=False)
-    return made_up(tmp_path, {"dev/tenstorrent/1": "", "dev/tenstorrent/2": ""})
+    return made_up(tmp_path, cards=["n300"] * 3)
 
 
 def test_cabled_cards_are_tested_as_one_mesh(three_cards):
     venv = MadeUpChips(three_cards, together=6)
-    assert str(chips.try_host(venv, three_cards)) == "Tested 6 chips, as one mesh."
-    assert "TT_VISIBLE_DEVICES" not in chips.env_for_mesh(venv, three_cards, (1, 2))
+    assert str(device.try_host(venv, three_cards)) == "Tested 6 chips, as one mesh."
+    assert "TT_VISIBLE_DEVICES" not in device.env_for_mesh(venv, three_cards, (1, 2))
     assert venv.opened == [None]
 
 
 @pytest.mark.parametrize("together", [0, 2])
 def test_uncabled_cards_are_tested_in_turn_and_a_small_mesh_gets_the_first(three_cards, together):
     venv = MadeUpChips(three_cards, together)
-    tested = chips.try_host(venv, three_cards)
+    tested = device.try_host(venv, three_cards)
     assert "6 chips, on the devices 0, 1, 2 in turn" in str(tested)
     assert bool(tested.warning) == (together == 0)
-    assert chips.env_for_mesh(venv, three_cards, (1, 2))["TT_VISIBLE_DEVICES"] == "0"
+    assert device.env_for_mesh(venv, three_cards, (1, 2))["TT_VISIBLE_DEVICES"] == "0"
     assert venv.opened == [None, "0", "1", "2"]
 
 
 def test_one_bad_card_fails_by_name_and_the_rest_are_still_tested(three_cards):
     venv = MadeUpChips(three_cards, together=2, broken="1")
     with pytest.raises(Failed, match="these failed: 1\ndevice 1: chip 1: add is wrong"):
-        chips.try_host(venv, three_cards)
+        device.try_host(venv, three_cards)
     assert venv.opened[-1] == "2"
 
 
@@ -285,7 +284,7 @@ def test_no_mock_or_simulator_setting_reaches_a_card(tmp_path, monkeypatch):
     ):
         monkeypatch.setenv(name, "0")
     venv = SimpleNamespace(site_packages=tmp_path, request=SimpleNamespace(options=SimpleNamespace(timeout=60)))
-    env = device.card_env(venv, made_up(tmp_path))
+    env = device.card_env(venv, made_up(tmp_path, cards=["p300c"]))
     assert {name for name in env if name.startswith("TT_")} == {
         "TT_VISIBLE_DEVICES",
         "TT_MESH_GRAPH_DESC_PATH",

@@ -2,16 +2,15 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
-from tt_wheels.calls.repairing import repair_each
 from tt_wheels.cli.console import json_option, say, say_json, show_error, warn
 from tt_wheels.cli.options import FILE, FOLDER, UserPath, exclude_option
 from tt_wheels.errors import Error, Failed
 from tt_wheels.repair import Options
-from tt_wheels.repair.batch import Outcome
+from tt_wheels.repair.batch import Batch, Outcome
 from tt_wheels.repair.explain import ExplainedFile
 from tt_wheels.system.files import readable_size
 from tt_wheels.wheel.zipio import EARLIEST
@@ -88,24 +87,12 @@ def _fail_with(errors: list[Error | OSError]) -> NoReturn:
 @click.option("--epoch", type=int, default=EARLIEST, envvar="SOURCE_DATE_EPOCH", hidden=True)
 @json_option
 def repair(
-    wheels: tuple[Path, ...],
-    wheel_dir: Path,
-    plat: str,
-    only_plat: bool,
-    exclude: tuple[str, ...],
-    lib_dirs: tuple[Path, ...],
-    add_libs: tuple[str, ...],
-    disable_isa_ext_check: bool,
-    explain: bool,
-    slim: bool,
-    epoch: int,
-    as_json: bool,
+    wheels: tuple[Path, ...], wheel_dir: Path, explain: bool, slim: bool, epoch: int, as_json: bool, **options: Any
 ) -> None:
     """Make any Linux wheel portable."""
-    options = Options(plat, only_plat, exclude, lib_dirs, add_libs, disable_isa_ext_check)
     show = _show_plan if explain else _show_result
     outcomes = []
-    for outcome in repair_each(wheels, wheel_dir, options, slim=slim, epoch=epoch, only_explain=explain):
+    for outcome in Batch(wheels, wheel_dir, Options(**options), slim=slim, epoch=epoch, only_explain=explain).run():
         outcomes.append(outcome)
         for warning in outcome.warnings:
             warn(warning)

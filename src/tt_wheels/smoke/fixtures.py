@@ -8,23 +8,22 @@
 import functools
 import os
 import sys
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import NoReturn
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NoReturn
 
 import pytest
 
 from tt_wheels.errors import Failed, HostFault, MissingOnHost
-from tt_wheels.records import BenchRow
 from tt_wheels.smoke import own_environment
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.forked import Probe
 from tt_wheels.smoke.imports import Loaded, import_the_set
-from tt_wheels.smoke.request import REQUEST_VARIABLE, SmokeRequest
+from tt_wheels.smoke.request import REQUEST_VARIABLE, Findings, SmokeRequest
 from tt_wheels.system import parallel
 from tt_wheels.system.files import tells_of_full_disk
 
+Started = Callable[..., Future[Any]]
+"""Starts a function with these arguments in a thread, unless that has been done already."""
 FULL_DISK = "a disk is full; `tt-wheels clean` shows what fills the cache"
 
 
@@ -39,21 +38,6 @@ def does_not_apply(reason: str) -> NoReturn:
 def show_progress(text: str) -> None:
     """Show a line to the user while the checks are still running."""
     sys.stderr.write(f"progress: {text}\n")
-
-
-@dataclass
-class Findings:
-    """A check's notes, warnings and figures, which are reported whether it passes or fails."""
-
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    bench: list[BenchRow] = field(default_factory=list)
-    host: dict[str, str] = field(default_factory=dict)
-    """Facts for the evidence's description of the host."""
-    tested: dict[str, str] = field(default_factory=dict)
-    """Facts for the evidence's description of what was tested."""
-    try_again: bool = False
-    """The check read something that can change unnoticed, so a build must not reuse its result."""
 
 
 FINDINGS = pytest.StashKey[Findings]()
@@ -92,20 +76,14 @@ def venv() -> Iterator[Venv]:
 @pytest.fixture(scope="session")
 def spare_cores(venv: Venv) -> Iterator[ThreadPoolExecutor]:
     """Threads for work that runs beside the checks. Unfinished work is stopped at the end."""
-    pool = parallel.Pool(len(os.sched_getaffinity(0)) - 1)
+    pool = parallel.Pool(len(os.sched_getaffinity(0)))
     yield pool
     pool.stop()
 
 
 @pytest.fixture(scope="session")
-def after_imports() -> dict[str, Probe]:
-    """Probes that reuse the imports of `loaded`. Add them before the level `import`."""
-    return {}
-
-
-@pytest.fixture(scope="session")
-def loaded(venv: Venv, after_imports: dict[str, Probe]) -> Loaded:
-    return import_the_set(venv, after_imports)
+def loaded(venv: Venv) -> Loaded:
+    return import_the_set(venv)
 
 
 @pytest.fixture

@@ -1,14 +1,15 @@
 """The records that pass between tt-wheels and the checks, which run in a process of their own."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import JsonValue
+from pydantic import Field
 
 from tt_wheels.errors import MissingOnHost
-from tt_wheels.levels import LADDER, Level
+from tt_wheels.levels import Level
 from tt_wheels.records import BenchRow, Check, Record
+from tt_wheels.smoke_options import SmokeOptions
 
-DEFAULT_TIMEOUT = 300.0
 API_KEY_VARIABLE = "TT_WHEELS_API_KEY"
 REQUEST_VARIABLE = "TT_WHEELS_SMOKE_REQUEST"
 """Holds the request as JSON. A file would keep the password of a URL on disk."""
@@ -16,18 +17,6 @@ REQUEST_VARIABLE = "TT_WHEELS_SMOKE_REQUEST"
 
 class TryAgain(MissingOnHost):
     """A check lacks something that it downloads or finds on the host. A build never reuses such a result."""
-
-
-class SmokeOptions(Record):
-    up_to: Level = "serve"
-    timeout: float = DEFAULT_TIMEOUT
-    """The deadline of each step of a probe."""
-    url: str | None = None
-    """A running server to test, in place of the wheels."""
-    settings: dict[str, JsonValue] = {}
-    """The options of the hardware's own checks."""
-    folder_identities: list[list[str]] = []
-    """For each of the user's folders of checks, in order. They are taken where the user is, also for --ssh."""
 
 
 class WheelUnderTest(Record):
@@ -41,33 +30,38 @@ class WheelUnderTest(Record):
     commit: str | None = None
 
 
-class SmokeRequest(Record):
+class SetRequest(Record):
+    """A set to install."""
+
     wheels: dict[str, WheelUnderTest]
     lock: Path | None
     python: Path
     existing: Path | None = None
-    """An environment to test as it is, in place of a fresh venv."""
-    only: tuple[Level, ...] | None = None
-    """The levels to run, if not all."""
+    """An environment to use as it is, in place of a fresh venv."""
     scratch: Path
     logs: Path
+    env: dict[str, str] = {}
+    """Variables that the hardware wants for every probe."""
+
+    @property
+    def paths(self) -> list[Path]:
+        return [wheel.path for wheel in self.wheels.values()]
+
+    @property
+    def damaged_file(self) -> Path:
+        return self.scratch / "damaged.txt"
+
+
+class SmokeRequest(SetRequest):
     options: SmokeOptions
     proven_by_us: list[Level] = []
     """The levels for which tt-wheels has checks. A user's check cannot prove these."""
     linked_folders: dict[str, list[str]] = {}
     """The identities of each of the user's folders of checks, by the name that pytest knows it under."""
-    env: dict[str, str] = {}
-    """Variables that the hardware wants for every probe."""
 
     def runs(self, level: Level) -> bool:
         """Tell whether the wheels are to be tested at this level."""
-        if self.options.url or (self.only and level not in self.only):
-            return False
-        return LADDER.index(level) <= LADDER.index(self.options.up_to)
-
-    @property
-    def damaged_file(self) -> Path:
-        return self.scratch / "damaged.txt"
+        return self.options.asks_for(level) and not self.options.url
 
     @property
     def collected_file(self) -> Path:
@@ -88,16 +82,25 @@ class Collected(Record):
     """The levels that have a check for these wheels which runs only on request."""
 
 
-class Outcome(Record):
+@dataclass
+class Findings:
+    """A check's notes, warnings and figures, which are reported whether it passes or fails."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    bench: list[BenchRow] = field(default_factory=list)
+    host: dict[str, str] = field(default_factory=dict)
+    """Facts for the evidence's description of the host."""
+    tested: dict[str, str] = field(default_factory=dict)
+    """Facts for the evidence's description of what was tested."""
+    try_again: bool = False
+    """The check read something that can change unnoticed, so a build must not reuse its result."""
+
+
+class CheckReport(Record):
     """A check's result, written once it has run and been torn down."""
 
     level: Level
     seconds: float
     check: Check
-    notes: list[str] = []
-    warnings: list[str] = []
-    bench: list[BenchRow] = []
-    host: dict[str, str] = {}
-    tested: dict[str, str] = {}
-    try_again: bool = False
-    """The result can change while the wheels and options stay the same."""
+    found: Findings = Field(default_factory=Findings)

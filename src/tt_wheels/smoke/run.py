@@ -1,22 +1,25 @@
-"""`tt-wheels smoke`: test a folder of wheels, with or without a manifest."""
+"""`tt-wheels smoke`: test a folder of wheels, with or without a manifest, or a venv or a server."""
 
+import contextlib
 import datetime
 import os
 import platform
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tt_wheels import hardware
 from tt_wheels.errors import BadInput
-from tt_wheels.levels import Level
 from tt_wheels.recipe import shipped
 from tt_wheels.recipe.folders import check_files
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.recipes import Recipes
-from tt_wheels.records import HOST_FAULT, Evidence, LevelResult
-from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeOptions, SmokeRequest, WheelUnderTest
+from tt_wheels.records import FAULTS, Evidence, LevelResult
+from tt_wheels.smoke.environment.venv import PROBES, InstalledSet
+from tt_wheels.smoke.request import API_KEY_VARIABLE, SetRequest, SmokeRequest, WheelUnderTest
 from tt_wheels.smoke.run_pytest import run_checks
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.keys import code_digest
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.environment import pasted_key
@@ -41,6 +44,24 @@ class Subject:
     lock: Path | None = None
     existing: Path | None = None
 
+    def request(self, scratch: Path, logs: Path) -> SetRequest:
+        return SetRequest(
+            wheels=self.wheels,
+            lock=self.lock,
+            python=self.python.executable if self.python else Path(),
+            existing=self.existing,
+            scratch=scratch,
+            logs=logs.absolute(),
+            env=hardware.load(self.hardware).probe_env,
+        )
+
+
+class Interrupted(KeyboardInterrupt):
+    """Carries the evidence of the levels that a smoke test had finished."""
+
+    def __init__(self, run: Evidence) -> None:
+        self.run = run
+
 
 def own_check_names(recipes: Recipes) -> list[str]:
     """Return the name of each file of checks, once for each folder that has it."""
@@ -53,7 +74,7 @@ def own_check_names(recipes: Recipes) -> list[str]:
 def _own_checks_that_ran(recipes: Recipes, request: SmokeRequest, levels: list[LevelResult]) -> list[str]:
     reached = []
     for result in levels:
-        if result.status == "failed" or result.reason.startswith(HOST_FAULT):
+        if result.status == "failed" or result.cause in (*FAULTS, "interrupted"):
             break
         if request.runs(result.level):
             reached.append(f"test_{result.level}.py")
@@ -81,21 +102,16 @@ def under_test(name: str, path: Path, recipes: Recipes, manifest: Manifest | Non
 
 def _this_machine() -> str | None:
     """Return a digest of the machine's id, since the id itself is meant to stay private. Most containers have none."""
-    try:
+    with contextlib.suppress(OSError):
         machine_id = Path("/etc/machine-id").read_text().strip()
-    except OSError:
-        return None
-    if not machine_id:
-        return None
-    return digest_of(["tt-wheels", machine_id])[:16]
+        if machine_id:
+            return digest_of(["tt-wheels", machine_id])[:16]
+    return None
 
 
 def _host(subject: Subject) -> dict[str, object]:
-    host: dict[str, object] = {"system": platform.platform(), "python": None}
-    if subject.python:
-        host["python"] = subject.python.version
-    host.update(hardware.load(subject.hardware).describe())
-    return host
+    python = subject.python and subject.python.version
+    return {"system": platform.platform(), "python": python, **hardware.load(subject.hardware).describe()}
 
 
 def _locked_dependencies(subject: Subject) -> dict[str, str]:
@@ -117,29 +133,15 @@ def conditions_of(recipes: Recipes, subject: Subject, options: SmokeOptions) -> 
         checks += [hashes_behind_links(place) for place in sorted(places)]
     wheels = {name: wheel.model_dump(exclude={"path"}) for name, wheel in subject.wheels.items()}
     host = [_host(subject), _this_machine(), platform.node(), str(subject.python)]
-    files = hardware.load(subject.hardware).outside_inputs(options.settings)
-    return digest_of([checks, wheels, host, options.model_dump(exclude={"folder_identities"}), files])
+    files = hardware.load(subject.hardware).outside_inputs(options)
+    return digest_of([checks, wheels, host, options.model_dump(mode="json", exclude={"folder_identities"}), files])
 
 
-def run_smoke_test(
-    reporter: Reporter, recipes: Recipes, subject: Subject, options: SmokeOptions, only: tuple[Level, ...] | None = None
-) -> Evidence:
+def run_smoke_test(reporter: Reporter, recipes: Recipes, subject: Subject, options: SmokeOptions) -> Evidence:
     machine = hardware.load(subject.hardware)
-    conditions = None
-    if not only and not options.url:
-        conditions = conditions_of(recipes, subject, options)
+    conditions = conditions_of(recipes, subject, options)
     with reporter.step("smoke test") as runner, scratch_folder() as scratch:
-        request = SmokeRequest(
-            wheels=subject.wheels,
-            lock=subject.lock,
-            python=subject.python.executable if subject.python else Path(),
-            existing=subject.existing,
-            only=only,
-            scratch=scratch,
-            logs=reporter.logs.absolute(),
-            options=options,
-            env=machine.probe_env,
-        )
+        request = SmokeRequest(**dict(subject.request(scratch, reporter.logs)), options=options)
         results = run_checks(reporter, runner, request, machine.check_folders, recipes.check_folders)
     run = Evidence(
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds"),
@@ -149,31 +151,30 @@ def run_smoke_test(
         machine=_this_machine(),
         host_name=digest_of(["tt-wheels", platform.node()])[:16],
         dependencies=_locked_dependencies(subject),
-        conditions=conditions if results.is_reusable else None,
-        tested={**machine.tested(options.settings, own_server=not options.url), **results.tested},
+        conditions=conditions if results.is_reusable and not (options.only or options.url) else None,
+        tested={**machine.tested(options), **results.tested},
         host={**_host(subject), **results.host},
         levels=results.levels,
         bench=results.bench,
     )
     levels = verdict.of_run(run)
-    return run.model_copy(update={"levels": levels, "own_checks": _own_checks_that_ran(recipes, request, levels)})
+    run = run.model_copy(update={"levels": levels, "own_checks": _own_checks_that_ran(recipes, request, levels)})
+    if results.was_interrupted:
+        raise Interrupted(run)
+    return run
+
+
+def warn_of_absent_checks(reporter: Reporter, recipes: Recipes, manifest: Manifest | None) -> None:
+    absent = manifest and sorted(set(manifest.own_checks) - set(own_check_names(recipes)))
+    if absent:
+        reporter.warn(f"the set's own checks ({', '.join(absent)}) are not run: name their folder with --recipes")
 
 
 def folder_subject(
     reporter: Reporter, recipes: Recipes, folder: Path, manifest: Manifest | None, python: str | None
 ) -> Subject:
     """Return the wheels of a folder. Its manifest, if it has one, names their Python and hardware."""
-    hardware_name = recipes.hardware
-    default_python = recipes.python
-    if manifest:
-        hardware_name = manifest.hardware
-        default_python = manifest.python
-        not_given = sorted(set(manifest.own_checks) - set(own_check_names(recipes)))
-        if not_given:
-            reporter.warn(
-                f"the set's own checks ({', '.join(not_given)}) are not run: name their folder with --recipes"
-            )
-
+    wanted = manifest or recipes
     paths = wheels_by_name(folder)
     hashes = {path.name: sha256_of(path) for path in paths.values()}
     if manifest and hashes != manifest.wheel_hashes:
@@ -183,41 +184,7 @@ def folder_subject(
     if manifest and (folder / PYLOCK).exists():
         lock = folder.absolute() / PYLOCK
     wheels = {name: under_test(name, path.absolute(), recipes, manifest) for name, path in paths.items()}
-    return Subject(hardware_name, find_python(Target(python or default_python)), wheels, hashes, lock)
-
-
-def place_for_evidence(folder: Path, chosen: Path | None) -> Path:
-    if chosen:
-        return chosen
-    if folder.is_dir() and not os.access(folder, os.W_OK):
-        raise BadInput(f"{folder} is read-only, so the evidence cannot go there", "Name a place with --evidence.")
-    return folder / evidence.FOLDER
-
-
-def smoke(
-    reporter: Reporter,
-    recipes: Recipes,
-    folder: Path,
-    options: SmokeOptions,
-    *,
-    uses_wheels: bool,
-    python: str | None,
-    evidence_folder: Path | None,
-) -> tuple[Evidence, Path]:
-    """Test a folder of wheels or a URL, and return the evidence and its file."""
-    evidence_folder = place_for_evidence(folder, evidence_folder)
-    if options.url:
-        pasted_key(API_KEY_VARIABLE)  # a key that cannot be sent is no failure of the server
-    if not uses_wheels:
-        result = run_smoke_test(reporter, recipes, Subject(recipes.hardware), options)
-        return result, evidence.save(result, evidence_folder)
-    with Wheelhouse.opened(folder, reporter) as wheelhouse:
-        subject = folder_subject(reporter, recipes, wheelhouse.folder, wheelhouse.manifest(), python)
-        if options.url:  # the wheels only supply the benchmark's client
-            subject = replace(subject, hashes={})
-        result = run_smoke_test(reporter, recipes, subject, options)
-        result = with_changes(reporter, wheelhouse, result)
-        return result, evidence.save(result, evidence_folder)
+    return Subject(wanted.hardware, find_python(Target(python or wanted.python)), wheels, hashes, lock)
 
 
 def with_changes(reporter: Reporter, wheelhouse: Wheelhouse, run: Evidence) -> Evidence:
@@ -251,3 +218,88 @@ def wheelhouse_verdict(reporter: Reporter, folder: Path, run: Evidence) -> list[
                 + failures.how_to_clear([result])
             )
     return levels
+
+
+@dataclass(frozen=True)
+class SmokeJob:
+    recipes: Recipes
+    options: SmokeOptions
+    folder: Path
+    uses_wheels: bool
+    venv: Path | None
+    python: str | None
+    evidence_folder: Path | None
+
+
+def _place_for_evidence(job: SmokeJob) -> Path | None:
+    if job.evidence_folder or job.venv:  # the evidence of a venv is saved only on request
+        return job.evidence_folder
+    if job.folder.is_dir() and not os.access(job.folder, os.W_OK):
+        raise BadInput(f"{job.folder} is read-only, so the evidence cannot go there", "Name a place with --evidence.")
+    return job.folder / evidence.FOLDER
+
+
+def smoke_here(reporter: Reporter, job: SmokeJob, wheelhouse: Wheelhouse | None) -> Evidence:
+    if job.options.url:
+        pasted_key(API_KEY_VARIABLE)  # a key that cannot be sent is no failure of the server
+    subject = Subject(job.recipes.hardware)
+    if job.venv:
+        subject = _subject_in_venv(reporter, job.recipes, job.venv)
+    elif wheelhouse:
+        warn_of_absent_checks(reporter, job.recipes, wheelhouse.manifest())
+        subject = folder_subject(reporter, job.recipes, wheelhouse.folder, wheelhouse.manifest(), job.python)
+    if job.options.url:  # the wheels only supply the benchmark's client
+        subject = replace(subject, hashes={})
+    return run_smoke_test(reporter, job.recipes, subject, job.options)
+
+
+def run_job(
+    reporter: Reporter, job: SmokeJob, test: Callable[[Reporter, SmokeJob, Wheelhouse | None], Evidence] = smoke_here
+) -> tuple[Evidence, Path | None]:
+    """Run the job, and return the evidence and its file."""
+    place = _place_for_evidence(job)
+    with Wheelhouse.opened(job.folder, reporter) if job.uses_wheels else contextlib.nullcontext() as wheelhouse:
+        try:
+            result = test(reporter, job, wheelhouse)
+        except Interrupted as interrupt:
+            if place:
+                reporter.note(f"evidence of the finished levels: {evidence.save(interrupt.run, place)}")
+            raise
+        if wheelhouse:
+            result = with_changes(reporter, wheelhouse, result)
+        return result, evidence.save(result, place) if place else None
+
+
+def _package_of(name: str, recipe: Recipe) -> str:
+    if recipe.imports:
+        return recipe.imports[0].partition(".")[0]
+    return name.replace("-", "_")
+
+
+def _subject_in_venv(reporter: Reporter, recipes: Recipes, folder: Path) -> Subject:
+    """Return the set that a venv holds: the recipes' packages that it can import."""
+    python = folder / "bin/python"
+    if not (folder / "pyvenv.cfg").is_file() or not python.exists():
+        raise BadInput(
+            f"{folder} is not a virtual environment", "Name the folder that holds pyvenv.cfg and bin/python."
+        )
+    packages = {}
+    for name, recipe in recipes.by_name.items():
+        if not recipe.stack:
+            packages[name] = _package_of(name, recipe)
+    with scratch_folder() as scratch:
+        request = SetRequest(wheels={}, lock=None, python=python, existing=folder, scratch=scratch, logs=reporter.logs)
+        reporter.logs.mkdir(parents=True, exist_ok=True)
+        venv = InstalledSet(request)
+        venv.make_python_start()
+        answer = venv.probe(PROBES / "packages.py", names=list(packages.values()))
+
+    wheels = {}
+    for name, package in packages.items():
+        if package in answer["folders"]:
+            wheels[name] = under_test(name, Path(answer["folders"][package]), recipes, None)
+    if not wheels:
+        raise BadInput(
+            f"{folder} has none of {', '.join(packages)}", "Install them there, or name others with --recipes."
+        )
+    return Subject(recipes.hardware, Python(python, answer["version"]), wheels, existing=folder)

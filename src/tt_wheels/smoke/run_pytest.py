@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.levels import LADDER, Level
-from tt_wheels.records import NO_CHECK, NOT_ASKED_FOR, BenchRow, Check, LevelResult
-from tt_wheels.smoke.request import REQUEST_VARIABLE, Collected, Outcome, SmokeRequest
+from tt_wheels.records import BenchRow, Check, LevelResult
+from tt_wheels.smoke.request import REQUEST_VARIABLE, CheckReport, Collected, SmokeRequest
 from tt_wheels.system import owned
 from tt_wheels.system.process import Process, Runner
 from tt_wheels.system.reporter import Reporter
@@ -29,65 +29,54 @@ class Results:
     host: dict[str, str]
     tested: dict[str, str]
     is_reusable: bool
+    was_interrupted: bool
 
 
-def _why_not_run(level: Level, request: SmokeRequest, collected: Collected) -> str:
-    if level in collected.not_asked_for:
-        return NOT_ASKED_FOR
-    if LADDER.index(level) > LADDER.index(request.options.up_to):
-        return NOT_ASKED_FOR
-    if request.only and level not in request.only:
-        return NOT_ASKED_FOR
+def _without_checks(level: Level, request: SmokeRequest, collected: Collected) -> LevelResult:
+    if level in collected.not_asked_for or not request.options.asks_for(level):
+        return LevelResult(level=level, status="not run", reason="not asked for", cause="not asked for")
     if request.options.url:
-        return "--url tests only a server"
-    return NO_CHECK
+        return LevelResult(level=level, status="not run", reason="--url tests only a server")
+    return LevelResult(level=level, status="not run", reason="no check fits these wheels", cause="no check")
 
 
-def _read_outcomes(request: SmokeRequest) -> list[Outcome]:
+def _read_outcomes(request: SmokeRequest) -> list[CheckReport]:
     if not request.outcomes_file.exists():
         return []
     *whole_lines, _ = request.outcomes_file.read_bytes().split(b"\n")
-    return [Outcome.model_validate_json(line) for line in whole_lines]
+    return [CheckReport.model_validate_json(line) for line in whole_lines]
 
 
-def _unreported(collected: Collected, outcomes: list[Outcome], process: Process) -> list[Outcome]:
-    """Fail the checks that never reported. As after any failure, those of higher levels were not run."""
-    reported = {(outcome.level, outcome.check.name) for outcome in outcomes}
-    missing = [(level, check) for level, check in collected.checks if (level, check.name) not in reported]
+def _unreported(missing: list[tuple[Level, Check]], process: Process | None) -> list[CheckReport]:
+    """Fail the checks that never reported, unless they were interrupted. Those of higher levels were not run."""
     made = []
     for level, check in missing:
         first_level, first = missing[0]
-        if level == first_level:
+        if not process:
+            update = {"status": "not run", "reason": "interrupted", "cause": "interrupted"}
+        elif level == first_level:
             reason = f"the process that runs the checks {process.ending} before `{first.name}` had a result"
             update = {"status": "failed", "reason": reason}
         else:
             update = {"status": "not run", "reason": f"{first_level} failed"}
-        made.append(Outcome(level=level, seconds=0, check=check.model_copy(update=update)))
+        made.append(CheckReport(level=level, seconds=0, check=check.model_copy(update=update)))
     return made
 
 
-def _level_result(level: Level, outcomes: list[Outcome], request: SmokeRequest, collected: Collected) -> LevelResult:
+def _level_result(
+    level: Level, outcomes: list[CheckReport], request: SmokeRequest, collected: Collected
+) -> LevelResult:
     """Gather a level's checks. Its status is for the verdict to give."""
-    checks: list[Check] = []
-    notes: list[str] = []
-    warnings: list[str] = []
-    seconds = 0.0
-    for outcome in outcomes:
-        if outcome.level != level:
-            continue
-        seconds += outcome.seconds
-        notes += outcome.notes
-        warnings += outcome.warnings
-        checks.append(outcome.check)
-    if not checks:
-        return LevelResult(level=level, status="not run", reason=_why_not_run(level, request, collected))
+    own = [outcome for outcome in outcomes if outcome.level == level]
+    if not own:
+        return _without_checks(level, request, collected)
     return LevelResult(
         level=level,
         status="not run",
-        seconds=round(seconds, 1),
-        checks=checks,
-        notes=list(dict.fromkeys(notes)),
-        warnings=list(dict.fromkeys(warnings)),
+        seconds=round(sum(outcome.seconds for outcome in own), 1),
+        checks=[outcome.check for outcome in own],
+        notes=list(dict.fromkeys(note for outcome in own for note in outcome.found.notes)),
+        warnings=list(dict.fromkeys(warning for outcome in own for warning in outcome.found.warnings)),
     )
 
 
@@ -143,23 +132,34 @@ def run_checks(
         parent = Path("/tmp")
     with owned.temporary_folder(parent) as folder:
         root = _pytest_root([*ours, *of_user], folder)
-        process = runner.run([*command, root], env=env, on_line=on_line, check=False)
-    if not request.collected_file.exists():
+        try:
+            process = runner.run([*command, root], env=env, on_line=on_line, check=False)
+        except KeyboardInterrupt:
+            if not request.outcomes_file.exists():
+                raise
+            process = None
+    if process and not request.collected_file.exists():
         raise process.failure("The checks themselves did not start.")
     collected = Collected.model_validate_json(request.collected_file.read_bytes())
     for warning in collected.warnings:
         reporter.warn(warning)
 
     outcomes = _read_outcomes(request)
-    unreported = _unreported(collected, outcomes, process)
-    if process.handle.returncode not in _ALL_ACCOUNTED_FOR and not unreported:
+    reported = {(outcome.level, outcome.check.name) for outcome in outcomes}
+    missing = [(level, check) for level, check in collected.checks if (level, check.name) not in reported]
+    if process and process.handle.returncode not in _ALL_ACCOUNTED_FOR and not missing:
         raise process.failure("The checks themselves did not finish.")
+    if not process:  # the interrupt itself may have failed a check of an unfinished level
+        missing = [(level, check) for level, check in collected.checks if level in dict(missing)]
+        outcomes = [outcome for outcome in outcomes if outcome.level not in dict(missing)]
+    unreported = _unreported(missing, process)
     bench = []
     host: dict[str, str] = {}
     tested: dict[str, str] = {}
     for outcome in outcomes:
-        bench += outcome.bench
-        host.update(outcome.host)
-        tested.update(outcome.tested)
+        bench += outcome.found.bench
+        host.update(outcome.found.host)
+        tested.update(outcome.found.tested)
     levels = [_level_result(level, [*outcomes, *unreported], request, collected) for level in LADDER]
-    return Results(levels, bench, host, tested, is_reusable=not any(outcome.try_again for outcome in outcomes))
+    is_reusable = bool(process) and not any(outcome.found.try_again for outcome in outcomes)
+    return Results(levels, bench, host, tested, is_reusable, was_interrupted=not process)

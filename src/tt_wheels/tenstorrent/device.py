@@ -1,19 +1,23 @@
-"""Compute on one mesh, and judge the result against the CPU's. Nothing here resets a card."""
+"""Compute on each chip of a host, and judge the results against the CPU's. Nothing here resets a card."""
 
+import functools
 import os
 import random
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tt_wheels.errors import Failed, MissingOnHost
+from tt_wheels.errors import Error, Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
-from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.environment import inherited
+from tt_wheels.system.process import EXCERPT_LINES
 from tt_wheels.tenstorrent import mock
-from tt_wheels.tenstorrent.cards import FLASH_FIRMWARE, MOUNT_HUGEPAGES, Host
+from tt_wheels.tenstorrent.cards import FLASH_FIRMWARE, Host
 from tt_wheels.tenstorrent.environment import PROBES, QUIET
 from tt_wheels.tenstorrent.hardware import HARDWARE
+from tt_wheels.tenstorrent.hugepages import MOUNT_HUGEPAGES
 from tt_wheels.tenstorrent.meshes import architecture_of
 
 Matrix = list[list[float]]
@@ -23,7 +27,10 @@ TOLERANCE = 1 / 64  # right results are multiples of a quarter
 _ONE_CHIP = "ttnn/tt_metal/fabric/mesh_graph_descriptors/p150_mesh_graph_descriptor.textproto"
 _RESET = "If no other job uses it, reset that one card with `tt-smi -r N`; without N, every card is reset."
 _WHO_REDIRECTS = "Look for a .pth file, a module or a --serve-env that sends ttnn to a simulator or a mock."
+_NATIVE_FRAME = re.compile(r"(?m)^(backtrace:| --- .*| *\d+\. .*)$\n?")  # as tt-metal and tt-umd print them
+_RAISED = re.compile(r"(?m)^Traceback .*\n(?: .*\n)+((?:.+\n?){1,12})")
 EXPLANATIONS = {
+    "Querying Logical Eth Channels": f"One chip of a P300 opens alone only from firmware 18.12. {FLASH_FIRMWARE}.",
     "Fabric Router Sync: Timeout": "Fabric waited for chips outside the mesh. Choose chips with TT_VISIBLE_DEVICES.",
     "potential hang detected": f"A kernel did not finish. {_RESET}",
     "Try resetting the board": f"The card does not answer. {_RESET}",
@@ -40,30 +47,48 @@ def advice(output: str) -> str:
     return " ".join(dict.fromkeys(texts))
 
 
+def cause_in(output: str) -> str:
+    """Return the compiler's line and the first exception, which long native backtraces push out of a log's tail."""
+    output = _NATIVE_FRAME.sub("", output)
+    raised = _RAISED.search(output)
+    lines = output.splitlines()[-EXCERPT_LINES:]
+    if raised:
+        lines = raised[1].splitlines()
+    compiler_error = mock.compiler_error(output)
+    if compiler_error and compiler_error not in "\n".join(lines):
+        lines.insert(0, compiler_error)
+    return "\n".join(lines)
+
+
+def both_failures(together: Failed, in_turn: Error) -> Failed:
+    """Return one failure with the reasons why the devices opened neither together nor in turn."""
+    next_steps = dict.fromkeys([together.next_step, in_turn.next_step])
+    failure = Failed(f"together, {together}\n{in_turn}", " ".join(next_steps).strip())
+    failure.excerpt = "\n".join(dict.fromkeys([together.excerpt, in_turn.excerpt])).strip()
+    return failure
+
+
 def opened_cards(files: Sequence[str], host: Host, who: str) -> str:
     """Return the device files among the files that a process uses. Fail if it does not compute on a card."""
     for file in files:
         if Path(file).name.startswith("libttsim"):
             raise Failed(f"{who} loaded the simulator {file}, which is not a card", _WHO_REDIRECTS)
-    opened = [f"/dev/tenstorrent/{node.name}" for node in host.nodes() if str(node.resolve()) in files]
+    opened = [node for node in host.nodes() if str(node.resolve()) in files]
     if not opened:
         raise Failed(f"{who} opened no file in /dev/tenstorrent, so no card computed its results", _WHO_REDIRECTS)
-    return ", ".join(opened)
+    for node in opened:
+        if host.is_emulated(node):
+            raise MissingOnHost(f"{who} opened /dev/tenstorrent/{node.name}, which is emulated, and is not a card")
+    return ", ".join(f"/dev/tenstorrent/{node.name}" for node in opened)
 
 
-def require_card(smoke: SmokeRequest, host: Host) -> None:
-    wheels = [wheel.path for wheel in smoke.wheels.values()]
-    rows = HARDWARE.diagnose(wheels, host.root)
-    if rows[0].mend:  # there is no card at all
+def require_card(wheels: Iterable[Path], host: Host) -> None:
+    rows = HARDWARE.diagnose(list(wheels), host.root)
+    if rows[0].mend:  # without a real card, the rest does not matter
         raise MissingOnHost(rows[0].found)
     missing = [f"{row.found} (fix: {row.mend})" for row in rows if row.mend]
     if missing:
         raise MissingOnHost("; ".join(missing))
-    users = host.users(os.environ.get("TT_VISIBLE_DEVICES", ""))
-    if users:
-        raise MissingOnHost(
-            f"the card is busy with process {', '.join(users)}; wait, or set TT_VISIBLE_DEVICES to a free one"
-        )
 
 
 def require_architecture(mesh: str, host: Host) -> None:
@@ -85,6 +110,9 @@ def card_env(venv: Venv, host: Host, only: str | None = None) -> dict[str, str]:
         env["TT_VISIBLE_DEVICES"] = only
         env.pop("TT_MESH_GRAPH_DESC_PATH", None)  # it describes the wider choice
     nodes = host.chosen_nodes(env.get("TT_VISIBLE_DEVICES", ""))
+    problem = host.half_a_p300(nodes)
+    if problem:
+        raise MissingOnHost(problem, f"{FLASH_FIRMWARE}.")
     if len(nodes) == 1 and "p300" in host.kind_of(nodes[0]):
         env.setdefault("TT_MESH_GRAPH_DESC_PATH", str(venv.site_packages / _ONE_CHIP))
     return env
@@ -126,7 +154,7 @@ def mismatch(operation: str, found: Matrix, expected: Matrix, tolerance: float =
             if not is_close:
                 wrong.append(f"{value:.4g} for {right:.4g}")
     if wrong:
-        return f"{operation} is wrong in {len(wrong)} of {SIZE * SIZE} values, such as {wrong[0]}"
+        return f"{operation} is wrong in {len(wrong)} of {sum(map(len, expected))} values, such as {wrong[0]}"
     return None
 
 
@@ -170,6 +198,94 @@ def run(venv: Venv, env: Mapping[str, str], shape: tuple[int, int] | None) -> An
         other_sfpi = compiler_error and mock.other_sfpi(venv)
         if other_sfpi:
             raise MissingOnHost(f"a kernel did not compile, and {other_sfpi}\n{compiler_error}") from None
+        error.excerpt = cause_in(error.output)
         error.next_step = advice(error.output)
         raise
     return answer
+
+
+EnvFor = Callable[[str | None], Mapping[str, str]]
+"""Gives the variables that show ttnn one PCI device or, for None, all of them."""
+
+
+@dataclass(frozen=True)
+class TestedChips:
+    """The chips that gave the right results."""
+
+    chips: dict[str | None, int]
+    """The number of chips of each PCI device. The only key is None if they opened together."""
+    files: str
+    """The device files that ttnn opened."""
+    warning: str | None = None
+
+    def device_for(self, shape: tuple[int, int]) -> str | None:
+        """Return the first PCI device that can hold the mesh, if the cards do not open together."""
+        for name, count in self.chips.items():
+            if count >= shape[0] * shape[1]:
+                return name
+        return None
+
+    def __str__(self) -> str:
+        total = sum(self.chips.values())
+        if None not in self.chips:
+            names = ", ".join(map(str, self.chips))
+            return f"Tested {total} chips, on the devices {names} in turn, since they do not form one mesh."
+        if total == 1:
+            return "Tested 1 chip."
+        return f"Tested {total} chips, as one mesh."
+
+
+def _in_turn(venv: Venv, host: Host, names: Sequence[str], env_for: EnvFor, warning: str | None) -> TestedChips:
+    """Test each PCI device alone, and go on after a bad card."""
+    chips: dict[str | None, int] = {}
+    files = []
+    failures: dict[str, Failed] = {}
+    for name in names:
+        try:
+            answer = run(venv, env_for(name), None)
+            files.append(judge(answer, host))
+            if answer["chips"] != answer["devices"]:
+                raise Failed(f"{answer['chips']} of its {answer['devices']} chips opened")
+            chips[name] = answer["chips"]
+        except Failed as error:
+            failures[name] = error
+    if not failures:
+        return TestedChips(chips, ", ".join(dict.fromkeys(files)), warning)
+
+    lines = [f"of the devices {', '.join(names)}, tested in turn, these failed: {', '.join(failures)}"]
+    for name, failure in failures.items():
+        lines += [f"device {name}: {line}" for line in str(failure).splitlines()]
+    first = next(iter(failures.values()))
+    summary = Failed("\n".join(lines), first.next_step)
+    summary.excerpt = first.excerpt
+    raise summary
+
+
+def try_devices(venv: Venv, host: Host, names: Sequence[str], env_for: EnvFor) -> TestedChips:
+    """Test the chips together, or else in turn: without cables, ttnn opens too few chips, or none."""
+    warning = None
+    try:
+        answer = run(venv, env_for(None), None)
+    except ProbeFailed as error:
+        if len(names) < 2 or error.timed_out or not failed_to_open(error):
+            raise
+        warning = (
+            f"The cards do not open together ({error}). If they are cabled, that is a fault: see smoke-device.log."
+        )
+    else:
+        if answer["chips"] == answer["devices"]:
+            return TestedChips({None: answer["chips"]}, judge(answer, host))
+    return _in_turn(venv, host, names, env_for, warning)
+
+
+@functools.cache
+def try_host(venv: Venv, host: Host) -> TestedChips:
+    """Test the PCI devices that TT_VISIBLE_DEVICES lists, or else all of them."""
+    names = os.environ.get("TT_VISIBLE_DEVICES", "").replace(",", " ").split()
+    if not names:
+        names = [str(place) for place in range(len(host.nodes()))]
+    return try_devices(venv, host, names, functools.partial(card_env, venv, host))
+
+
+def env_for_mesh(venv: Venv, host: Host, shape: tuple[int, int]) -> dict[str, str]:
+    return card_env(venv, host, try_host(venv, host).device_for(shape))

@@ -1,10 +1,9 @@
 """The folder of the probes, the user's settings, and the variables that ttnn and vLLM get."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
-from tt_wheels.records import Record
-from tt_wheels.smoke.request import SmokeRequest
 from tt_wheels.system.environment import NETWORK, inherited
 from tt_wheels.system.files import user_path
 
@@ -19,28 +18,18 @@ QUIET = {
 """These keep ttnn and vLLM off the network."""
 
 
+@dataclass(frozen=True)
+class Chips:
+    """A mock, the simulator or a card. A function that gives one raises `MissingOnHost` if it is not there."""
+
+    description: str
+    env: dict[str, str]
+    """The variables that put ttnn there."""
+
+
 def hub_env() -> dict[str, str]:
     """Return the variables for the user's Hugging Face cache and login, since a probe's HOME is thrown away."""
     cache = user_path(os.environ.get("XDG_CACHE_HOME", "~/.cache"))
     env = {"HF_HOME": str(cache / "huggingface")}
     env.update(inherited("HF_HOME", "HF_HUB_*", "HF_TOKEN", "HF_ENDPOINT", *NETWORK))
     return env
-
-
-class Settings(Record):
-    mesh: str | None = None
-    serve: bool = False
-    model: str | None = None
-    serve_arguments: list[str] = []
-    serve_env: dict[str, str] = {}
-    private_variables: list[str] = []
-    """The names in `serve_env` whose values must not be published."""
-    adapter: str | None = None
-    simulate: bool = False
-    simulator: Path | None = None
-    bench: bool = False
-    shapes: Path | None = None
-
-
-def settings_of(smoke: SmokeRequest) -> Settings:
-    return Settings.model_validate(smoke.options.settings)

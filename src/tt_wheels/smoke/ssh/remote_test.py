@@ -1,22 +1,31 @@
 """`tt-wheels smoke --ssh`: run a job on another machine, and bring back its evidence and its logs."""
 
 import contextlib
+import importlib.metadata
+import sys
 import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from pydantic import TypeAdapter
+
+import tt_wheels
 from tt_wheels.errors import BadInput, Error, Failed, MissingOnHost
 from tt_wheels.network.pylock import files_of
+from tt_wheels.network.uv import uv, uv_from_cache
+from tt_wheels.recipe import shipped
 from tt_wheels.recipe.folders import CHECKS
 from tt_wheels.records import Evidence
-from tt_wheels.smoke.job import SmokeJob, run_job
-from tt_wheels.smoke.request import API_KEY_VARIABLE, SmokeOptions
-from tt_wheels.smoke.run import place_for_evidence, with_changes
+from tt_wheels.smoke.request import API_KEY_VARIABLE
+from tt_wheels.smoke.run import Interrupted, SmokeJob, run_job
 from tt_wheels.smoke.ssh import connection
-from tt_wheels.smoke.ssh.portable import make_portable
+from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.environment import inherited
 from tt_wheels.system.files import readable_size
+from tt_wheels.system.process import Runner
+from tt_wheels.system.python import Target
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.wheelhouse import evidence
 from tt_wheels.wheelhouse.folder import Wheelhouse, wheels_by_name
@@ -24,7 +33,6 @@ from tt_wheels.wheelhouse.lock.files import DEPENDENCIES, PYLOCK
 from tt_wheels.wheelhouse.manifest import MANIFEST
 
 FAR_END_FLAG = "--job-from-ssh"
-_SETTINGS_THAT_ARE_FILES = ("shapes", "simulator")
 _LIBRARIES = "libraries"
 _WHEELHOUSE = "wheelhouse"
 
@@ -77,15 +85,14 @@ def _pack(job: SmokeJob, files: list[Path], upload: _Upload) -> SmokeJob:
     # A smoke test needs no source, and the URL of one may hold a password.
     recipes = replace(job.recipes, sources={}, sets={}, models={}, patch_files={}, files={}, own_keys={}, warnings=[])
 
-    settings = dict(job.options.settings)
-    for name in _SETTINGS_THAT_ARE_FILES:
-        if settings.get(name):
-            file = Path(str(settings[name]))
-            settings[name] = str(upload.add(file, f"{name}/{file.name}"))
+    sent = {}
+    for name, option in job.options:
+        if isinstance(option, Path):
+            sent[name] = upload.add(option, f"{name}/{option.name}")
     return replace(
         job,
         recipes=replace(recipes, check_folders=check_folders),
-        options=job.options.model_copy(update={"settings": settings}),
+        options=job.options.model_copy(update=sent),
         folder=upload.there / _WHEELHOUSE,
     )
 
@@ -94,7 +101,7 @@ def _keys_for(options: SmokeOptions) -> dict[str, str]:
     """Return the one secret variable that this test can need, if any."""
     if options.url:
         return inherited(API_KEY_VARIABLE)
-    if options.settings.get("serve"):
+    if options.serve:
         return inherited("HF_TOKEN")
     return {}
 
@@ -123,47 +130,76 @@ def _run_there(reporter: Reporter, remote: connection.Remote, job: SmokeJob, fil
     code = remote.run_python(
         ["-m", "tt_wheels", "smoke", FAR_END_FLAG],
         libraries=upload.there / _LIBRARIES,
-        stdin=replace(job, evidence_folder=remote.outbox).to_json(),
+        stdin=TypeAdapter(SmokeJob).dump_json(replace(job, evidence_folder=remote.outbox)).decode(),
         env=_keys_for(job.options),
     )
     fetched = reporter.logs / "remote"
     with reporter.step(f"fetch the results from {remote.host}") as runner:
         remote.fetch(runner, fetched)
     results = list(evidence.stored(fetched).values())
+    if code is None:
+        raise Interrupted(results[0]) if results else KeyboardInterrupt
     if code != 0 or not results:
         raise _stopped(remote.host, code, fetched)
     return results[0]
 
 
-def smoke_over_ssh(reporter: Reporter, job: SmokeJob, host: str) -> tuple[Evidence, Path | None]:
-    """Do as `run_job` does, on `host`. The job's venv and URL are as that machine sees them."""
-    evidence_folder = job.evidence_folder
-    if not job.venv:
-        evidence_folder = place_for_evidence(job.folder, evidence_folder)
-
-    with contextlib.ExitStack() as stack:
-        files = []
-        python = job.recipes.python
-        if job.uses_wheels:
-            wheelhouse = stack.enter_context(Wheelhouse.opened(job.folder, reporter))
-            files = _wheelhouse_files(wheelhouse.folder)
-            manifest = wheelhouse.manifest()
-            if manifest:
-                python = manifest.python
-                _warn_of_local_paths(reporter, wheelhouse.folder / PYLOCK, host)
-        remote = stack.enter_context(connection.connected(host, job.python or python, reporter))
-        result = _run_there(reporter, remote, job, files)
-        if job.uses_wheels:
-            result = with_changes(reporter, wheelhouse, result)
-        if not evidence_folder:
-            return result, None
-        return result, evidence.save(result, evidence_folder)
+def smoke_over_ssh(host: str, reporter: Reporter, job: SmokeJob, wheelhouse: Wheelhouse | None) -> Evidence:
+    """Do as `smoke_here` does, on `host`. The job's venv and URL are as that machine sees them."""
+    files = []
+    python = job.recipes.python
+    if wheelhouse:
+        files = _wheelhouse_files(wheelhouse.folder)
+        manifest = wheelhouse.manifest()
+        if manifest:
+            python = manifest.python
+            _warn_of_local_paths(reporter, wheelhouse.folder / PYLOCK, host)
+    with connection.connected(host, job.python or python, reporter) as remote:
+        return _run_there(reporter, remote, job, files)
 
 
 def run_at_far_end(reporter: Reporter, text: bytes) -> None:
     """Run the job on the other machine. The logs go beside the evidence, to be fetched with it."""
-    job = SmokeJob.from_json(text)
+    job = TypeAdapter(SmokeJob).validate_json(text)
     if job.venv:
         job = replace(job, venv=job.venv.resolve())
     reporter.logs = job.evidence_folder or reporter.logs
     run_job(reporter, job)
+
+
+_NOT_FOR_SMOKE = ("build", "jinja2", "libcst", "patchelf", "rich")
+
+
+def _requirements() -> list[str]:
+    """Return the libraries that `smoke` needs. uv skips those of the extras by their markers."""
+    lines = importlib.metadata.requires("tt-wheels") or []
+    return [line for line in lines if Requirement(line).name not in _NOT_FOR_SMOKE]
+
+
+def _installed_versions() -> list[str]:
+    versions: dict[str, str] = {}
+    for distribution in importlib.metadata.distributions():
+        versions.setdefault(distribution.name, distribution.version)  # the first is the one that is imported
+    return [f"{name}=={version}" for name, version in versions.items()]
+
+
+def _install_libraries(runner: Runner, target: Target, folder: Path, scratch: Path) -> None:
+    """Install the libraries at this machine's versions, for the other machine's Python and CPU."""
+    (scratch / "requirements.txt").write_text("\n".join(_requirements()))
+    (scratch / "constraints.txt").write_text("\n".join(_installed_versions()))
+    command = ["pip", "install", "--requirements=requirements.txt", "--constraints=constraints.txt"]
+    command += [f"--target={folder}", "--only-binary=:all:", f"--python={sys.executable}"]
+    command += [f"--python-version={target.python}", f"--python-platform={target.cpu}-manylinux_2_28"]
+    if not uv_from_cache(runner, *command, cwd=scratch).ok:
+        uv(runner, *command, cwd=scratch)
+
+
+def make_portable(runner: Runner, target: Target, folder: Path, scratch: Path) -> None:
+    """Fill `folder`, to be put on the other Python's path. Our own files are links."""
+    _install_libraries(runner, target, folder, scratch)
+    package = folder / "tt_wheels"
+    (package / "data").mkdir(parents=True)
+    (package / "data/recipes").symlink_to(shipped.RECIPES)
+    for path in Path(tt_wheels.__file__).parent.iterdir():
+        if path.name != "data":
+            (package / path.name).symlink_to(path)

@@ -1,3 +1,4 @@
+import functools
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -5,14 +6,11 @@ import pytest
 
 from tt_wheels.smoke import own_environment
 from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.smoke.fixtures import Findings, show_progress
-from tt_wheels.smoke.forked import Probe
-from tt_wheels.smoke.request import SmokeRequest
+from tt_wheels.smoke.fixtures import Started, show_progress
+from tt_wheels.smoke.request import Findings, SmokeRequest
 from tt_wheels.system.redact import is_secret_name, note_secret
-from tt_wheels.tenstorrent import plugin_probe
-from tt_wheels.tenstorrent.early_probes import Started, start_probes
-from tt_wheels.tenstorrent.environment import settings_of
-from tt_wheels.tenstorrent.serving import own_model, small_model
+from tt_wheels.tenstorrent import mock, plugin_probe
+from tt_wheels.tenstorrent.serving import small_model
 from tt_wheels.tenstorrent.serving.small_model import ModelFor, SmallModel
 
 # A user's check must keep to the chips that the user chose.
@@ -21,31 +19,36 @@ own_environment.PASSED_ON.extend(["TT_VISIBLE_DEVICES", "TT_MESH_GRAPH_DESC_PATH
 
 @pytest.fixture(scope="session", autouse=True)
 def _conceal_secret_variables(smoke: SmokeRequest) -> None:
-    for name, value in settings_of(smoke).serve_env.items():
+    for name, value in smoke.options.serve_env.items():
         if is_secret_name(name):
             note_secret(value)
 
 
 @pytest.fixture(scope="session")
-def started(venv: Venv, after_imports: dict[str, Probe], spare_cores: ThreadPoolExecutor) -> Started:
-    if set(plugin_probe.NEEDS) <= venv.request.wheels.keys():
-        after_imports[plugin_probe.NAME] = plugin_probe.probe(venv)
-    return start_probes(venv, spare_cores)
+def started(venv: Venv, smoke: SmokeRequest, spare_cores: ThreadPoolExecutor) -> Started:
+    """Start the slow probes as soon as there is a venv, so that they run beside the other checks."""
+    start: Started = functools.cache(spare_cores.submit)
+    if smoke.runs("import") and set(plugin_probe.NEEDS) <= smoke.wheels.keys():
+        start(plugin_probe.load, venv)
+    if smoke.runs("mock") and "ttnn" in smoke.wheels:
+        for cluster in mock.CLUSTERS:
+            start(mock.try_cluster, venv, cluster)
+    return start
 
 
 @pytest.fixture(scope="session")
 def cut_down_model(venv: Venv) -> SmallModel:
     """The user's model, which is cut down once for both levels that serve it."""
-    model = settings_of(venv.request).model
+    model = venv.request.options.model
     assert model
     show_progress(f"cutting down {model}")
-    return own_model.cut_down(venv, model)
+    return small_model.cut_down(venv, model)
 
 
 @pytest.fixture
 def model_for(venv: Venv, request: pytest.FixtureRequest, findings: Findings) -> ModelFor:
     def chosen(mesh: str, vocabulary: int) -> SmallModel:
-        name = settings_of(venv.request).model
+        name = venv.request.options.model
         if not name:
             return small_model.tiny_llama(venv, mesh, vocabulary)
         findings.try_again = not Path(name).is_dir()  # a model on the hub can change

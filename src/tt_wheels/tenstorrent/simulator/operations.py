@@ -1,16 +1,17 @@
-"""Run the operations of the level `mock` on the simulator, and compare each result with the CPU's."""
+"""Compare operations on the simulator with the CPU, and tell a limit of the simulator from a fault of the wheels."""
 
 import json
 import math
 import random
+import re
 from collections.abc import Mapping
 
-from tt_wheels.errors import Error, Failed
+from tt_wheels.errors import Error, Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
+from tt_wheels.smoke.request import TryAgain
 from tt_wheels.tenstorrent import device, mock
 from tt_wheels.tenstorrent.device import SIZE, Matrix
 from tt_wheels.tenstorrent.environment import PROBES
-from tt_wheels.tenstorrent.simulator.errors import error_in
 
 EPSILON = 1e-5
 TOLERANCES = {"add": 0, "matmul": 0, "RMS norm": 0.05, "softmax": 0.005, "embedding": 0, "attention": 0.05}
@@ -69,6 +70,8 @@ def _why_it_ended(error: ProbeFailed) -> Error:
     of_simulator = error_in(error.output, step if step in TOLERANCES else "ttnn")
     if of_simulator:
         return of_simulator
+    if "cannot be called before initializing TTDevice" in error.output:
+        return MissingOnHost("this ttnn cannot reach the second chip of a simulated N300; try --mesh P300")
     kernel = mock.missing_kernel(error.output)
     if kernel:
         return Failed(f"{step} needs the kernel {kernel}, which is not in the ttnn wheel")
@@ -97,3 +100,48 @@ def check(venv: Venv, env: Mapping[str, str]) -> str:
         raise ending
     limits = [f"{name} {f'within {limit}' if limit else 'exactly'}" for name, limit in TOLERANCES.items()]
     return f"As on the CPU: {', '.join(limits)}."
+
+
+def check_together(venv: Venv, env: Mapping[str, str], count: int) -> str:
+    """Fail unless each chip multiplies a matrix of its own, and then holds those of all chips, as the CPU does."""
+    parts = [device.random_matrix(random.Random(2 + chip)) for chip in range(count)]
+    try:
+        results = venv.probe(PROBES / "collective.py", env, parts=parts, b=B)
+    except ProbeFailed as error:
+        ending = _why_it_ended(error)
+        if venv.request.options.simulator:
+            ending.next_step += " Fabric needs a library made for this ttnn's firmware, so yours may fail sound wheels."
+        raise ending from None
+    expected = {
+        "matmul": [device.on_the_cpu(part, B)["matmul"] for part in parts],
+        "all_gather": [[row for part in parts for row in part]] * count,
+    }
+    problems = []
+    for name, matrices in expected.items():
+        for chip, right in enumerate(matrices):
+            found = results[name][chip] if chip < len(results[name]) else []
+            problems.append(device.mismatch(f"chip {chip}: {name}", found, right, 0))
+    if any(problems):
+        raise Failed("\n".join(filter(None, problems)))
+    return f"On each of {count} chips, matmul and an all_gather over fabric are exactly as on the CPU."
+
+
+_ERROR = re.compile(r"\[\d+\] ERROR: (?P<text>(?P<category>\w+): .*)")
+_BLAME_THE_SOFTWARE = ("UndefinedBehavior", "NonContractualBehavior", "UnpredictableValueUsed")
+_BLAME_THE_HOST = ("SystemError", "ConfigurationError")
+
+
+def error_in(output: str, activity: str) -> Error | None:
+    """Return the simulator's error in a process's output: `Failed` only if the simulator blames the software."""
+    found = _ERROR.search(output)
+    if not found:
+        return None
+    text = found["text"].strip()
+    if found["category"] in _BLAME_THE_SOFTWARE:
+        return Failed(
+            f"{activity} does something that the hardware does not define: {text}",
+            "A card may seem to run it, but its results cannot be relied on.",
+        )
+    if found["category"] in _BLAME_THE_HOST:
+        return TryAgain(f"the simulator cannot work on this host: {text}")
+    return MissingOnHost(f"{activity} is beyond this simulator: {text}; try a newer library with --simulator FILE")
