@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from support.real import ON_THE_REAL_SET
 
 pytestmark = ON_THE_REAL_SET

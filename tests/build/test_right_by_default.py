@@ -67,7 +67,7 @@ def test_a_forks_release_is_compared_with_upstreams(toys):
 
 
 def test_a_changed_constraints_file_on_a_server_locks_again(toys):
-    for version in ("5.12.1", "5.20.0"):
-        write_files(toys.root, {"bounds.txt": "-c more.txt", "more.txt": f"transformers=={version}"})
-        toys.build("vllm", "--without=tt-serving-stack", env={"UV_CONSTRAINT": f"{toys.server.url}/bounds.txt"})
-        assert f"transformers=={version}" in (toys.house / "requirements.txt").read_text()
+    for version in ("2.1.0", "2.2.0"):
+        write_files(toys.root, {"bounds.txt": "-c more.txt", "more.txt": f"pandas=={version}"})
+        toys.build("ttnn", env={"UV_CONSTRAINT": f"{toys.server.url}/bounds.txt"})
+        assert f"pandas=={version}" in (toys.house / "requirements.txt").read_text()

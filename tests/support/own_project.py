@@ -32,7 +32,8 @@ class OwnProject:
         recipes = load([self.recipes, *overlays], with_shipped=False)
         (planned,) = make_plan(recipes, Choices(names=[name], **choices), newest=None).wheels
         steps = StepCache(cache or self.box.cache, name, Reporter(self.box.root / "logs"))
-        return prepare(planned, steps, BuildOptions())
+        with steps.locked():
+            return prepare(planned, steps, BuildOptions())
 
     def build(self, name="demo", needed=(), **options):
         return make_wheel(self.prepare(name, **options), needed)

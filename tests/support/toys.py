@@ -50,6 +50,7 @@ class LlamaForCausalLM: ...
 DEPENDENCIES = {
     ("numpy", "1.26.4"): [],
     ("numpy", "2.3.0"): [],
+    ("pandas", "2.1.0"): ["numpy"],
     ("pandas", "2.2.0"): ["numpy"],
     ("opencv_python_headless", "4.11.0.86"): ["numpy"],
     ("opencv_python_headless", "4.13.0"): ["numpy>=2"],
