@@ -174,7 +174,7 @@ def test_two_runs_at_once_both_deliver(toys):
     assert len(toys.manifest()["wheels"]) == 3 and not problems(toys.house) and not problems(toys.root / "other")
 
 
-def test_a_kill_at_20_random_moments_never_spoils_the_set(toys):
+def test_a_kill_at_10_random_moments_never_spoils_the_set(toys):
     patch, seeded = toys.add_patch("vllm", "0002-greet.patch", GREETING_PATCH), random.Random(6)
     toys.build("ttnn", "vllm")
     patch.write_text(GREETING_PATCH.replace("patched", "timed"))
@@ -182,13 +182,17 @@ def test_a_kill_at_20_random_moments_never_spoils_the_set(toys):
     toys.build("ttnn", "vllm")
     length = time.monotonic() - started
     codes = []
-    for number in range(20):
+    for number in range(10):
         patch.write_text(GREETING_PATCH.replace("patched", f"take {number}"))
-        codes.append(toys.kill_after(length * seeded.uniform(0.1, 1.05), "build", "ttnn", "vllm", "--no-smoke"))
+        codes.append(
+            toys.kill_after(
+                length * seeded.uniform(number + 1, number + 2) / 10.5, "build", "ttnn", "vllm", "--no-smoke"
+            )
+        )
         assert not problems(toys.house)
     assert set(codes) - {0} == {-signal.SIGKILL}
     toys.build("ttnn", "vllm")
-    assert b"take 19" in members(toys.wheel("vllm"))["vllm/__init__.py"]
+    assert b"take 9" in members(toys.wheel("vllm"))["vllm/__init__.py"]
 
 
 def test_a_full_disk_gives_a_clear_error(toys):

@@ -1,5 +1,6 @@
 """Install a release from the project's own history, and compare today's command line with it."""
 
+import contextlib
 import json
 import re
 import subprocess
@@ -9,9 +10,11 @@ from pathlib import Path
 
 from support import warm_start
 from support.sandbox import PROJECT, lack
+from support.servers import serving_folder
 from support.wheels import uv
 
 RELEASES = ("9a245f2", "a5bc15e", "9863d88")
+PUBLISH = "publish --require=import --allow-private-index"
 
 # Run by the release's Python, with the release's own fixtures: today's are free to change.
 _MAKE_TOYS = """
@@ -127,6 +130,19 @@ class User:
         outcome = self.attempt(*arguments, "--json")
         assert outcome.code == 0, outcome.stderr + outcome.stdout
         return outcome.json
+
+
+@contextlib.contextmanager
+def two_users(release, root):
+    """A user of the release and a user of today's code, each with a cache, who share the toy projects."""
+    with serving_folder(root) as server:
+        env = make_toys(release, root, server.url)
+        made = []
+        for name, python in [("then", release.python), ("now", Path(sys.executable))]:
+            (root / name).mkdir()
+            user = User(python, root / name, env)
+            made.append(user.with_env(TT_WHEELS_CACHE=str(root / name / "cache")))
+        yield made
 
 
 # A manifest repeats only the keys that a recipe sets. These still work, but the shipped ttnn recipe has dropped them.

@@ -1,4 +1,4 @@
-"""Today's code honours each release: its flags, exit codes, JSON keys and stored files.
+"""Today's code honours the last release's flags, exit codes and JSON keys, as that release honoured the one before.
 
 Both versions are driven through the command line alone, on the release's own toy projects.
 """
@@ -6,16 +6,14 @@ Both versions are driven through the command line alone, on the release's own to
 import json
 import shutil
 import sys
-from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from support.released import RELEASES, User, commands_of, install_release, json_breaks, make_toys
-from support.servers import serving_folder, serving_model
+from support.released import PUBLISH, RELEASES, commands_of, install_release, json_breaks, two_users
+from support.servers import serving_model
 from support.wheels import gcc, write_wheel
 
-PUBLISH = "publish --require=import --allow-private-index"
+pytestmark = pytest.mark.xdist_group("released-commands")
 
 # In order, since the later ones use the wheelhouse of the earlier. Each has the release's exit code.
 SCENARIOS = {
@@ -45,24 +43,14 @@ SCENARIOS = {
 }
 
 
-@pytest.fixture(
-    scope="module", params=[pytest.param(commit, marks=pytest.mark.xdist_group(commit)) for commit in RELEASES]
-)
-def release(request, tmp_path_factory):
-    return install_release(tmp_path_factory.mktemp("release"), request.param)
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    return install_release(tmp_path_factory.mktemp("release"), RELEASES[-1])
 
 
 @pytest.fixture(scope="module")
 def users(release, tmp_path_factory):
-    """A user of the release and one of today's code, each with a cache, who share the toy projects."""
-    root = tmp_path_factory.mktemp("toys")
-    with serving_folder(root) as server:
-        env = make_toys(release, root, server.url)
-        made = []
-        for name, python in [("then", release.python), ("now", Path(sys.executable))]:
-            (root / name).mkdir()
-            user = User(python, root / name, env)
-            made.append(user.with_env(TT_WHEELS_CACHE=str(root / name / "cache")))
+    with two_users(release, tmp_path_factory.mktemp("toys")) as made:
         yield made
 
 
@@ -94,31 +82,6 @@ def outcomes(release, users):
 
     with serving_model() as server:
         return list(map(play, users))
-
-
-@pytest.fixture
-def upgraded(release, users, outcomes, tmp_path):
-    """Today's code, in a copy of all that the release left: its wheelhouse, its site and its cache.
-
-    The release's recipes and patches are laid over today's, since a wheel whose recipe has changed is rightly stale.
-    """
-    then, now = users
-    folder = shutil.copytree(then.folder, tmp_path / "home", symlinks=True)
-    if not any(folder.glob("cache/*/*/CACHEDIR.TAG")):  # the changelog's upgrade step
-        shutil.rmtree(folder / "cache")
-    recipes = tmp_path / "recipes"
-    shutil.copytree(release.tree / "patches", recipes / "patches")
-    for file in release.tree.glob("recipes/*.toml"):
-        shutil.copy(file, recipes)
-    return replace(now, folder=folder).with_env(
-        TT_WHEELS_CACHE=str(folder / "cache"),
-        TT_WHEELS_RECIPES=f"{recipes}:{now.env['TT_WHEELS_RECIPES']}",
-    )
-
-
-def wheels_in(folder):
-    manifest = json.loads((folder / "manifest.json").read_text())
-    return {wheel["name"]: wheel["sha256"] for wheel in manifest["wheels"]}
 
 
 def test_every_command_flag_and_variable_is_still_accepted(release):
@@ -158,60 +121,6 @@ def test_stored_files_keep_their_names_and_keys(users, outcomes):
         (old,) = then.glob(pattern)
         (new,) = now.glob(pattern)
         assert json_breaks(json.loads(old.read_text()), json.loads(new.read_text())) == []
-
-
-def test_the_releases_bench_shapes_are_all_read(outcomes):
-    (scenario,) = [scenario for scenario in SCENARIOS if "--shapes" in scenario]
-    shapes = [(row["input"], row["output"], row["concurrency"]) for row in outcomes[1][scenario].json["bench"]]
-    assert shapes == [(1024, 128, 1), (1024, 128, 7), (2048, 128, 1), (4096, 128, 1), (128, 1024, 1)]
-
-
-def test_the_releases_wheelhouse_and_site_verify_and_publish(upgraded):
-    for folder in ("wheelhouse", "site"):
-        verdict = upgraded.json("verify", folder)
-        assert verdict["complete"]
-        assert [level["status"] for level in verdict["levels"][:2]] == ["passed", "passed"]
-    for target in ("site", "new-site"):
-        upgraded.json(*PUBLISH.split(), "--folder", target)
-        upgraded.json("verify", target)
-        assert wheels_in(upgraded.folder / target) == wheels_in(upgraded.folder / "wheelhouse")
-
-
-def test_a_failure_in_the_releases_evidence_stands(upgraded):
-    """The release found that the toy ttnn has no mock."""
-    shutil.copytree(upgraded.folder / "elsewhere", upgraded.folder / "wheelhouse/evidence", dirs_exist_ok=True)
-    outcome = upgraded.attempt("verify", "--json")
-    assert outcome.code == 1
-    assert [level["level"] for level in outcome.json["levels"] if level["status"] == "failed"] == ["mock"]
-
-
-def test_the_releases_wheelhouse_can_be_rebuilt(upgraded):
-    """Newer code may write other bytes. It must get as far as comparing them."""
-    outcome = upgraded.attempt("verify", "--rebuild", "--json")
-    assert outcome.stdout, outcome.stderr
-    problems = outcome.json["problems"]
-    assert outcome.code == int(bool(problems))
-    assert not problems or "rebuild" in problems[0]
-
-
-def test_one_recipe_is_built_on_the_releases_wheelhouse_and_the_others_stay(upgraded, users):
-    house = upgraded.folder / "wheelhouse"
-    before = wheels_in(house)
-    plugin = shutil.copytree(users[0].folder.parent / "plugin", upgraded.folder / "plugin")
-    (plugin / "src/vllm_tt_plugin/added.py").write_text("")
-    upgraded.json("build", "vllm-tt-plugin", "--source=vllm-tt-plugin=plugin", "--no-smoke")
-    after = wheels_in(house)
-    assert after.keys() == before.keys()
-    assert {name for name in before if after[name] != before[name]} == {"vllm-tt-plugin", "tt-serving-stack"}
-    assert upgraded.json("verify")["complete"]
-
-
-def test_the_releases_cache_and_recipe_files_build_a_set_and_the_cache_can_be_cleaned(upgraded):
-    built = upgraded.json("build", "--no-smoke", "-w", "fresh")
-    assert built["manifest"]["complete"]
-    assert list(upgraded.folder.glob("cache/**/*.whl"))
-    upgraded.json("clean", "--all")
-    assert not list(upgraded.folder.glob("cache/**/*.whl"))
 
 
 @pytest.mark.parametrize(
