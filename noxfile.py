@@ -98,7 +98,7 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def benchmark(session: nox.Session) -> None:
-    """Measure beside the peers. After `--`, name any of repair, loader, pip, corpus, vllm, cache, source and plan."""
+    """Measure beside the peers. After `--`, name some of the files in benchmarks/."""
     install(session, "test")
     session.run("python", "-m", "benchmarks", *session.posargs, env={"PYTHONPATH": "tests"})
 

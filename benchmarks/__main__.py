@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import cache, corpus, loader, pip, plan, repair, source, vllm
+from benchmarks import cache, corpus, faults, loader, pip, plan, repair, source, vllm
 
 BENCHMARKS = {
     "repair": repair.run,
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "cache": cache.run,
     "source": source.run,
     "plan": plan.run,
+    "faults": faults.run,
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

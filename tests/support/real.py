@@ -75,7 +75,7 @@ def venv(real):
 @pytest.fixture(scope="session")
 def tiny_llama(venv):
     """With heads that two chips can divide."""
-    return small_model.tiny_llama(venv, "P300", small_model.SMALL_VOCABULARY)
+    return small_model.tiny_llama(venv, "P300", for_simulator=True)
 
 
 @contextlib.contextmanager

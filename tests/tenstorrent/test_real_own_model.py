@@ -12,7 +12,7 @@ from support.servers import serving_folder
 from tt_wheels.errors import Failed
 from tt_wheels.smoke.request import Findings
 from tt_wheels.smoke_options import SmokeOptions
-from tt_wheels.tenstorrent.serving import judgement, rehearsal, small_model
+from tt_wheels.tenstorrent.serving import answers, judgement, rehearsal, small_model, traffic
 from tt_wheels.tenstorrent.serving.client import DEFAULT_MODEL
 
 pytestmark = ON_THE_REAL_SET
@@ -45,14 +45,16 @@ def test_the_real_config_of_smollm2_serves_through_an_own_adapter_and_no_weights
         serve_args=["--max_model_len", "512", "--api-key=a-secret"],
         serve_env={"PYTHONPATH": str(tmp_path / "code")},
     )
-    model = small_model.cut_down(venv, DEFAULT_MODEL)
+    model = small_model.cut_down(venv, DEFAULT_MODEL, for_simulator=True)
     assert sum(file.stat().st_size for file in tmp_path.glob("hub/*/blobs/*")) < 5e6
 
     findings = Findings()
     with rehearsal.serving(venv, "p150", model, findings) as client:
-        rehearsal.ask(client, model)
-        continuations = judgement.ask(client, model.folder, judgement.token_prompts(model.vocabulary))
-    judgement.judge(venv, model.folder, continuations, {})  # the plugin's own adapter gives zeros on a mock
+        traffic.send(client, model)
+        continuations = answers.ask(client, model.folder, judgement.token_prompts(model.vocabulary), 20)
+    steps = answers.beside_the_cpu(venv, model.folder, continuations, {})
+    judgement.judge(steps, judgement.FOR_EXACT_WEIGHTS)  # the plugin's own adapter gives zeros on a mock
+    assert "vocab_size from 49152 to 2048" in findings.notes[0]
     assert "cut to 1 of its 30 layers" in findings.notes[0] and "--api-key is left out" in findings.notes[1]
     assert findings.tested == {"architecture": "LlamaForCausalLM"}
 
@@ -69,7 +71,7 @@ def test_a_model_that_does_not_exist_fails_by_name(venv, tmp_path, monkeypatch, 
     with serving_folder(tmp_path) as hub, pytest.raises(Failed, match=f"{model} does not exist"):
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        small_model.cut_down(venv, model)
+        small_model.cut_down(venv, model, for_simulator=False)
 
 
 @pytest.mark.parametrize(
@@ -84,6 +86,6 @@ def test_a_model_that_does_not_exist_fails_by_name(venv, tmp_path, monkeypatch, 
 )
 def test_each_kind_of_layer_is_kept(venv, tmp_path, config, kept):
     write_files(tmp_path, {"config.json": json.dumps({"architectures": ["Any"], **SMALL, **config})})
-    model = small_model.cut_down(venv, str(tmp_path))
+    model = small_model.cut_down(venv, str(tmp_path), for_simulator=False)
     assert f"of its 12 layers (kept: {kept})" in model.what_was_cut and not model.can_chat
     assert json.loads(Path(model.folder, "config.json").read_text())["num_hidden_layers"] == len(kept.split())

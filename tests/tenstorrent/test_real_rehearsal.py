@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from support.real import FLIP_ROPE, MODEL, ON_THE_REAL_SET, edited, removed
+from support.real import ON_THE_REAL_SET, edited, removed
 from support.sandbox import processes_in, write_files
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.request import Findings
 from tt_wheels.tenstorrent import mock
-from tt_wheels.tenstorrent.serving import bench, judgement, rehearsal
+from tt_wheels.tenstorrent.serving import answers, bench, judgement, rehearsal, traffic
 from tt_wheels.tenstorrent.serving.client import Client
 from tt_wheels.tenstorrent.simulator import serving
 
@@ -22,7 +22,7 @@ ADAPTER = "models/tt_transformers/tt/generator_vllm.py"
 
 def failure_of_rehearsal(venv, model, timeout=300):
     with pytest.raises(Failed) as caught, rehearsal.serving(venv, "p150", model, Findings()) as client:
-        rehearsal.ask(Client(client.url, timeout), model)
+        traffic.send(Client(client.url, timeout), model)
     assert not processes_in(venv.request.scratch)
     assert "EngineDeadError" not in str(caught.value).splitlines()[0]
     return f"{caught.value}\n{caught.value.excerpt}\n{caught.value.next_step}"
@@ -62,8 +62,8 @@ def test_a_server_on_two_mock_chips_answers_on_loopback_but_never_passes_serve(v
     write_files(box.root, {"shapes.toml": "shape = [{ input = 16, output = 4 }]"})
     model = tiny_llama.folder
     with rehearsal.serving(venv, rehearsal.cluster_for("1x2"), tiny_llama, Findings()) as client:
-        rehearsal.ask(client, tiny_llama)
-        from_zeros = judgement.ask(client, model, judgement.token_prompts(tiny_llama.vocabulary))
+        traffic.send(client, tiny_llama)
+        from_zeros = answers.ask(client, model, judgement.token_prompts(tiny_llama.vocabulary), 20)
         assert listening_addresses(venv.request.scratch) == {"0100007F"}
 
         figures = bench.measure(venv, {}, client, model, bench.Shape(input=16, output=4, concurrency=2))
@@ -81,18 +81,27 @@ def test_a_server_on_two_mock_chips_answers_on_loopback_but_never_passes_serve(v
         "bench": "not run",
     }
     assert report["bench"] == []
-    with pytest.raises(Failed, match="12 of 12 tokens are not what the CPU computes"):
-        judgement.judge(venv, model, from_zeros, {})
+    with pytest.raises(Failed, match="12 of 12 steps are not what the CPU computes"):
+        judgement.judge(answers.beside_the_cpu(venv, model, from_zeros, {}), judgement.FOR_EXACT_WEIGHTS)
 
 
-def test_the_judgement_passes_right_answers_and_fails_a_flipped_sign(venv, tiny_llama):
+def test_the_judgement_passes_right_answers_and_fails_a_decode_position_that_is_off_by_one(venv, tiny_llama):
     """The adapter computes on the CPU here, so this tests the judgement, and no kernel."""
     env = {**mock.mock_env(venv, "p150"), "MINIATURE_ON_THE_CPU": "1"}
     findings = Findings()
     serving.check(venv, env, tiny_llama, findings)
-    assert re.search(r"12 tokens.* within 0\.0\d", findings.notes[-1])
-    with edited(venv.site_packages / MODEL, *FLIP_ROPE), pytest.raises(Failed, match="not what the CPU computes"):
+    assert "warmup_model_prefill was skipped" in findings.notes[0]
+    assert findings.notes[1].startswith("12 steps are as on the CPU")
+    off_by_one = edited(venv.site_packages / ADAPTER, "tokens[:, 0], start_pos,", "tokens[:, 0], start_pos + 1,")
+    with off_by_one, pytest.raises(Failed, match="CPU computes, first decode step 1"):
         serving.check(venv, env, tiny_llama, findings)
+
+
+def test_a_crash_that_needs_two_late_requests_in_one_step(venv, tiny_llama):
+    """Upstream once indexed such a batch by its slots."""
+    crash = "        assert len(step.scheduled_new_reqs) != 2 or len(self.sequences) < 32, 'a late pair'\n"
+    with edited(venv.site_packages / RUNNER, "        decoding = []\n", f"{crash}        decoding = []\n"):
+        assert "a late pair" in failure_of_rehearsal(venv, tiny_llama)
 
 
 def test_a_decode_keyword_that_the_adapter_does_not_take(venv, tiny_llama):

@@ -18,7 +18,7 @@ class Paris(http.server.BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
         choice = {"text": "Paris", "message": {"content": "Paris"}, "prompt_token_ids": [1], "token_ids": [2] * 6}
-        choice["logprobs"] = {"token_logprobs": [-1] * 6}
+        choice["logprobs"] = {"token_logprobs": [-1] * 6, "top_logprobs": [{"token_id:2": -1}] * 6}
         self.wfile.write(json.dumps({"data": [{"id": sys.argv[2]}], "choices": [choice] * 2}).encode())
     do_POST = do_GET
 http.server.HTTPServer(("127.0.0.1", int(sys.argv[-1])), Paris).serve_forever()

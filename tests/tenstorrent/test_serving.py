@@ -60,7 +60,7 @@ def toy(tmp_path, monkeypatch):
 
 def what_arrives(venv, model="team/model", arguments=()):
     with on_card.on_card(venv, {}, "1x2", model, list(arguments)) as server:
-        return server.client.call("/").json()
+        return server.client.field("/", None)
 
 
 def test_arguments_and_upstreams_variables_arrive_and_a_mock_setting_does_not(toy, monkeypatch):
@@ -87,7 +87,7 @@ def test_a_variable_that_does_not_arrive_is_named_until_serve_env_passes_it(toy,
     toy.request.options.serve_env.clear()
     toy.request.options.serve_env.update({"TT_MM_THROTTLE_PERF": "{site-packages}/3"})
     with on_card.on_card(toy, {}, "P150", "team/model", []) as server:
-        assert server.client.call("/").json()["env"]["TT_MM_THROTTLE_PERF"] == f"{toy.site_packages}/3"
+        assert server.client.field("/", None)["env"]["TT_MM_THROTTLE_PERF"] == f"{toy.site_packages}/3"
         assert "TT_MM_THROTTLE_PERF" not in server.warnings[0]
 
 
@@ -109,7 +109,7 @@ def test_a_server_must_hold_a_device_file_open(toy, tmp_path):
 
 def test_the_plugin_is_shown_as_many_visible_devices_as_the_mesh_has_chips(toy):
     with on_card.on_card(toy, {"TT_VISIBLE_DEVICES": "1"}, "N300", "team/model", []) as server:
-        assert server.client.call("/").json()["env"]["TT_VISIBLE_DEVICES"] == "1,1"
+        assert server.client.field("/", None)["env"]["TT_VISIBLE_DEVICES"] == "1,1"
     with pytest.raises(MissingOnHost, match="lists 2 devices"):
         on_card.one_entry_for_each_chip("0, 1", "P150")
 
@@ -151,7 +151,7 @@ def slow_start(folder, step):
 @pytest.mark.parametrize("step", ["print('stage', chr(97 + number))", "open('weights', 'a').write('x')"])
 def test_a_slow_start_that_makes_progress_is_waited_for(tmp_path, step):
     with slow_start(tmp_path, step) as server:
-        assert server.client.call("/health").ok
+        assert server.client.field("/health", None)
 
 
 def test_a_line_that_only_repeats_is_no_progress(tmp_path):

@@ -5,8 +5,8 @@ A toy library answers for its chip and computes nothing. test_real_simulator.py 
 
 import hashlib
 import json
-import math
 import subprocess
+import zipfile
 from types import SimpleNamespace
 
 import pytest
@@ -15,12 +15,12 @@ from support.sandbox import PROJECT, need, write_files
 from support.servers import serving_folder
 from support.sfpi import naming, packed, toolchain
 from support.toys import TTNN
+from support.wheels import PURE, write_wheel
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed
 from tt_wheels.smoke.request import TryAgain
 from tt_wheels.system.process import Runner
 from tt_wheels.tenstorrent import device
-from tt_wheels.tenstorrent.serving import judgement
 from tt_wheels.tenstorrent.simulator import downloads, operations, session
 
 LIBRARY = """
@@ -232,28 +232,23 @@ def test_each_tolerance_is_tight_enough_to_show_a_fault(tmp_path, name, spoil):
         check_operations(tmp_path, {**EXPECTED, name: spoil(EXPECTED[name])})
 
 
-@pytest.mark.parametrize(
-    ("served", "token", "best", "problem"),
-    [
-        (-1.4, -1.0, -0.9, None),
-        (-0.1, -1.2, -1.2, "-0.10, and -1.20 on the CPU"),
-        (math.nan, -1.0, -1.0, "nan"),
-        (-9.0, -9.0, -0.5, "not the likeliest"),
-    ],
-)
-def test_a_near_tie_passes_and_a_wrong_probability_or_token_fails(served, token, best, problem):
-    continuations = [judgement.Continuation([1], [2, 3], [-1.0, served])]
-    scores = [[{"token": -1.0, "best": -1.0}, {"token": token, "best": best}]]
-    if problem:
-        with pytest.raises(Failed, match=f"decode step 1 .*{problem}"):
-            judgement.compare(continuations, scores)
-    else:
-        assert "within 0.40" in judgement.compare(continuations, scores)
-
-
 def test_a_long_value_of_serve_env_is_not_published(toys):
     variables = ["--serve-env=SPEED=5", "--serve-env=MINE=correct-horse", "--serve-env=MY_TOKEN=horse"]
     toys.run("build", "vllm", *variables)
     (file,) = toys.house.glob("evidence/*.json")
     assert json.loads(file.read_text())["tested"]["serve variables"].startswith("MINE MY_TOKEN SPEED=5 #")
     assert not [path for path in toys.house.rglob("*") if path.is_file() and b"horse" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("edited", "is_kept"),
+    [("ttnn/core.py", True), ("ttnn/kernels/add.cpp", True), ("ttnn/build/lib/libtt_metal.so", False)],
+)
+def test_compiled_kernels_outlive_an_edit_to_a_source_but_not_to_a_binary(tmp_path, edited, is_kept):
+    keys = []
+    for text in ("old", "new"):
+        files = {"ttnn/runtime/hw/noc.o": "", edited: text}
+        with zipfile.ZipFile(write_wheel(tmp_path / text, files, name="ttnn", version=f"1+{text}", tag=PURE)) as wheel:
+            wheel.extractall(tmp_path / text)
+        keys.append(session.kernel_tools(SimpleNamespace(site_packages=tmp_path / text)))
+    assert (keys[0] == keys[1]) == is_kept

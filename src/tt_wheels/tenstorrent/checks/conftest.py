@@ -36,23 +36,14 @@ def started(venv: Venv, smoke: SmokeRequest, spare_cores: ThreadPoolExecutor) ->
     return start
 
 
-@pytest.fixture(scope="session")
-def cut_down_model(venv: Venv) -> SmallModel:
-    """The user's model, which is cut down once for both levels that serve it."""
-    model = venv.request.options.model
-    assert model
-    show_progress(f"cutting down {model}")
-    return small_model.cut_down(venv, model)
-
-
 @pytest.fixture
-def model_for(venv: Venv, request: pytest.FixtureRequest, findings: Findings) -> ModelFor:
-    def chosen(mesh: str, vocabulary: int) -> SmallModel:
+def model_for(venv: Venv, findings: Findings) -> ModelFor:
+    def chosen(mesh: str, *, for_simulator: bool) -> SmallModel:
         name = venv.request.options.model
         if not name:
-            return small_model.tiny_llama(venv, mesh, vocabulary)
+            return small_model.tiny_llama(venv, mesh, for_simulator=for_simulator)
         findings.try_again = not Path(name).is_dir()  # a model on the hub can change
-        model: SmallModel = request.getfixturevalue("cut_down_model")
-        return model
+        show_progress(f"cutting down {name}")
+        return small_model.cut_down(venv, name, for_simulator=for_simulator)
 
     return chosen

@@ -6,7 +6,7 @@ from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Started
 from tt_wheels.smoke.request import Findings, SmokeRequest
 from tt_wheels.tenstorrent import mock
-from tt_wheels.tenstorrent.serving import rehearsal, small_model
+from tt_wheels.tenstorrent.serving import rehearsal, small_model, traffic
 from tt_wheels.tenstorrent.serving.defaults import SERVING_SET
 from tt_wheels.tenstorrent.serving.server import ServerFailed
 
@@ -26,10 +26,10 @@ def test_vllm_serve_returns_every_token(
     if mesh and mesh.lower() != cluster:
         findings.notes.append(f"There is no mock called {mesh}, so the {name} mock was used.")
     trial = rehearsal.working_mock(cluster, started(mock.try_cluster, venv, cluster).result)
-    model = model_for(name, small_model.FULL_VOCABULARY)
+    model = model_for(name, for_simulator=False)
     try:
         with rehearsal.serving(venv, cluster, model, findings, slow_dispatch=trial.slow_dispatch) as client:
-            rehearsal.ask(client, model)
+            traffic.send(client, model)
     except ServerFailed as error:
         if cluster == "n300" and WRONG_GRID in str(error):
             pytest.skip("on the N300 mock, ttnn checks an operation against another grid than it dispatches to")

@@ -12,7 +12,7 @@ from tt_wheels.tenstorrent import device
 from tt_wheels.tenstorrent.cards import Host
 from tt_wheels.tenstorrent.environment import hub_env
 from tt_wheels.tenstorrent.meshes import mesh_shape
-from tt_wheels.tenstorrent.serving import bench, judgement, on_card
+from tt_wheels.tenstorrent.serving import answers, bench, judgement, on_card
 from tt_wheels.tenstorrent.serving.arguments import has_option
 from tt_wheels.tenstorrent.serving.client import DEFAULT_MODEL, Client, NoSuchEndpoint
 from tt_wheels.tenstorrent.serving.defaults import SERVING_SET, default_model
@@ -123,14 +123,14 @@ def test_answers_match_the_CPU(own_server: on_card.CardServer, model: str, venv:
     arguments = venv.request.options.serve_args
     if has_option(arguments, "speculative-config"):
         does_not_apply("with speculative decoding, the plugin gives no log-probabilities")
-    continuations = judgement.ask(own_server.client, model, judgement.TEXT_PROMPTS)
+    rule = judgement.FOR_REAL_WEIGHTS
+    continuations = answers.ask(own_server.client, model, judgement.TEXT_PROMPTS, rule.likeliest)
     trust_code = has_option(arguments, "trust-remote-code")
     try:
-        findings.notes.append(
-            judgement.judge(venv, own_server.weights, continuations, hub_env(), trust_code=trust_code)
-        )
-    except judgement.NoReference as error:
+        steps = answers.beside_the_cpu(venv, own_server.weights, continuations, hub_env(), trust_code=trust_code)
+    except answers.NoReference as error:
         does_not_apply(str(error))
+    findings.notes.append(judgement.judge(steps, rule))
 
 
 @pytest.mark.on_request("bench")

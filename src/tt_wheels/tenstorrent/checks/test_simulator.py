@@ -48,7 +48,7 @@ def _showing_progress(kernels: Path) -> Iterator[None]:
 @pytest.fixture(scope="module")
 def simulator(venv: Venv) -> Iterator[Chips]:
     """Another smoke test that uses these kernels waits until the level ends."""
-    with kept_folder("simulator-kernels", fingerprints(venv, ["ttnn", "tt-sfpi"])) as folder:
+    with kept_folder("simulator-kernels", [session.kernel_tools(venv), fingerprints(venv, ["tt-sfpi"])]) as folder:
         chips = session.chips(venv, venv.request.options, folder, show_progress)
         with _showing_progress(Path(chips.env["TT_METAL_CACHE"])):
             yield chips
@@ -74,5 +74,5 @@ def test_answers_match_the_CPU(
     missing = set(SERVING_SET) - venv.request.wheels.keys()
     if missing:
         does_not_apply(f"the set has no {', '.join(sorted(missing))}")
-    model = model_for(simulator.env["MESH_DEVICE"], small_model.SMALL_VOCABULARY)
+    model = model_for(simulator.env["MESH_DEVICE"], for_simulator=True)
     serving.check(venv, simulator.env, model, findings, [Path(simulator.env["TT_METAL_CACHE"])])

@@ -1,4 +1,4 @@
-"""Compute on the CPU how likely each token of some continuations is. The caller judges the result."""
+"""Compute on the CPU how likely some tokens are at each step of some continuations. The caller judges the result."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,19 +7,53 @@ from typing import Any
 from tt_wheels.smoke.probes.probe_kit import available_memory
 
 BYTES_IN_MEMORY_FOR_EACH_ON_DISK = 3  # 16-bit weights are loaded, and widened to 32 bits
+NEAR_TIE = 0.15  # of the spread of a router's scores
 
 
-def _score(model: Any, prompt: list[int], tokens: list[int]) -> list[dict[str, float]]:
+def _with_the_other_expert() -> Any:
+    """Return a mode in which a router that nearly ties takes its runner-up, as rounding may make it do."""
+    import torch
+
+    class OtherExpert(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+            result = function(*arguments, **(keywords or {}))
+            if function not in (torch.topk, torch.Tensor.topk):
+                return result
+            scores = arguments[0]
+            count = result.indices.shape[-1]
+            if count == scores.shape[-1]:
+                return result
+            values, indices = scores.topk(count + 1)
+            is_near = values[..., -2] - values[..., -1] < NEAR_TIE * scores.std(-1)
+            indices[..., -2] = torch.where(is_near, indices[..., -1], indices[..., -2])
+            return torch.return_types.topk((scores.gather(-1, indices[..., :-1]), indices[..., :-1]))
+
+    return OtherExpert()
+
+
+def _steps(model: Any, prompt: list[int], tokens: list[int], wanted: list[list[int]]) -> list[dict[str, object]]:
     import torch
 
     with torch.no_grad():
         logits = model(input_ids=torch.tensor([prompt + tokens])).logits[0]
     rows = logits[len(prompt) - 1 : -1].log_softmax(-1)
-    return [{"token": float(row[token]), "best": float(row.max())} for row, token in zip(rows, tokens, strict=True)]
+    steps = []
+    for row, ids in zip(rows, wanted, strict=True):
+        steps.append({"logprobs": row[ids].tolist(), "best": float(row.max()), "spread": float(row.std())})
+    return steps
+
+
+def score(model: Any, prompt: list[int], tokens: list[int], wanted: list[list[int]]) -> list[list[dict[str, object]]]:
+    """Return the right results of each step: a model with experts has two."""
+    passes = [_steps(model, prompt, tokens, wanted)]
+    if getattr(model.config.get_text_config(), "num_experts_per_tok", None):
+        with _with_the_other_expert():
+            passes.append(_steps(model, prompt, tokens, wanted))
+    return [list(results) for results in zip(*passes, strict=True)]
 
 
 def main(
-    step: Callable[[str], None], weights: str, continuations: list[list[list[int]]], trust_code: bool
+    step: Callable[[str], None], weights: str, continuations: list[dict[str, Any]], trust_code: bool
 ) -> dict[str, object]:
     step("import transformers")
     import torch
@@ -40,4 +74,4 @@ def main(
         return {"cannot": f"transformers cannot load it: {str(error).splitlines()[0]}"}
 
     step("compute")
-    return {"scores": [_score(model, prompt, tokens) for prompt, tokens in continuations]}
+    return {"scores": [score(model, **continuation) for continuation in continuations]}

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import runpy
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 from tt_wheels.smoke.probes.probe_kit import available_memory, cause_of
 
 BYTES_FOR_EACH_PARAMETER = 8  # the server and the CPU's reference each hold the weights more than once
-# Attention then weighs enough, and the likeliest tokens stand out enough, for a fault to show in the log-probabilities.
-GAIN_OF_ATTENTION = 2
-GAIN_OF_HEAD = 3
+SHORT_WINDOW = 32
+SHORT_CONTEXT = 64
+FEW_EXPERTS = 8
+GAIN_OF_QK_NORM = 0.875  # attention is then as sharp as without these norms
 
 
 class Description:
@@ -68,6 +70,39 @@ class Description:
         return kinds
 
 
+def _scalings(table: Any) -> Iterator[dict[str, Any]]:
+    """Yield each RoPE scaling that leaves positions within its original context nearly as they are."""
+    if isinstance(table, dict):
+        if table.get("rope_type", table.get("type")) in ("llama3", "yarn"):
+            yield table
+        for inner in table.values():
+            yield from _scalings(inner)
+
+
+def shorten(description: Description, vocabulary: int) -> list[str]:
+    """Lower the config's limits until each feature shows in a short sequence. Return each change in words."""
+    text = description.original.get("text_config") or description.original
+    changes = []
+
+    def lower(table: dict[str, Any], key: str, value: int | None, most: int) -> None:
+        if value and value > most:
+            table[key] = most
+            changes.append(f"{key} from {value} to {most}")
+
+    lower(text, "vocab_size", description.text.vocab_size, vocabulary)
+    if (getattr(description.text, "pad_token_id", None) or 0) >= vocabulary:
+        text["pad_token_id"] = None
+    for key in ("sliding_window", "attention_chunk_size"):
+        lower(text, key, getattr(description.text, key, None), SHORT_WINDOW)
+    for scaling in _scalings(text):
+        key = "original_max_position_embeddings"
+        lower(scaling, key, scaling.get(key), SHORT_CONTEXT)
+    chosen = getattr(description.text, "num_experts_per_tok", None) or 0
+    for key in ("num_experts", "num_local_experts"):  # not DeepSeek's, whose groups must divide them
+        lower(text, key, text.get(key), max(FEW_EXPERTS, 2 * chosen))
+    return changes
+
+
 def _choices(kinds: list[str]) -> Iterator[list[int]]:
     """Yield the first layer of each kind, and then ever more of the first layers, for kinds that follow a position."""
     firsts = sorted(kinds.index(kind) for kind in set(kinds))
@@ -76,7 +111,7 @@ def _choices(kinds: list[str]) -> Iterator[list[int]]:
         yield list(range(count))
 
 
-def _cut(description: Description) -> list[int]:
+def cut(description: Description) -> list[int]:
     every_layer = list(range(description.count))
     kinds = description.kinds_with(every_layer)
     for layers in _choices(kinds):
@@ -89,31 +124,60 @@ def _cut(description: Description) -> list[int]:
     return every_layer
 
 
-def _randomise(model: Any) -> None:
-    """Give each matrix seeded random values. Norms and biases keep those that the model starts with."""
-    head = model.get_output_embeddings().weight
+def _gains(model: Any, exact: Any, epsilon: float, embedding_scale: float) -> dict[int, float]:
+    """Return the factor for each weight, by its id, that would otherwise hide a fault or magnify the rounding."""
+    gains = {}
     embeddings = model.get_input_embeddings().weight
+    last_norm = getattr(model.get_decoder(), "norm", None)
+    if last_norm and model.get_output_embeddings().weight is embeddings:  # all logits would be near zero
+        gains[id(last_norm.weight)] = exact.matrix_scale(embeddings.shape[-1]) / embedding_scale
+    for module in model.modules():
+        if hasattr(module, "post_feedforward_layernorm") and hasattr(module.mlp, "down_proj"):
+            gains[id(module.mlp.down_proj.weight)] = exact.embedding_scale(epsilon)  # later norms undo the first
     for name, weight in model.named_parameters():
-        if weight.dim() < 2:
+        if name.endswith(("q_norm.weight", "k_norm.weight")):
+            gains[id(weight)] = GAIN_OF_QK_NORM
+    return gains
+
+
+def randomise(model: Any, seed: int) -> None:
+    """Give every matrix, norm and bias random values that a chip holds exactly."""
+    import torch
+
+    exact = runpy.run_path(str(Path(__file__).with_name("exact_weights.py")))["ExactWeights"](seed)
+    embeddings = model.get_input_embeddings()
+    epsilon = getattr(model.config.get_text_config(), "rms_norm_eps", 1e-5)
+    scale = exact.embedding_scale(epsilon, float(getattr(embeddings, "embed_scale", 1)))
+    gains = _gains(model, exact, epsilon, scale)
+    for name, weight in model.named_parameters():
+        gain = gains.get(id(weight), 1)
+        if weight is embeddings.weight:
+            values = exact.matrix(weight.shape, scale)
+        elif name.endswith("bias"):
+            values = exact.bias(weight.shape)
+        elif "norm" in name:
+            values = exact.norm(weight.shape) * gain
+            if not weight.any():  # Gemma adds 1 to them
+                values -= 1
+        elif weight.dim() > 1:
+            values = exact.matrix(weight.shape) * gain
+        else:
             continue
-        deviation = weight.shape[-1] ** -0.5
-        if weight is head:
-            deviation *= GAIN_OF_HEAD
-        elif weight is embeddings:
-            deviation = 1
-        elif ".o_proj." in name:
-            deviation *= GAIN_OF_ATTENTION
-        weight.data.normal_(0, deviation)
+        weight.data.copy_(torch.from_numpy(values))
 
 
-def main(step: Callable[[str], None], folder: str, trust_code: bool) -> dict[str, object]:
+def main(step: Callable[[str], None], folder: str, trust_code: bool, vocabulary: int | None) -> dict[str, object]:
+    """With a `vocabulary`, also shorten the config."""
     step("import transformers")
     import torch
 
     step("cut the config")
     try:
         description = Description(Path(folder), trust_code)
-        layers = _cut(description)
+        changes = []
+        if vocabulary:
+            changes = shorten(description, vocabulary)
+        layers = cut(description)
     except Exception as error:
         return {"cannot": f"transformers cannot build it: {cause_of(error).splitlines()[0]}"}
     parameters = description.model("meta").num_parameters()
@@ -124,7 +188,7 @@ def main(step: Callable[[str], None], folder: str, trust_code: bool) -> dict[str
     step("write the weights")
     torch.manual_seed(0)
     model = description.model("cpu")
-    _randomise(model)
+    randomise(model, seed=0)
     written = Path(folder, "written")  # with a config of transformers' own making, which is not wanted
     model.save_pretrained(written)
     for file in written.glob("*.safetensors*"):
@@ -135,7 +199,8 @@ def main(step: Callable[[str], None], folder: str, trust_code: bool) -> dict[str
         "layers": layers,
         "all_layers": description.count,
         "was_quantized": description.was_quantized,
-        "vocabulary": description.text.vocab_size,
+        "changes": changes,
+        "vocabulary": model.config.get_text_config().vocab_size,
         "heads": heads,
         "kv_heads": getattr(description.text, "num_key_value_heads", None) or heads,
     }

@@ -1,13 +1,13 @@
 """Write a Llama of one layer with seeded random weights, and a tokenizer whose words are t0, t1 and so on."""
 
 import json
+import runpy
 from collections.abc import Callable
 from pathlib import Path
 
 HEAD_SIZE = 64
 MLP_WIDTH = 1536
-# Attention then weighs enough, and the likeliest tokens stand out enough, for a fault to show in the log-probabilities.
-GAINS = {"model.layers.0.self_attn.o_proj": 2, "lm_head": 3}
+EPSILON = 1e-5
 
 
 def _write_weights(folder: Path, heads: int, kv_heads: int, vocabulary: int) -> None:
@@ -31,15 +31,15 @@ def _write_weights(folder: Path, heads: int, kv_heads: int, vocabulary: int) -> 
     }
     shapes = {f"model.{name}": shape for name, shape in shapes.items()}
     shapes["lm_head"] = [vocabulary, width]
-    seeded = numpy.random.default_rng(0)
+    exact = runpy.run_path(str(Path(__file__).with_name("exact_weights.py")))["ExactWeights"](0)
     weights = {}
     for name, shape in shapes.items():
         if name.endswith("norm"):
-            values = numpy.ones(shape)
+            values = exact.norm(shape)
         elif name.endswith("embed_tokens"):
-            values = seeded.standard_normal(shape, numpy.float32)
+            values = exact.matrix(shape, exact.embedding_scale(EPSILON))
         else:
-            values = seeded.standard_normal(shape, numpy.float32) * GAINS.get(name, 1) / shape[1] ** 0.5
+            values = exact.matrix(shape)
         weights[f"{name}.weight"] = values.astype(numpy.float16)
     safetensors.numpy.save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
 
@@ -55,7 +55,7 @@ def _write_weights(folder: Path, heads: int, kv_heads: int, vocabulary: int) -> 
         "num_attention_heads": heads,
         "num_hidden_layers": 1,
         "num_key_value_heads": kv_heads,
-        "rms_norm_eps": 1e-5,
+        "rms_norm_eps": EPSILON,
         "rope_theta": 10000.0,
         "tie_word_embeddings": False,
         "torch_dtype": "bfloat16",

@@ -17,6 +17,7 @@ _NEED_THE_REAL_MODEL = (
 )
 _NEED_THE_REAL_WEIGHTS = ("quantization", "load-format", "speculative-config")
 _MOVE_OR_LOCK_THE_SERVER = ("host", "port", "uds", "api-key", "served-model-name", "ssl-keyfile", "ssl-certfile")
+_HIDE_THE_QUEUE = ("disable-log-stats",)
 _SHORT_NAMES = {"q": "quantization", "dp": "data-parallel-size"}
 
 
@@ -101,7 +102,7 @@ def without_a_card(
     arguments: Sequence[str], plugin_settings: Mapping[str, object], forced: Mapping[str, str]
 ) -> tuple[list[str], list[str]]:
     """Return the arguments for a small model, with these settings and options. Also return each change in words."""
-    impossible = (*_NEED_THE_REAL_MODEL, *_NEED_THE_REAL_WEIGHTS, *_MOVE_OR_LOCK_THE_SERVER)
+    impossible = (*_NEED_THE_REAL_MODEL, *_NEED_THE_REAL_WEIGHTS, *_MOVE_OR_LOCK_THE_SERVER, *_HIDE_THE_QUEUE)
     changes = [f"--{name} is left out" for name in impossible if has_option(arguments, name)]
     result = _without(arguments, [*impossible, *forced, "additional-config"])
     for name, value in forced.items():

@@ -1,6 +1,8 @@
 """Talk to any OpenAI-compatible server."""
 
-from collections.abc import Mapping
+import contextlib
+import json
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -41,34 +43,52 @@ class Client:
     timeout: float
     key: str | None = None
 
-    def call(self, path: str, body: Mapping[str, object] | None = None) -> "requests.Response":
+    @contextlib.contextmanager
+    def _response(self, path: str, body: Mapping[str, object] | None) -> Iterator["requests.Response"]:
+        """Give the response as soon as it starts, and close its connection after the block."""
         import requests  # slow to import, and most smoke tests start no server
+        from urllib3.exceptions import ReadTimeoutError
 
         method = "POST" if body else "GET"
+        timeout = (_CONNECT_SECONDS, self.timeout)
         try:
             with requests.Session() as session:
                 is_local = urlsplit(self.url).hostname in ("127.0.0.1", "localhost")
                 session.trust_env = not is_local  # a proxy cannot reach this host's loopback
                 if self.key:
                     session.headers["Authorization"] = f"Bearer {self.key}"
-                response = session.request(method, self.url + path, json=body, timeout=(_CONNECT_SECONDS, self.timeout))
-        except requests.ReadTimeout:
-            raise NoAnswer(f"{path} gave no answer in {self.timeout:g} s") from None
-        except requests.RequestException:
+                with session.request(method, self.url + path, json=body, timeout=timeout, stream=True) as response:
+                    if not response.ok:
+                        raise _refusal(path, response)
+                    yield response
+        except requests.RequestException as error:
+            if any(isinstance(cause, ReadTimeoutError) for cause in error.args):
+                raise NoAnswer(f"{path} gave no answer in {self.timeout:g} s") from None
             raise Failed(f"no server answers at {self.url}: it is dead, or not started") from None
-        if not response.ok:
-            raise _refusal(path, response)
-        return response
+
+    def call(self, path: str, body: Mapping[str, object] | None = None) -> str:
+        with self._response(path, body) as response:
+            return response.text
+
+    def stream(self, path: str, body: Mapping[str, object]) -> Generator[Any, None, None]:
+        """Yield the events of a streamed answer. Closing the generator cancels the request."""
+        with self._response(path, {**body, "stream": True}) as response:
+            for line in response.iter_lines():
+                if line.startswith(b"data: {"):
+                    event = json.loads(line.removeprefix(b"data: "))
+                    if "error" in event:
+                        raise Failed(f"{path} ended its stream with an error: {str(event['error'])[:300]}")
+                    yield event
 
     def field(self, path: str, body: Mapping[str, object] | None, *keys: str | int) -> Any:
         """Return the part of the JSON answer that the keys lead to."""
-        response = self.call(path, body)
+        text = self.call(path, body)
         try:
-            value = response.json()
+            value = json.loads(text)
             for key in keys:
                 value = value[key]
         except (ValueError, LookupError, TypeError):
-            raise Failed(f"{path} did not answer as OpenAI's API does: {response.text[:300]}") from None
+            raise Failed(f"{path} did not answer as OpenAI's API does: {text[:300]}") from None
         return value
 
     def models(self) -> dict[str, Any]:

@@ -1,107 +1,71 @@
-"""Judge a server's tokens by their log-probabilities, against those that the CPU computes from the same weights.
+"""Judge a server's log-probabilities against the CPU's.
 
 Equal tokens would be the wrong test: rounding can swap two tokens that are almost equally likely, and then all that
-follows differs. So the CPU scores each token that the server returned, after the same prefix.
+follows differs.
 """
 
+import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tt_wheels.errors import Failed, MissingOnHost
-from tt_wheels.smoke.environment.venv import Venv
-from tt_wheels.tenstorrent.environment import PROBES
-from tt_wheels.tenstorrent.serving.client import Client
+from tt_wheels.errors import Failed
+from tt_wheels.tenstorrent.serving.answers import CpuResult, Step
 
-LIMIT = 1.0  # on the simulator, the real models were within 0.41, and 4.36 off with RoPE's sign flipped
-TOKENS = 6  # one from the prefill, and five from decode steps
 TEXT_PROMPTS = ["The days of the week are Monday, Tuesday, Wednesday,", "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12,"]
 """For real weights, which a card rounds to as few as four bits. That moves a likely token least."""
-
-Scores = Sequence[Sequence[Mapping[str, float]]]
-"""For each token of each continuation, the CPU's log-probability of that `token`, and of its own `best` token."""
-
-
-class NoReference(MissingOnHost):
-    """The CPU cannot compute this model."""
-
-
-@dataclass(frozen=True)
-class Continuation:
-    prompt: list[int]
-    tokens: list[int]
-    logprobs: list[float]
+_PROMPT_LENGTHS = (62, 30)  # decoding then crosses a KV block of 64 tokens, and a tile of 32
 
 
 def token_prompts(vocabulary: int) -> list[list[int]]:
-    """Return prompts for random weights. They differ in length, so that two requests are at different positions."""
+    """Return the prompts for random weights."""
     seeded = random.Random(0)
     ordinary = range(vocabulary // 4, vocabulary // 2)  # special tokens are at either end
-    return [seeded.choices(ordinary, k=length) for length in (23, 9)]
+    return [seeded.choices(ordinary, k=length) for length in _PROMPT_LENGTHS]
 
 
-def ask(client: Client, model: str, prompts: Sequence[object]) -> list[Continuation]:
-    """Have the server continue all prompts at once, with its likeliest tokens."""
-    body = {
-        "model": model,
-        "prompt": prompts,
-        "max_tokens": TOKENS,
-        "temperature": 0,
-        "repetition_penalty": 1,  # or the model's own generation_config.json may choose other tokens
-        "ignore_eos": True,
-        "logprobs": 1,
-        "return_token_ids": True,
-    }
-    choices = client.field("/v1/completions", body, "choices")
-    try:
-        found = [
-            Continuation(choice["prompt_token_ids"], choice["token_ids"], choice["logprobs"]["token_logprobs"])
-            for choice in choices
-        ]
-        counts = [min(len(each.tokens), len(each.logprobs)) for each in found]
-    except (LookupError, TypeError):
-        raise Failed("/v1/completions did not return the tokens with their log-probabilities") from None
-    if counts != [TOKENS] * len(prompts):
-        raise Failed(f"/v1/completions gave {counts} tokens with log-probabilities, not {TOKENS} for each prompt")
-    return found
+def _error_of_the_likeliest(served: Sequence[float], cpu: CpuResult) -> float:
+    """Return the root mean square of the differences, less their mean, as a share of the CPU's spread."""
+    differences = [own - right for own, right in zip(served, cpu.logprobs, strict=True)]
+    mean = sum(differences) / len(differences)
+    error = math.sqrt(sum((difference - mean) ** 2 for difference in differences) / len(differences))
+    shortfall = cpu.best - cpu.logprobs[0]  # shows a likely token that the server has lost
+    return max(error, shortfall / 4) / cpu.spread
 
 
-def _problem(served: float, cpu: Mapping[str, float]) -> str | None:
-    is_close = abs(served - cpu["token"]) <= LIMIT  # false for NaN
-    if not is_close:
-        return f"has the log-probability {served:.2f}, and {cpu['token']:.2f} on the CPU"
-    if cpu["best"] - cpu["token"] > 2 * LIMIT:  # each of the two tokens may be off by the limit
-        return f"is not the likeliest: the CPU gives it {cpu['token']:.2f}, and another {cpu['best']:.2f}"
-    return None
+def _error_of_the_chosen(served: Sequence[float], cpu: CpuResult) -> float:
+    shortfall = cpu.best - cpu.logprobs[0]  # each of the two tokens may be off by the limit
+    return max(abs(served[0] - cpu.logprobs[0]), shortfall / 2)
 
 
-def compare(continuations: Sequence[Continuation], scores: Scores) -> str:
-    """Fail if a token is too far from the CPU's result. Return a sentence on how close the tokens were."""
-    problems = []
-    differences = []
-    for request, (continuation, cpu_scores) in enumerate(zip(continuations, scores, strict=True), start=1):
-        for step, (served, cpu) in enumerate(zip(continuation.logprobs, cpu_scores, strict=True)):
-            differences.append(abs(served - cpu["token"]))
-            problem = _problem(served, cpu)
-            if problem:
-                phase = f"decode step {step}" if step else "the prefill"
-                problems.append(f"in request {request}, the token of {phase} {problem}")
-    if problems:
-        summary = f"{len(problems)} of {len(differences)} tokens are not what the CPU computes"
-        raise Failed("\n".join([f"{summary}: off by up to {max(differences):.2f}, with a limit of {LIMIT}", *problems]))
-    return (
-        f"The log-probabilities of {len(differences)} tokens, from {len(continuations)} requests at once, "
-        f"are within {max(differences):.2f} of the CPU's (limit {LIMIT})."
-    )
+@dataclass(frozen=True)
+class Rule:
+    likeliest: int
+    """How many tokens the server must report for each step."""
+    limit: float
+    measure: Callable[[Sequence[float], CpuResult], float]
+
+    def error(self, step: Step) -> float:
+        if not all(map(math.isfinite, step.served)):
+            return math.inf
+        return min(self.measure(step.served, result) for result in step.cpu)
 
 
-def judge(
-    venv: Venv, weights: str, continuations: Sequence[Continuation], env: Mapping[str, str], *, trust_code: bool = False
-) -> str:
-    """Score the continuations on the CPU, and `compare` them. `weights` is a folder, or a model in the hub's cache."""
-    pairs = [[each.prompt, each.tokens] for each in continuations]
-    env = {**env, "HF_HUB_OFFLINE": "1"}
-    answer = venv.probe(PROBES / "cpu_logprobs.py", env, weights=weights, continuations=pairs, trust_code=trust_code)
-    if "cannot" in answer:
-        raise NoReference(f"the CPU cannot compute the model to compare with: {answer['cannot']}")
-    return compare(continuations, answer["scores"])
+FOR_EXACT_WEIGHTS = Rule(20, 0.1, _error_of_the_likeliest)  # docs/figures.md has its margins
+FOR_REAL_WEIGHTS = Rule(1, 1.0, _error_of_the_chosen)
+
+
+def judge(steps: Sequence[Step], rule: Rule) -> str:
+    """Fail if a step is too far from the CPU's result. Return a sentence on how close the steps were."""
+    prefill = max(rule.error(step) for step in steps if not step.number)
+    decode = max(rule.error(step) for step in steps if step.number)
+    figures = f"up to {prefill:.3f} in prefill and {decode:.3f} in decode, with a limit of {rule.limit}"
+    wrong = [step for step in steps if rule.error(step) > rule.limit]
+    if not wrong:
+        return f"{len(steps)} steps are as on the CPU: the error is {figures}."
+    lines = [
+        f"{len(wrong)} of {len(steps)} steps are not what the CPU computes, first {wrong[0].place}",
+        f"The error is {figures}:",
+    ]
+    lines += [f"  {rule.error(step):.3f} in {step.place}" for step in wrong]
+    raise Failed("\n".join(lines))

@@ -3,11 +3,10 @@
 No kernel runs and every read gives zeros. So it shows that the wheels fit each other, and nothing about answers.
 """
 
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from tt_wheels.errors import Failed, MissingOnHost
+from tt_wheels.errors import MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.smoke.request import Findings
 from tt_wheels.tenstorrent import mock
@@ -17,7 +16,6 @@ from tt_wheels.tenstorrent.serving.client import Client
 from tt_wheels.tenstorrent.serving.small_model import SmallModel
 
 DEFAULT_CLUSTER = "p150"
-TOKENS = 4  # a plugin that takes decode for prefill still gives the first
 _NO_TRACE = {"trace_mode": "none"}  # capturing a trace crashes ttnn on a mock
 
 
@@ -55,26 +53,3 @@ def serving(
     env["MESH_DEVICE"] = mock.CLUSTERS[cluster].mesh
     stand_in = without_card.StandIn("rehearsal", env, venv.request.options.timeout, _NO_TRACE)
     return without_card.serving(venv, stand_in, model, findings)
-
-
-def _count_tokens(client: Client, path: str, body: Mapping[str, object]) -> None:
-    body = {**body, "max_tokens": TOKENS, "ignore_eos": True}
-    count = client.field(path, body, "usage", "completion_tokens")
-    if count != TOKENS:
-        raise Failed(f"{path} gave {count} tokens, not the {TOKENS} that were asked for")
-
-
-def ask(client: Client, small: SmallModel) -> None:
-    """Ask for a chat, and then for a greedy and a sampled completion at once."""
-    model = small.folder
-    if small.can_chat:
-        chat = {"model": model, "messages": [{"role": "user", "content": "t10 t11 t12"}], "temperature": 0}
-        _count_tokens(client, "/v1/chat/completions", chat)
-
-    greedy = {"model": model, "prompt": "t20 t21 t22", "temperature": 0}
-    sampled = {"model": model, "prompt": "t30 t31 t32 t33 t34", "temperature": 0.8, "top_p": 0.9}
-    with ThreadPoolExecutor(2) as pool:
-        first = pool.submit(_count_tokens, client, "/v1/completions", greedy)
-        second = pool.submit(_count_tokens, client, "/v1/completions", sampled)
-    first.result()
-    second.result()

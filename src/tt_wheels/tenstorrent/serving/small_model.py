@@ -2,10 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from tt_wheels.errors import Failed
 from tt_wheels.smoke.environment.venv import Venv
@@ -31,11 +31,15 @@ class SmallModel:
     what_was_cut: str | None = None
 
 
-ModelFor = Callable[[str, int], SmallModel]
-"""Gives the user's model cut down or else, for this mesh and vocabulary, `tiny_llama`."""
+class ModelFor(Protocol):
+    def __call__(self, mesh: str, *, for_simulator: bool) -> SmallModel:
+        """Return the user's model cut down, or else `tiny_llama` for this mesh."""
 
 
-def tiny_llama(venv: Venv, mesh: str, vocabulary: int) -> SmallModel:
+def tiny_llama(venv: Venv, mesh: str, *, for_simulator: bool) -> SmallModel:
+    vocabulary = FULL_VOCABULARY
+    if for_simulator:
+        vocabulary = SMALL_VOCABULARY
     # SmolLM2's heads are known to serve on a P150. Other meshes need a number that their columns divide.
     heads = {"heads": 16, "kv_heads": 8}
     if mesh == "P150":
@@ -106,10 +110,13 @@ def _what_was_cut(model: str, cut: dict[str, Any]) -> str:
     weights = "seeded random weights"
     if cut["was_quantized"]:
         weights += ", which are not quantized"
-    return (
+    sentence = (
         f"{model} was cut to {len(cut['layers'])} of its {cut['all_layers']} layers (kept: {numbers}), "
         f"with its own config and tokenizer, and {weights}."
     )
+    if cut["changes"]:
+        sentence += f" Lowered in that config: {'; '.join(cut['changes'])}."
+    return sentence
 
 
 def _has_chat_template(folder: Path) -> bool:
@@ -117,7 +124,7 @@ def _has_chat_template(folder: Path) -> bool:
     return any(folder.glob("chat_template.*")) or (config.is_file() and b'"chat_template"' in config.read_bytes())
 
 
-def cut_down(venv: Venv, model: str) -> SmallModel:
+def cut_down(venv: Venv, model: str, *, for_simulator: bool) -> SmallModel:
     settings = venv.request.options
     source = _description_of(venv, model)
     architecture = _architecture_in(source, model, settings.serve_args)
@@ -128,7 +135,11 @@ def cut_down(venv: Venv, model: str) -> SmallModel:
         shutil.copyfile(file, folder / file.name)
 
     trust_code = arguments.has_option(settings.serve_args, "trust-remote-code")
-    cut = venv.probe(PROBES / "cut_model.py", {"HF_HUB_OFFLINE": "1"}, folder=str(folder), trust_code=trust_code)
+    vocabulary = None
+    if for_simulator:
+        vocabulary = SMALL_VOCABULARY
+    env = {"HF_HUB_OFFLINE": "1"}
+    cut = venv.probe(PROBES / "cut_model.py", env, folder=str(folder), trust_code=trust_code, vocabulary=vocabulary)
     if "cannot" in cut:
         raise TryAgain(f"{model} cannot be cut down: {cut['cannot']}")
     if cut["heads"]:

@@ -1,6 +1,7 @@
 """Start a server for a small model on a mock or the simulator, and report how that differs from the user's command."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +26,8 @@ class StandIn:
     plugin_settings: Mapping[str, object]
     options: Mapping[str, str] = field(default_factory=dict)
     growing: Sequence[Path] = ()
+    modules: Path | None = None
+    """A folder from which the server must be able to import."""
 
 
 def _check_adapter(venv: Venv, adapter: str, env: Mapping[str, str]) -> None:
@@ -36,6 +39,8 @@ def _check_adapter(venv: Venv, adapter: str, env: Mapping[str, str]) -> None:
 @contextlib.contextmanager
 def serving(venv: Venv, stand_in: StandIn, model: SmallModel, findings: Findings) -> Iterator[Client]:
     env, left_out = variables.without_a_card(venv, stand_in.env)
+    if stand_in.modules:
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(stand_in.modules)]))
     words, changes = arguments.without_a_card(model.arguments, stand_in.plugin_settings, stand_in.options)
     if model.what_was_cut and model.architecture:
         findings.tested["architecture"] = model.architecture

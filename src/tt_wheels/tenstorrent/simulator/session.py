@@ -14,6 +14,7 @@ from tt_wheels.smoke.environment.venv import InstalledSet, ProbeFailed
 from tt_wheels.smoke.request import TryAgain
 from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.files import digest_of, emptied, sha256_of, write_whole
+from tt_wheels.system.globs import matches_any
 from tt_wheels.tenstorrent import mock, sfpi
 from tt_wheels.tenstorrent.cards import ARCHITECTURES
 from tt_wheels.tenstorrent.environment import PROBES, Chips
@@ -37,11 +38,22 @@ MACHINES = {
     "N300": Machine("wh_x2", 1, "n300.yaml"),
     "P300x2": Machine("bh_x4", 4, "p300x2_simulated.yaml"),
 }
+_NOT_TOOLS = ("*.dist-info/*", "*.py", "*.pyi", "*.cpp", "*.hpp", "*.h", "*.inl", "*.md")
 _SOC_DESCRIPTORS = {"Blackhole": "blackhole_140_arch.yaml", "Wormhole": "wormhole_b0_80_arch.yaml"}
 
 
 def simulated_mesh(mesh: str | None) -> str:
     return find_mesh(mesh, list(MACHINES), "is not simulated")
+
+
+def kernel_tools(venv: InstalledSet) -> list[str]:
+    """Return the hashes of ttnn's files that decide how kernels compile. ttnn itself notices an edited source."""
+    (ttnn,) = distributions(name="ttnn", path=[str(venv.site_packages)])
+    hashes = []
+    for file in ttnn.files or []:
+        if file.hash and file.parts[0].startswith("ttnn") and not matches_any(str(file), _NOT_TOOLS):
+            hashes.append(file.hash.value)
+    return sorted(hashes)
 
 
 def _library(venv: InstalledSet, own: Path | None, mesh: str, store: Path) -> tuple[Path, str]:

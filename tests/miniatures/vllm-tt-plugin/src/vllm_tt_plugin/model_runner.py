@@ -17,7 +17,7 @@ class Sequence:
     """As the scheduler counts before the step: in a decode, one fewer than there are tokens."""
     cache: dict = field(default_factory=dict)
     reported: tuple = ()
-    """The last token and the likeliest token, and their log-probabilities."""
+    """The last token and the 20 likeliest tokens, and their log-probabilities."""
 
     def is_prefilling(self):
         return self.computed < self.prompt_length
@@ -28,7 +28,7 @@ class Sequence:
         else:
             token = torch.multinomial(torch.softmax(logits / self.temperature, dim=-1), 1)
         self.tokens.append(int(token))
-        ids = [int(token), int(logits.argmax())]
+        ids = [int(token), *logits.topk(20).indices.tolist()]
         self.reported = (ids, logits.log_softmax(-1)[ids].tolist())
 
 

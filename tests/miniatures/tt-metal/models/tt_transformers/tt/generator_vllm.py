@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import torch
+from models.tt_transformers.tt import generator
 from models.tt_transformers.tt.model import Transformer, TransformerOnTheCPU
 
 # Like upstream's, this module does not import without its data.
@@ -11,10 +12,7 @@ PREFETCHER = (Path(__file__).parent / "prefetcher/prefetcher_config.yaml").read_
 PAGE = 64
 
 
-class Generator:
-    def __init__(self, model):
-        self.model = model
-
+class Generator(generator.Generator):
     @classmethod
     def initialize_vllm_model(cls, hf_config, mesh_device, max_batch_size, max_seq_len):
         if os.environ.get("MINIATURE_ON_THE_CPU"):
@@ -22,6 +20,7 @@ class Generator:
         return cls(Transformer(hf_config, mesh_device))
 
     def prefill_forward(self, *, tokens, prompt_lens, start_pos, kv_cache, enable_trace):
+        self.warmup_model_prefill()
         for start in start_pos:
             assert start % PAGE == 0, f"a prefill must start at a page of {PAGE} tokens, not at token {start}"
         (length,) = prompt_lens

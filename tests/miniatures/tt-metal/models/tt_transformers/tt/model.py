@@ -83,6 +83,9 @@ class Transformer:
         gate = torch.nn.functional.silu(self.multiply(rows, f"{layer}.mlp.gate_proj"))
         return self.multiply(gate * self.multiply(rows, f"{layer}.mlp.up_proj"), f"{layer}.mlp.down_proj")
 
+    def warm_up(self):
+        self.forward([0], torch.arange(1), [{}], enable_trace=False)
+
     def forward(self, tokens, positions, caches, enable_trace):
         """Return the logits after each token. Each token's keys and values are added to its entry in `caches`."""
         self.enable_trace = enable_trace
