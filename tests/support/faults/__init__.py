@@ -46,7 +46,7 @@ FAULTS = {
 
 
 def errors(python, folder, seeds):
-    """Return the largest error of each shape, fault and seed. Faults use seed 0, as the level does. None is no fault."""
+    """Return the worse phase's error for each shape, fault (or None) and seed. Faults use the level's seed, 0."""
     cases = []
     for shape, config in SHAPES.items():
         faults = [fault for fault, shapes in FAULTS.items() if shape in shapes]
@@ -69,5 +69,5 @@ def errors(python, folder, seeds):
         for each in result["continuations"]:
             served.append(answers.Continuation(each["prompt"], each["tokens"], list(map(dict, each["logprobs"]))))
         steps = answers.steps_of(served, result["scores"])
-        found[result["shape"], result["fault"], result["seed"]] = max(map(RULE.error, steps))
+        found[result["shape"], result["fault"], result["seed"]] = max(RULE.phase_errors(steps).values())
     return found

@@ -46,11 +46,13 @@ class Step:
     """A near tie between two experts gives two right results."""
 
     @property
+    def phase(self) -> str:
+        return "decode" if self.number else "prefill"
+
+    @property
     def place(self) -> str:
-        phase = "the prefill"
-        if self.number:
-            phase = f"decode step {self.number}"
-        return f"{phase} of request {self.request} (position {self.position})"
+        name = f"decode step {self.number}" if self.number else "the prefill"
+        return f"{name} of request {self.request} (position {self.position})"
 
 
 def _continuation(choice: Mapping[str, Any]) -> Continuation:

@@ -24,11 +24,15 @@ def token_prompts(vocabulary: int) -> list[list[int]]:
     return [seeded.choices(ordinary, k=length) for length in _PROMPT_LENGTHS]
 
 
+def _root_mean_square(values: Sequence[float]) -> float:
+    return math.sqrt(sum(value**2 for value in values) / len(values))
+
+
 def _error_of_the_likeliest(served: Sequence[float], cpu: CpuResult) -> float:
     """Return the root mean square of the differences, less their mean, as a share of the CPU's spread."""
     differences = [own - right for own, right in zip(served, cpu.logprobs, strict=True)]
     mean = sum(differences) / len(differences)
-    error = math.sqrt(sum((difference - mean) ** 2 for difference in differences) / len(differences))
+    error = _root_mean_square([difference - mean for difference in differences])
     shortfall = cpu.best - cpu.logprobs[0]  # shows a likely token that the server has lost
     return max(error, shortfall / 4) / cpu.spread
 
@@ -44,23 +48,30 @@ class Rule:
     """How many tokens the server must report for each step."""
     limit: float
     measure: Callable[[Sequence[float], CpuResult], float]
+    combine: Callable[[Sequence[float]], float]
+    """Gives a phase's error from those of its steps."""
 
     def error(self, step: Step) -> float:
         if not all(map(math.isfinite, step.served)):
             return math.inf
         return min(self.measure(step.served, result) for result in step.cpu)
 
+    def phase_errors(self, steps: Sequence[Step]) -> dict[str, float]:
+        errors = {}
+        for phase in ("prefill", "decode"):
+            errors[phase] = self.combine([self.error(step) for step in steps if step.phase == phase])
+        return errors
 
-FOR_EXACT_WEIGHTS = Rule(20, 0.1, _error_of_the_likeliest)  # docs/figures.md has its margins
-FOR_REAL_WEIGHTS = Rule(1, 1.0, _error_of_the_chosen)
+
+FOR_EXACT_WEIGHTS = Rule(20, 0.08, _error_of_the_likeliest, _root_mean_square)  # docs/figures.md has its margins
+FOR_REAL_WEIGHTS = Rule(1, 1.0, _error_of_the_chosen, max)
 
 
 def judge(steps: Sequence[Step], rule: Rule) -> str:
-    """Fail if a step is too far from the CPU's result. Return a sentence on how close the steps were."""
-    prefill = max(rule.error(step) for step in steps if not step.number)
-    decode = max(rule.error(step) for step in steps if step.number)
-    figures = f"up to {prefill:.3f} in prefill and {decode:.3f} in decode, with a limit of {rule.limit}"
-    wrong = [step for step in steps if rule.error(step) > rule.limit]
+    """Fail if a phase is too far from the CPU's result. Return a sentence on how close each phase was."""
+    errors = rule.phase_errors(steps)
+    figures = f"{errors['prefill']:.3f} in prefill and {errors['decode']:.3f} in decode, with a limit of {rule.limit}"
+    wrong = [step for step in steps if errors[step.phase] > rule.limit and rule.error(step) > rule.limit]
     if not wrong:
         return f"{len(steps)} steps are as on the CPU: the error is {figures}."
     lines = [
