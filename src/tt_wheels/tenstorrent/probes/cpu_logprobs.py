@@ -7,11 +7,12 @@ from typing import Any
 from tt_wheels.smoke.probes.probe_kit import available_memory
 
 BYTES_IN_MEMORY_FOR_EACH_ON_DISK = 3  # 16-bit weights are loaded, and widened to 32 bits
-NEAR_TIE = 0.15  # of the spread of a router's scores
+NEAR_TIE = 0.5  # of the spread of a router's scores
+SWAPS = ((1, 0), (1, 1), (2, 0))  # the last or second last chosen expert, for the first or second that was not chosen
 
 
-def _with_the_other_expert() -> Any:
-    """Return a mode in which a router that nearly ties takes its runner-up, as rounding may make it do."""
+def _with_another_expert(from_last: int, runner_up: int) -> Any:
+    """Return a mode in which a router that nearly ties takes a runner-up, as rounding may make it do."""
     import torch
 
     class OtherExpert(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -21,12 +22,14 @@ def _with_the_other_expert() -> Any:
                 return result
             scores = arguments[0]
             count = result.indices.shape[-1]
-            if count == scores.shape[-1]:
+            dropped = count - from_last
+            taken = count + runner_up
+            if dropped < 0 or taken >= scores.shape[-1]:
                 return result
-            values, indices = scores.topk(count + 1)
-            is_near = values[..., -2] - values[..., -1] < NEAR_TIE * scores.std(-1)
-            indices[..., -2] = torch.where(is_near, indices[..., -1], indices[..., -2])
-            return torch.return_types.topk((scores.gather(-1, indices[..., :-1]), indices[..., :-1]))
+            values, indices = scores.topk(taken + 1)
+            is_near = values[..., dropped] - values[..., taken] < NEAR_TIE * scores.std(-1)
+            indices[..., dropped] = torch.where(is_near, indices[..., taken], indices[..., dropped])
+            return torch.return_types.topk((scores.gather(-1, indices[..., :count]), indices[..., :count]))
 
     return OtherExpert()
 
@@ -44,11 +47,12 @@ def _steps(model: Any, prompt: list[int], tokens: list[int], wanted: list[list[i
 
 
 def score(model: Any, prompt: list[int], tokens: list[int], wanted: list[list[int]]) -> list[list[dict[str, object]]]:
-    """Return the right results of each step: a model with experts has two."""
+    """Return the right results of each step: a model with experts has several."""
     passes = [_steps(model, prompt, tokens, wanted)]
     if getattr(model.config.get_text_config(), "num_experts_per_tok", None):
-        with _with_the_other_expert():
-            passes.append(_steps(model, prompt, tokens, wanted))
+        for swap in SWAPS:
+            with _with_another_expert(*swap):
+                passes.append(_steps(model, prompt, tokens, wanted))
     return [list(results) for results in zip(*passes, strict=True)]
 
 

@@ -43,7 +43,7 @@ class Step:
     """Of the last token that the model had read, from 0."""
     served: list[float]
     cpu: list[CpuResult]
-    """A near tie between two experts gives two right results."""
+    """A near tie between experts gives several right results."""
 
     @property
     def phase(self) -> str:

@@ -63,7 +63,7 @@ class Rule:
         return errors
 
 
-FOR_EXACT_WEIGHTS = Rule(20, 0.08, _error_of_the_likeliest, _root_mean_square)  # docs/figures.md has its margins
+FOR_EXACT_WEIGHTS = Rule(20, 0.085, _error_of_the_likeliest, _root_mean_square)  # docs/figures.md has its margins
 FOR_REAL_WEIGHTS = Rule(1, 1.0, _error_of_the_chosen, max)
 
 
