@@ -63,4 +63,4 @@ def test_a_model_that_is_computed_through_ttnn_passes_and_a_flipped_sign_fails(b
     (metal / MODEL).write_text((metal / MODEL).read_text().replace(*FLIP_ROPE))
     level = build(box, *sources, code=1)
     assert [check["status"] for check in level["checks"]] == ["passed", "failed"]
-    assert "not what the CPU computes" in level["reason"]
+    assert "not what the CPU computes, first the prefill" in level["reason"]
