@@ -61,10 +61,10 @@ def wheels_in(folder):
     return {wheel["name"]: wheel["sha256"] for wheel in manifest["wheels"]}
 
 
-def test_the_releases_bench_shapes_are_all_read(release, users):
+def test_the_releases_bench_shapes_are_all_read(release, upgraded):
     (file,) = release.tree.rglob("bench.toml")
     with serving_model() as server:
-        report = users[1].json("smoke", f"--url={server.url}", "--bench", f"--shapes={file}", "--evidence=elsewhere")
+        report = upgraded.json("smoke", f"--url={server.url}", "--bench", f"--shapes={file}", "--evidence=elsewhere")
     shapes = [(row["input"], row["output"], row["concurrency"]) for row in report["bench"]]
     assert shapes == [(1024, 128, 1), (1024, 128, 7), (2048, 128, 1), (4096, 128, 1), (128, 1024, 1)]
 
