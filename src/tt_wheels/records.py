@@ -130,6 +130,8 @@ class RepairedWheel(Record):
     vendored: list[Vendored] = []
     linked_wheels: list[str] = []
     """The needed wheels whose libraries it loads."""
+    third_parties: dict[str, str] = {}
+    """The version of each compiled wheel from the index that it was built against, and will run beside."""
     dropped: list[str] = []
     came_with: list[tuple[str, str]] = []
     """The code and subject of each finding that an official wheel had before anything was dropped."""
@@ -173,7 +175,7 @@ class AuditReport(Record):
 
 
 class BuiltAgainst(Record):
-    """A wheel of the set that was in another wheel's build environment."""
+    """A wheel of the set, or a compiled one that the set installs, that was in a wheel's build environment."""
 
     version: str
     sha256: str

@@ -127,7 +127,10 @@ NOT_COMPILED = "reader.cpp:3:1: error: 'x' was not declared"
             "RuntimeError: TT_THROW\ninfo:\nno core",
         ),
         (f"{TRACEBACK}RuntimeError: no link\n{UMD_FRAMES}", "RuntimeError: no link"),
-        (f"{TRACEBACK}RuntimeError: add\n{METAL_FRAMES}\n{TRACEBACK}RuntimeError: close\n", "RuntimeError: add"),
+        (
+            f"{TRACEBACK}RuntimeError: add\n{METAL_FRAMES}\n{TRACEBACK}RuntimeError: close\n",
+            "RuntimeError: add\nRuntimeError: close",
+        ),
         (f"{NOT_COMPILED}\n{TRACEBACK}RuntimeError: build\n{METAL_FRAMES}", f"{NOT_COMPILED}\nRuntimeError: build"),
         (f"  what():  aborted\n{METAL_FRAMES}", "  what():  aborted"),
     ],
@@ -140,7 +143,8 @@ def test_a_failed_probe_shows_its_cause_and_no_native_frame(monkeypatch, output,
     monkeypatch.setattr(device.mock, "other_sfpi", lambda _: None)
     with pytest.raises(Failed) as caught:
         device.run(SimpleNamespace(probe=probe), {}, None)
-    assert caught.value.excerpt == shown
+    lines = [line for line in caught.value.excerpt.splitlines() if not line.startswith("  File ")]
+    assert "\n".join(lines) == shown
 
 
 def test_both_reasons_are_kept_and_a_lack_does_not_replace_the_failure():

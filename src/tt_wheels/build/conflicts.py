@@ -1,14 +1,15 @@
 """Check that the versions and requirements of a set's wheels fit together, before any wheel is built."""
 
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from tt_wheels.build.needs.third_parties import LockedRelease, locked_releases
 from tt_wheels.build.planning.plan import PlannedWheel
 from tt_wheels.build.stack import held_pins
 from tt_wheels.build.steps.edit_metadata import edit_requirements, unmatched_edits
@@ -84,11 +85,11 @@ def member_to_build(planned: PlannedWheel, facts: SourceFacts) -> SetMember:
     )
 
 
-def kept_member(wheel: WheelRecord, folder: Path) -> SetMember:
+def kept_member(wheel: WheelRecord, folder: Path, in_set: Collection[str]) -> SetMember:
     recipe = Recipe.model_validate(wheel.recipe)
     version = Version(wheel.version).public
     # A member has no local version yet. `refuse_outdated` checks these pins once the wheels are made.
-    pins = {f"{name}=={need.version}": name for name, need in wheel.built_against.items()}
+    pins = {f"{name}=={need.version}": name for name, need in wheel.built_against.items() if name in in_set}
     requirements = metadata.requirements(read_metadata(folder / wheel.file))
     return SetMember(
         name=wheel.name,
@@ -101,6 +102,14 @@ def kept_member(wheel: WheelRecord, folder: Path) -> SetMember:
         is_kept=True,
         is_guessed=bool(wheel.source and wheel.source.guessed),
     )
+
+
+def made_member(wheel: WheelRecord, folder: Path, in_set: Collection[str]) -> SetMember:
+    """Return a wheel of this run as a member, with its own bounds in place of the third parties that it was given."""
+    pins = {f"{name}=={need.version}": name for name, need in wheel.built_against.items()}
+    own_bounds = {edit.after: edit.before or pins[edit.after] for edit in wheel.edits if edit.after in pins}
+    member = kept_member(wheel, folder, in_set)
+    return replace(member, requirements=[own_bounds.get(line, line) for line in member.requirements])
 
 
 @dataclass(frozen=True)
@@ -211,6 +220,7 @@ class _ResolveRequest:
     settings: dict[str, str]
     code: str
     remarks: list[str] = unkeyed("only an error shows them")
+    holders: list[tuple[str, str]] = unkeyed("only an error shows them")
 
 
 def _resolve(runner: Runner, request: _ResolveRequest) -> str:
@@ -234,22 +244,33 @@ def _resolve(runner: Runner, request: _ResolveRequest) -> str:
         return process.stdout
     if "No solution found" not in process.output:
         raise process.failure("Check uv's or pip's index settings.")
-    error = Failed("\n".join(["the requirements of the set conflict", *request.remarks]), _HOW_TO_EDIT)
+    remarks = [text for name, text in request.holders if f"you require {name}" in " ".join(process.output.split())]
+    error = Failed("\n".join(["the requirements of the set conflict", *remarks, *request.remarks]), _HOW_TO_EDIT)
     error.excerpt = process.output
     raise error
 
 
+@dataclass(frozen=True)
+class Resolved:
+    releases: dict[str, LockedRelease]
+    new_lock: str | None
+    """None if these very requirements were resolved in an earlier run."""
+
+
 def check_requirements(
     cache: StepCache, target: Target, members: Sequence[SetMember], stacks: Sequence[Recipe], constraints: Sequence[str]
-) -> str | None:
-    """Raise if the requirements conflict. Return a lock of the set, unless they were checked in an earlier run."""
+) -> Resolved:
+    """Raise if the requirements conflict."""
     resolved = None
     wanted = held_pins([(member.recipe.hold, member.holds) for member in members])
     for stack in stacks:
         wanted, _ = edit_requirements(wanted, stack, None)
 
     remarks = []
+    holders = []
     for member in members:
+        for line in set(member.holds).intersection(wanted):
+            holders.append((Requirement(line).name, f"{line} comes from a `hold` of the recipe {member.name}"))
         remarks += [f"{member.name}: {warning}" for warning in member.unmatched_edits]
     request = _ResolveRequest(
         versions={member.name: member.version for member in members},
@@ -260,14 +281,16 @@ def check_requirements(
         settings=resolver_inputs(),
         code=code_digest(),
         remarks=remarks,
+        holders=holders,
     )
 
-    def check(_: Path) -> bool:
+    def check(_: Path) -> dict[str, LockedRelease]:
         nonlocal resolved
         with cache.reporter.step("check that the requirements resolve") as runner:
             resolved = _resolve(runner, request)
-        return True
+        releases = locked_releases(resolved)
+        return {name: release for name, release in releases.items() if name not in request.versions}
 
     with cache.locked():
-        cache.get_or_make("resolve", request, bool, check)
-    return resolved
+        entry = cache.get_or_make("resolve", request, dict[str, LockedRelease], check)
+    return Resolved(entry.record, resolved)

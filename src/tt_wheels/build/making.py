@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.build import conflicts, membership
-from tt_wheels.build.needs import build_environment, named_releases
+from tt_wheels.build.needs import build_environment, named_releases, third_parties
 from tt_wheels.build.needs.graph import AT_ONCE, Graph, installed_by, make_graph, requirements_on
 from tt_wheels.build.planning.plan import Plan, PlannedWheel
 from tt_wheels.build.steps.make import FinalWheel, make_wheel
@@ -135,7 +135,7 @@ def prepare_set(job: SetJob) -> PreparedSet:
     kept = job.as_kept(membership.kept_wheels(plan, job.wheelhouse, built_now, job.reporter))
     in_set.update(kept)
     members = [conflicts.member_to_build(wheel.planned, wheel.facts) for wheel in prepared.values()]
-    members += [conflicts.kept_member(wheel.record, job.wheelhouse.folder) for wheel in kept.values()]
+    members += [conflicts.kept_member(wheel.record, job.wheelhouse.folder, in_set) for wheel in kept.values()]
     graph = _graph(plan, in_set, prepared, members)
     for name in graph.needs:
         skipped.update(_skip(job, _for_a_skipped_need(name, graph, skipped, kept)))
@@ -151,7 +151,13 @@ def _stage(wheelhouse: Wheelhouse, wheel: FinalWheel, staging: Path) -> None:
         shutil.copyfile(wheel.path, staging / file)
 
 
-def make_set(job: SetJob, ready: PreparedSet, staging: Path, before_compile: Callable[[], None]) -> MadeSet:
+def make_set(
+    job: SetJob,
+    ready: PreparedSet,
+    locked: Mapping[str, third_parties.LockedRelease],
+    staging: Path,
+    before_compile: Callable[[], None],
+) -> MadeSet:
     graph = ready.graph
     planned = {wheel.job.name: wheel for wheel in job.plan.wheels}
     wheels = dict(ready.kept)  # their paths in the cache or the wheelhouse last, so uv unpacks a needed wheel once
@@ -181,7 +187,10 @@ def make_set(job: SetJob, ready: PreparedSet, staging: Path, before_compile: Cal
         if not prepared or name in skipped:
             return
         needed = build_environment.needed_wheels(prepared, graph, wheels)
-        wheels[name] = make_wheel(prepared, needed, conflicts.same_release_pins(name, ready.members))
+        to_run = [*prepared.facts.requirements, *prepared.planned.job.recipe.requires]
+        pins = third_parties.pins_for(prepared.build_requirements, to_run, locked, job.plan.target)
+        wheels[name] = make_wheel(prepared, needed, conflicts.same_release_pins(name, ready.members), pins)
+        build_environment.refuse_the_indexs(prepared, wheels[name], needed, ready.in_set)
         build_environment.report_unforeseen(prepared, wheels[name].record, graph, ready.in_set)
         made.append(wheels[name].record)
 

@@ -113,7 +113,9 @@ def _rebuild_wheel(
     for other in manifest.wheels:
         if other.name in wheel.built_against:
             needed.append(FinalWheel(other, wheelhouse.folder / other.file))
-    return make_wheel(prepare(planned, StepCache(scratch, wheel.name, reporter), options, wheel.built_against), needed)
+    pins = {name: need.version for name, need in wheel.built_against.items() if not manifest.wheel(name)}
+    prepared = prepare(planned, StepCache(scratch, wheel.name, reporter), options, wheel.built_against)
+    return make_wheel(prepared, needed, pins=pins)
 
 
 def _differences(wheel: WheelRecord, old: Path, again: FinalWheel) -> list[str]:

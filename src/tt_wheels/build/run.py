@@ -69,18 +69,29 @@ def _stacks_and_constraints(plan: Plan, wheelhouse: Wheelhouse) -> tuple[dict[st
     return stacks, constraints
 
 
-def _check_fit(
-    plan: Plan,
-    request: BuildRequest,
-    wheelhouse: Wheelhouse,
-    members: Sequence[conflicts.SetMember],
-    reporter: Reporter,
-) -> str | None:
-    """Return a lock of the set, unless these very requirements were checked before."""
-    conflicts.check_versions(plan.recipes, members, reporter, allow_mismatch=request.allow_mismatch)
-    stacks, constraints = _stacks_and_constraints(plan, wheelhouse)
-    set_cache = StepCache(cache_root(), _WHOLE_SET, reporter)
-    return conflicts.check_requirements(set_cache, plan.target, members, list(stacks.values()), constraints)
+def _resolve(job: making.SetJob, members: Sequence[conflicts.SetMember]) -> conflicts.Resolved:
+    stacks, constraints = _stacks_and_constraints(job.plan, job.wheelhouse)
+    set_cache = job.cache_of(_WHOLE_SET)
+    return conflicts.check_requirements(set_cache, job.plan.target, members, list(stacks.values()), constraints)
+
+
+def _with_the_locked_releases(
+    job: making.SetJob, ready: making.PreparedSet, first: making.MadeSet, staging: Path
+) -> making.MadeSet:
+    """Make the wheels again, if requirements that only the builds revealed move a release that they were given."""
+    given = []
+    for wheel in first.made:
+        given += [(name, need.version) for name, need in wheel.built_against.items() if name not in ready.in_set]
+    if not given:
+        return first
+    members = [member for member in ready.members if member.is_kept]
+    members += [conflicts.made_member(wheel, staging, ready.in_set) for wheel in first.made]
+    releases = _resolve(job, members).releases
+    if all(releases[name].version == version for name, version in given if name in releases):
+        return first
+    for wheel in first.wheels:
+        (staging / wheel.file).unlink()
+    return making.make_set(job, making.prepare_set(job), releases, staging, before_compile=lambda: None)
 
 
 def _make_wheels(
@@ -101,10 +112,13 @@ def _make_wheels(
                 raise MissingOnHost(
                     "there is no wheel to deliver", "Check the network, or give local copies with --source."
                 )
-            resolved = _check_fit(plan, request, wheelhouse, ready.members, reporter)
-            if resolved and _wants_prefetch(request):
-                background.submit(prefetch, reporter, plan.target, resolved, {member.name for member in ready.members})
-            return making.make_set(job, ready, staging, before_compile=background.shutdown)
+            conflicts.check_versions(plan.recipes, ready.members, reporter, allow_mismatch=request.allow_mismatch)
+            resolved = _resolve(job, ready.members)
+            if resolved.new_lock and _wants_prefetch(request):
+                names = {member.name for member in ready.members}
+                background.submit(prefetch, reporter, plan.target, resolved.new_lock, names)
+            made = making.make_set(job, ready, resolved.releases, staging, before_compile=background.shutdown)
+            return _with_the_locked_releases(job, ready, made, staging)
     reporter.note(f"also building {', '.join(unplanned)}: a named recipe needs it, and the wheelhouse lacks it")
     return _make_wheels(
         with_more_recipes(plan, unplanned, reporter), request, wheelhouse, staging, reporter, background
@@ -117,6 +131,7 @@ def _finish_set(
     """Add the stack wheels, the lock and the manifest."""
     wheels = result.wheels
     build_environment.refuse_outdated(wheels)
+    build_environment.refuse_newcomers(wheels, result.made, wheelhouse.manifest())
     named_releases.refuse_outdated(plan, wheels, staging)
     names = membership.members_of(plan, wheelhouse.manifest())
     missing = membership.missing_wheels(plan, names, wheels, result.skipped)

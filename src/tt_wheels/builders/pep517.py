@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -19,6 +19,10 @@ from tt_wheels.system.cache.keys import unkeyed
 from tt_wheels.system.python import Python, find_python
 from tt_wheels.system.reporter import Reporter
 from tt_wheels.system.tools import command_in, installed_packages, printed_version
+from tt_wheels.wheel.metadata import required_projects
+
+CMAKE_PREFIX_MAP = "prefix-map.cmake"
+_VERSION_VARIABLES = {"hatch-vcs": "SETUPTOOLS_SCM_PRETEND_VERSION", "pdm-backend": "PDM_BUILD_SCM_VERSION"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class BuildRequirements:
     """The names that the applied patches made needless."""
     of_recipe: list[str]
     of_set: dict[str, NeededWheel]
+    locked: dict[str, str]
+    """The versions of third parties that the set installs."""
     exact: list[str]
     """The versions of an earlier build that is being repeated."""
     settings: dict[str, str]
@@ -71,8 +77,6 @@ def backend_request(workspace: Workspace, facts: SourceFacts, more_variables: Ma
     more["CPPFLAGS"] = f"{workspace.environment(more).variables.get('CPPFLAGS', '')} {prefix_map}"
     environment = workspace.environment(more)
 
-    # setuptools would otherwise stage in ./build, among a compile's files and an earlier run's leftovers.
-    staging = str(workspace.scratch / "build").replace("%", "%%")
     settings = resolver_inputs()
     del settings["UV_CONSTRAINT"]  # it bounds the lock, and no build
     # The venv is still an earlier build's, or missing.
@@ -83,11 +87,12 @@ def backend_request(workspace: Workspace, facts: SourceFacts, more_variables: Ma
         folders=workspace.folders,
         python=find_python(job.target),
         environment=environment,
-        setuptools_config=f"[build]\nbuild_base={staging}\n",
+        setuptools_config="",
         requirements=BuildRequirements(
             without=needless_requirements(job, facts),
             of_recipe=job.recipe.build_requires,
             of_set={wheel.name: wheel for wheel in workspace.needed_wheels},
+            locked=dict(workspace.locked_versions),
             exact=list(workspace.options.build_requirements),
             settings=settings,
             constraint_files=build_constraint_files(),
@@ -98,6 +103,23 @@ def backend_request(workspace: Workspace, facts: SourceFacts, more_variables: Ma
         origin=str(job.origin),
         passed_on=job.recipe.pass_env,
     )
+
+
+def packaging_request(workspace: Workspace, facts: SourceFacts, variables: Mapping[str, str]) -> BackendRequest:
+    """Return the request that packages a compiled tree. setuptools would stage among its files."""
+    staging = str(workspace.scratch / "build").replace("%", "%%")
+    request = backend_request(workspace, facts, workspace.filled(variables))
+    return replace(request, setuptools_config=f"[build]\nbuild_base={staging}\n")
+
+
+def _version_variables(workspace: Workspace, facts: SourceFacts) -> dict[str, str]:
+    """Return the variables that tell a backend the version, if it does not read setuptools-scm's own."""
+    required = required_projects(facts.build_requirements)
+    return {
+        variable: workspace.version
+        for backend, variable in _VERSION_VARIABLES.items()
+        if backend in required and workspace.version
+    }
 
 
 def first_lines(tools: Mapping[str, str]) -> dict[str, str]:
@@ -130,7 +152,12 @@ class Pep517Builder(Builder[BackendRequest]):
         return True
 
     def request(self, workspace: Workspace, located: LocatedSource, facts: SourceFacts) -> BackendRequest:
-        return backend_request(workspace, facts, {})
+        # CMake does not read CPPFLAGS, and CFLAGS would replace setuptools' own flags.
+        include = shlex.quote(f"-DCMAKE_PROJECT_INCLUDE={workspace.scratch / CMAKE_PREFIX_MAP}")
+        variables = {"CMAKE_ARGS": f"{include} {workspace.recipe_env().get('CMAKE_ARGS', '')}".strip()}
+        for name, value in _version_variables(workspace, facts).items():
+            variables[name] = workspace.recipe_env().get(name, value)
+        return backend_request(workspace, facts, variables)
 
     def recorded_tools(self, request: BackendRequest) -> dict[str, str]:
         return recorded_tools(request)

@@ -13,7 +13,7 @@ import build
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tt_wheels.builders.pep517 import BackendRequest
+from tt_wheels.builders.pep517 import CMAKE_PREFIX_MAP, BackendRequest
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.network.uv import as_file_argument, make_venv, uv
 from tt_wheels.records import RawWheel
@@ -53,6 +53,7 @@ def _builder(runner: Runner, venv: BuildVenv) -> build.ProjectBuilder:
 def _constraint_options(request: BackendRequest) -> list[str]:
     requirements = request.requirements
     lines = [f"{wheel.name} @ {wheel.path.absolute().as_uri()}" for wheel in requirements.of_set.values()]
+    lines += [f"{name}=={version}" for name, version in requirements.locked.items()]
     own_file = request.folders.scratch / "constraints.txt"
     own_file.write_text("\n".join([*lines, *requirements.of_recipe, *requirements.exact]))
     files = [str(own_file)]
@@ -90,6 +91,8 @@ def set_up(reporter: Reporter, request: BackendRequest) -> BuildVenv:
     """Make the build's venv. This comes before a compile, so that a missing requirement shows at once."""
     scratch = emptied(request.folders.scratch)
     (scratch / "setup.cfg").write_text(request.setuptools_config)
+    prefix_map = f"-ffile-prefix-map={request.folders.folder}=."
+    (scratch / CMAKE_PREFIX_MAP).write_text(f"add_compile_options([==[$<$<COMPILE_LANGUAGE:C,CXX>:{prefix_map}>]==])\n")
     with reporter.step(f"{request.name}: install build requirements") as runner:
         python = make_venv(runner, request.python.executable, request.folders.venv)
         venv = BuildVenv(request, python, request.environment.whole(), KeptBytecode(scratch / "bytecode"))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tt_wheels.builders.base import Builder, Problem
 from tt_wheels.builders.cmake.builder import compile_table
-from tt_wheels.builders.pep517 import BackendRequest, Pep517Builder, backend_request, needless_headers, recorded_tools
+from tt_wheels.builders.pep517 import BackendRequest, Pep517Builder, needless_headers, packaging_request, recorded_tools
 from tt_wheels.builders.workspace import BuildOptions, Workspace
 from tt_wheels.elf.reader import python_minor
 from tt_wheels.errors import BadInput
@@ -78,7 +78,7 @@ class PrebuiltBuilder(Builder[PrebuiltRequest]):
         return replace(super().workspace(job, folder, options), compiled=Path(job.origin.location))
 
     def request(self, workspace: Workspace, located: LocatedSource, facts: SourceFacts) -> PrebuiltRequest:
-        packaging = backend_request(workspace, facts, workspace.filled(compile_table(workspace).package_env))
+        packaging = packaging_request(workspace, facts, compile_table(workspace).package_env)
         return PrebuiltRequest(packaging, _compiled_files(workspace), _compiled_for(workspace))
 
     def recorded_tools(self, request: PrebuiltRequest) -> dict[str, str]:

@@ -4,7 +4,7 @@ import json
 import os
 import sysconfig
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tt_wheels import source
@@ -17,7 +17,7 @@ from tt_wheels.system.redact import conceal, hidden, is_secret_by_name, note_pri
 
 FAILED_BUILD = "work/failed.json"
 # Where temporary files go, how compiles are sped up, and how the network is reached.
-_CHANGE_NO_WHEEL = ("TMPDIR", "XDG_*", "CCACHE_*", "DISTCC_*", *NETWORK)
+_CHANGE_NO_WHEEL = ("TMPDIR", "XDG_*", "CCACHE_*", "DISTCC_*", "GIT_CONFIG_*", *NETWORK)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class BuildOptions:
 
 @dataclass(frozen=True)
 class NeededWheel:
-    """A wheel of the set that another wheel's build environment gets."""
+    """A wheel that another wheel is built against."""
 
     name: str
     version: str
@@ -150,6 +150,8 @@ class Workspace(Folders):
     version: str | None = None
     """Known once the source is laid out."""
     needed_wheels: Sequence[NeededWheel] = ()
+    locked_versions: Mapping[str, str] = field(default_factory=dict)
+    """The third parties that the build must get in the version that the set installs."""
 
     @property
     def folders(self) -> Folders:

@@ -10,7 +10,7 @@ from packaging.version import Version
 from tt_wheels.errors import Failed
 from tt_wheels.network import pylock
 from tt_wheels.network.download import WrongHash, download, file_name
-from tt_wheels.network.settings import load_settings
+from tt_wheels.network.settings import Settings, load_settings
 from tt_wheels.network.uv import resolve, yanked_releases
 from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target, find_python
@@ -30,8 +30,11 @@ class Release:
         return pylock.hashes_of(file or {}).get("sha256")
 
 
-def look_up(runner: Runner, target: Target, requirement: str, *options: str) -> Release | None:
-    settings = load_settings().allowing_wheels().allowing_sdists()  # the recipe chooses between the wheel and the sdist
+def look_up(
+    runner: Runner, target: Target, requirement: str, *options: str, settings: Settings | None = None
+) -> Release | None:
+    # The recipe chooses between the wheel and the sdist.
+    settings = (settings or load_settings()).allowing_wheels().allowing_sdists()
     process = resolve(runner, find_python(target).executable, [requirement], "--no-deps", *options, settings=settings)
     if not process.ok:
         if "No solution found" in process.output:
@@ -66,6 +69,9 @@ def find_release(runner: Runner, target: Target, project: str, version: str, *, 
         options.append("--only-binary=:all:")
     for operator in ("===", "=="):  # the second also takes 1.0+local and 1.0.0 for 1.0
         release = look_up(runner, target, f"{project}{operator}{version}", *options)
+        if release and not binary and not release.sdist and load_settings().mixes_indexes:
+            main_index = load_settings().without_extra_indexes()  # uv takes all files of a release from one index
+            release = look_up(runner, target, f"{project}{operator}{version}", settings=main_index) or release
         if release and not binary and not release.sdist:
             raise Failed(f"{project} {version} has no sdist on the index", "Name its repository with --source.")
         if release:

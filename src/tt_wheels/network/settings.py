@@ -80,6 +80,16 @@ class Settings:
     def no_index(self) -> bool:
         return bool(_flattened(self.config).get("no-index"))
 
+    @property
+    def mixes_indexes(self) -> bool:
+        """Whether the user lets a project come from several indexes, as pip does. uv's own default does not."""
+        strategy = self.env.get("UV_INDEX_STRATEGY") or _flattened(self.config).get("index-strategy", "")
+        return str(strategy).startswith("unsafe")
+
+    def without_extra_indexes(self) -> "Settings":
+        settings = self._without(("extra-index-url", "UV_EXTRA_INDEX_URL", "find-links", "UV_FIND_LINKS"))
+        return replace(settings, env={name: value for name, value in settings.env.items() if name != "UV_INDEX"})
+
     def allowing_wheels(self) -> "Settings":
         return self._without(("no-binary", "UV_NO_BINARY"))
 

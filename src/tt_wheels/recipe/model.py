@@ -83,7 +83,7 @@ class Table(BaseModel):
         keys = [name.replace("_", "-") for name in cls.model_fields]
         for key in data:
             if key not in keys:
-                raise ValueError(f"unknown key `{key}`; {_advice(cls, key, keys)}")
+                raise ValueError(f"unknown key `{key}`; {_advice(cls, key, data[key], keys)}")
         return data
 
 
@@ -439,9 +439,12 @@ class RecipeFile(Table):
     set: dict[Name, NamedSet] = {}
 
 
-def _advice(table: type[Table], key: str, keys: list[str]) -> str:
+def _advice(table: type[Table], key: str, value: object, keys: list[str]) -> str:
     if table is Recipe and key in Source.model_fields:
         return "it belongs in [source.NAME]"
     if key in ("branch", "ref", "rev") and "commit" in keys:
         return "the nearest right key is `commit`"
-    return f"the nearest right key is `{nearest(key, keys)}`"
+    advice = f"the nearest right key is `{nearest(key, keys)}`"
+    if table in (Recipe, Source) and isinstance(value, dict):
+        advice += f'. If it is part of a name with a dot, quote that name, as in [{table.__name__.lower()}."a.{key}"]'
+    return advice

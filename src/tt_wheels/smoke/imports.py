@@ -10,6 +10,7 @@ from pathlib import Path
 from tt_wheels.elf.reader import Elf, is_host_elf_file, read_names
 from tt_wheels.smoke.contents import installed_files, modules_to_import
 from tt_wheels.smoke.environment.venv import PROBES, Venv
+from tt_wheels.system.globs import matches_any
 from tt_wheels.wheel.names import unhashed_name
 
 
@@ -18,6 +19,8 @@ class Loaded:
     tried: list[str]
     """The modules that were imported, and the extensions that were loaded."""
     errors: dict[str, str]
+    left_to_the_host: dict[str, str]
+    """Each extension that needs an excluded library which this host lacks, with that library."""
     ours: dict[Path, Elf]
     """The libraries that our wheels ship."""
     projects: dict[Path, str]
@@ -65,7 +68,16 @@ def import_the_set(venv: Venv) -> Loaded:
         by_name[path.name][path] = elf
         if elf.soname:
             by_name[elf.soname][path] = elf
-    return Loaded([*modules, *extensions], answer["errors"], ours, projects, by_name)
+    errors = answer["errors"]
+    left_to_the_host = {}
+    for extension, error in answer["unloaded"].items():
+        library = error.partition(": cannot open shared object file")[0]
+        if matches_any(library, venv.request.wheels[projects[Path(extension)]].exclude):
+            left_to_the_host[Path(extension).name] = library
+            extensions.remove(extension)
+        else:
+            errors[Path(extension).name] = error
+    return Loaded([*modules, *extensions], errors, left_to_the_host, ours, projects, by_name)
 
 
 _MINOR_VERSION = re.compile(r"(\.so\.\d+)\..*")

@@ -54,7 +54,7 @@ def _listed_in_pyproject(job: Job, lines: list[str]) -> list[str]:
         raise BadInput(f"pyproject.toml of {job.origin}: {error}", "Fix that file.") from None
 
 
-def _requirements(job: Job, project: Path) -> list[str]:
+def run_requirements(job: Job, project: Path) -> list[str]:
     if job.recipe.tree:
         return job.recipe.tree.requires
     if job.recipe.requirements_file:
@@ -124,7 +124,7 @@ def read_facts(job: Job, source: SourceRecord, patches: list[PatchResult], tree:
         warnings.append(f"{job.origin} has no {listed}, so its requirements are checked only after the build")
     holds = _holds(job, project, warnings)
     expects = expected_versions(job, project, source.version, warnings)
-    requirements = _requirements(job, project)
+    requirements = run_requirements(job, project)
     return SourceFacts(
         source=source,
         patches=patches,

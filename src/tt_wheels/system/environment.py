@@ -20,6 +20,9 @@ TOOLCHAIN = (
     "LD_LIBRARY_PATH",
     "PKG_CONFIG_PATH",
     "CMAKE_PREFIX_PATH",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+    "CARGO_HOME",
 )
 """These variables configure compilers and linkers, so a build gets them."""
 

@@ -14,11 +14,10 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from tt_wheels.errors import Failed, MissingOnHost
-from tt_wheels.system import stopping, watchdog
+from tt_wheels.system import excerpt, stopping, watchdog
 from tt_wheels.system.redact import conceal, hidden
 
 Command = Sequence[str | Path]
-EXCERPT_LINES = 15
 
 
 class Progress(Protocol):
@@ -53,7 +52,7 @@ class Process:
 
     @property
     def tail(self) -> str:
-        return "\n".join(self.output.splitlines()[-EXCERPT_LINES:])
+        return "\n".join(self.output.splitlines()[-excerpt.LINES :])
 
     @property
     def ending(self) -> str:
@@ -67,7 +66,7 @@ class Process:
 
     def failure(self, next_step: str = "") -> Failed:
         error = Failed(f"{Path(self.command[0]).name} {self.ending}", next_step)
-        error.excerpt = self.tail
+        error.excerpt = excerpt.cause_in(self.output)
         return error
 
 

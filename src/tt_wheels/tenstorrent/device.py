@@ -3,7 +3,6 @@
 import functools
 import os
 import random
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,6 @@ from typing import Any
 from tt_wheels.errors import Error, Failed, MissingOnHost
 from tt_wheels.smoke.environment.venv import ProbeFailed, Venv
 from tt_wheels.system.environment import inherited
-from tt_wheels.system.process import EXCERPT_LINES
 from tt_wheels.tenstorrent import mock
 from tt_wheels.tenstorrent.cards import FLASH_FIRMWARE, Host
 from tt_wheels.tenstorrent.environment import PROBES, QUIET
@@ -27,8 +25,6 @@ TOLERANCE = 1 / 64  # right results are multiples of a quarter
 _ONE_CHIP = "ttnn/tt_metal/fabric/mesh_graph_descriptors/p150_mesh_graph_descriptor.textproto"
 _RESET = "If no other job uses it, reset that one card with `tt-smi -r N`; without N, every card is reset."
 _WHO_REDIRECTS = "Look for a .pth file, a module or a --serve-env that sends ttnn to a simulator or a mock."
-_NATIVE_FRAME = re.compile(r"(?m)^(backtrace:| --- .*| *\d+\. .*)$\n?")  # as tt-metal and tt-umd print them
-_RAISED = re.compile(r"(?m)^Traceback .*\n(?: .*\n)+((?:.+\n?){1,12})")
 EXPLANATIONS = {
     "Querying Logical Eth Channels": f"One chip of a P300 opens alone only from firmware 18.12. {FLASH_FIRMWARE}.",
     "Fabric Router Sync: Timeout": "Fabric waited for chips outside the mesh. Choose chips with TT_VISIBLE_DEVICES.",
@@ -45,19 +41,6 @@ def advice(output: str) -> str:
     """Return what the messages of ttnn and its driver library in this output mean for the user."""
     texts = [text for sign, text in EXPLANATIONS.items() if sign.lower() in output.lower()]
     return " ".join(dict.fromkeys(texts))
-
-
-def cause_in(output: str) -> str:
-    """Return the compiler's line and the first exception, which long native backtraces push out of a log's tail."""
-    output = _NATIVE_FRAME.sub("", output)
-    raised = _RAISED.search(output)
-    lines = output.splitlines()[-EXCERPT_LINES:]
-    if raised:
-        lines = raised[1].splitlines()
-    compiler_error = mock.compiler_error(output)
-    if compiler_error and compiler_error not in "\n".join(lines):
-        lines.insert(0, compiler_error)
-    return "\n".join(lines)
 
 
 def both_failures(together: Failed, in_turn: Error) -> Failed:
@@ -198,7 +181,6 @@ def run(venv: Venv, env: Mapping[str, str], shape: tuple[int, int] | None) -> An
         other_sfpi = compiler_error and mock.other_sfpi(venv)
         if other_sfpi:
             raise MissingOnHost(f"a kernel did not compile, and {other_sfpi}\n{compiler_error}") from None
-        error.excerpt = cause_in(error.output)
         error.next_step = advice(error.output)
         raise
     return answer

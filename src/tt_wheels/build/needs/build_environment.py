@@ -10,8 +10,9 @@ from tt_wheels.build.steps.make import FinalWheel
 from tt_wheels.build.steps.prepare import PreparedWheel
 from tt_wheels.errors import Failed
 from tt_wheels.records import WheelRecord
-from tt_wheels.wheel.metadata import requirements
+from tt_wheels.wheel.metadata import required_projects, requirements
 from tt_wheels.wheel.reader import read_metadata
+from tt_wheels.wheelhouse.manifest import Manifest
 
 
 def _allows(requirement: Requirement, version: str) -> bool:
@@ -40,6 +41,26 @@ def needed_wheels(prepared: PreparedWheel, graph: Graph, made: Mapping[str, Fina
     return [usable[name] for name in sorted(installed_by(wanted, lines, job.target))]
 
 
+def refuse_the_indexs(
+    prepared: PreparedWheel, wheel: FinalWheel, needed: Sequence[FinalWheel], in_set: Collection[str]
+) -> None:
+    """Raise if a wheel was built against the index's wheel of a project, and would run beside the set's."""
+    job = prepared.planned.job
+    installed = wheel.record.build_requirements
+    if not prepared.builder.installs_build_requirements:
+        installed = prepared.facts.build_requirements
+    from_index = {each.name for each in requirements_on(in_set, installed, job.target)}
+    from_index -= {each.record.name for each in needed}
+    if not from_index:
+        return
+    for requirement in requirements_on(from_index, requirements(read_metadata(wheel.path)), job.target):
+        raise Failed(
+            f"{job.name} was built against the index's {requirement.name}, and would run beside the set's",
+            f"List {requirement.name} in its `build-requires`, with bounds that allow the set's. "
+            "A cycle or --container cannot be given the set's wheel.",
+        )
+
+
 def report_unforeseen(prepared: PreparedWheel, record: WheelRecord, graph: Graph, in_set: Collection[str]) -> None:
     """Report wheels of the set that came from the index. A backend can ask for more than pyproject.toml lists."""
     job = prepared.planned.job
@@ -65,3 +86,16 @@ def refuse_outdated(wheels: Sequence[WheelRecord]) -> None:
                     f"the wheelhouse's {wheel.name} was built against {name} {earlier.version}, which has changed",
                     f"Name {wheel.name} too, so that it is built again, or pass --without {wheel.name}.",
                 )
+
+
+def refuse_newcomers(wheels: Sequence[WheelRecord], made: Sequence[WheelRecord], before: Manifest | None) -> None:
+    """A kept wheel may have been built against the index's wheel of a project that has joined the set since."""
+    newcomers = {wheel.name for wheel in made if before and not before.wheel(wheel.name)}
+    for wheel in wheels:
+        if wheel in made:
+            continue
+        for name in sorted(required_projects(wheel.build_requirements) & newcomers - wheel.built_against.keys()):
+            raise Failed(
+                f"the wheelhouse's {wheel.name} was built against the index's {name}, which is now a wheel of the set",
+                f"Name {wheel.name} too, so that it is built again, or pass --without {wheel.name}.",
+            )

@@ -11,9 +11,10 @@ from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import Failed
 from tt_wheels.records import Record, SourceFacts
 from tt_wheels.source import quick_record
-from tt_wheels.source.requirements import build_requirements, expected_versions
+from tt_wheels.source.requirements import build_requirements, expected_versions, run_requirements
 from tt_wheels.system.cache.store import RECIPES, cache_root
 from tt_wheels.system.reporter import Reporter
+from tt_wheels.wheel.metadata import required_projects
 
 
 class PlannedSteps(Record):
@@ -37,6 +38,16 @@ def _known_build_requirements(wheel: PlannedWheel) -> list[str]:
     if job.origin.kind == "path":
         listed = build_requirements(job, Path(job.origin.location) / job.origin.subdirectory)
     return listed + job.recipe.build_requires
+
+
+def _to_build_and_to_run(wheel: PlannedWheel, plan: Plan) -> list[str]:
+    """Return the third parties that the wheel is known to need for both."""
+    job = wheel.job
+    to_build = required_projects(_known_build_requirements(wheel)).difference(plan.members)
+    to_run = job.recipe.requires
+    if to_build and job.origin.kind == "path":
+        to_run = to_run + run_requirements(job, Path(job.origin.location) / job.origin.subdirectory)
+    return sorted({requirement.name for requirement in requirements_on(to_build, to_run, plan.target)})
 
 
 def _graph(plan: Plan) -> Graph:
@@ -93,6 +104,7 @@ def describe_plan(
         wheel = replace(wheel, builder=wheel.builder.foresee(job, options.outputs))
         workspace = wheel.builder.workspace(job, cache_root() / RECIPES / name, options)
         steps = [f"build against the set's {need}" for need in sorted(graph.needs[name])]
+        steps += [f"build against the {need} that the set locks" for need in _to_build_and_to_run(wheel, plan)]
         steps += [f"fetch and apply pull request {number}" for number in wheel.pulls_to_fetch]
         steps += wheel.builder.steps(workspace)
         steps += [f"edit {edit.require}" for edit in job.recipe.edit]

@@ -14,6 +14,7 @@ from tt_wheels.system.files import digest_of
 from tt_wheels.wheel import metadata
 from tt_wheels.wheel.archive import Wheel
 
+_FROM_GIT = re.compile(r"g[0-9a-f]{7,}|d\d{8}|dirty")  # as setuptools-scm adds them; ours follow
 _YOUNG_TAG = re.compile(r"(?<![\d.])0\.[01](?!\d)")
 
 
@@ -90,8 +91,7 @@ def edit_wheel(wheel: Wheel, recipe: Recipe) -> list[EditResult]:
     return results
 
 
-def require_exactly(wheel: Wheel, name: str, version: str) -> EditResult:
-    """Make the wheel require the very wheel whose libraries it loads."""
+def require_exactly(wheel: Wheel, name: str, version: str, why: str) -> EditResult:
     pin = f"{name}=={version}"
     replaced = None
     lines = []
@@ -102,12 +102,13 @@ def require_exactly(wheel: Wheel, name: str, version: str) -> EditResult:
         else:
             lines.append(line)
     metadata.set_requirements(wheel, [*lines, pin])
-    return EditResult(before=replaced, after=pin, why=f"It loads libraries of {name}.", status="applied")
+    return EditResult(before=replaced, after=pin, why=why, status="applied")
 
 
 def set_local_version(wheel: Wheel, label: str, facts: SourceFacts | None) -> None:
     """Give the wheel a local version with a hash of its contents, or pip would keep old code as "already installed"."""
-    parts = [label]
+    own = [part for part in (wheel.version.local or "").split(".") if not _FROM_GIT.fullmatch(part)]
+    parts = [*own, *label.split(".")]
     if facts:
         _check_version(wheel, facts)
         source = facts.source
@@ -120,7 +121,7 @@ def set_local_version(wheel: Wheel, label: str, facts: SourceFacts | None) -> No
     contents = {name: [member.sha256, member.executable] for name, member in wheel.members.items()}
     # The letter keeps a digest of digits from being read as a number.
     parts.append(f"h{digest_of(contents)[:8]}")
-    local = ".".join(filter(None, parts))
+    local = ".".join(dict.fromkeys(filter(None, parts)))
     metadata.set_version(wheel, Version(f"{wheel.version.public}+{local}"))
 
 

@@ -15,7 +15,7 @@ from tt_wheels.errors import Failed
 from tt_wheels.recipe.job import Pull
 from tt_wheels.recipe.model import Recipe
 from tt_wheels.recipe.secrets import without_secrets
-from tt_wheels.records import AuditReport, BuiltAgainst, RepairedWheel, SourceFacts, WheelRecord
+from tt_wheels.records import AuditReport, BuiltAgainst, EditResult, RepairedWheel, SourceFacts, WheelRecord
 from tt_wheels.system.cache.keys import unkeyed
 from tt_wheels.system.cache.store import Entry
 from tt_wheels.system.files import sha256_of
@@ -91,6 +91,22 @@ def _built_against(request: FinishRequest) -> dict[str, BuiltAgainst]:
     return {wheel.name: BuiltAgainst(version=wheel.version, sha256=wheel.sha256) for wheel in request.needed_wheels}
 
 
+def _require_what_it_was_built_against(
+    wheel: Wheel, request: FinishRequest, repaired: RepairedWheel
+) -> list[EditResult]:
+    required = metadata.required_projects(metadata.requirements(wheel.read(f"{wheel.dist_info}/METADATA")))
+    edits = []
+    for needed in request.needed_wheels:
+        if needed.name in repaired.linked_wheels:
+            why = f"It loads libraries of {needed.name}."
+        elif needed.name in required & repaired.third_parties.keys():
+            why = f"It was compiled against {needed.name}."
+        else:
+            continue
+        edits.append(edit_metadata.require_exactly(wheel, needed.name, needed.version, why))
+    return edits
+
+
 def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[RepairedWheel], out: Path) -> WheelRecord:
     recipe = request.recipe
     facts = request.facts
@@ -104,9 +120,7 @@ def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[Repair
         if repaired.overlay and facts.source.version:  # as a compile of that tree would have it
             metadata.set_version(wheel, Version(facts.source.version))
         edits = edit_metadata.edit_wheel(wheel, recipe)
-        for needed in request.needed_wheels:
-            if needed.name in repaired.linked_wheels:
-                edits.append(edit_metadata.require_exactly(wheel, needed.name, needed.version))
+        edits += _require_what_it_was_built_against(wheel, request, repaired)
         if repaired.changed or any(edit.status == "applied" for edit in edits):
             edit_metadata.set_local_version(wheel, recipe.local_version, facts)
             file = wheel.save(out)

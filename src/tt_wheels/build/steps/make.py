@@ -1,10 +1,11 @@
 """From a prepared source to a final wheel, in three cached steps: build, repair and finish."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tt_wheels.build.needs import third_parties
 from tt_wheels.build.steps import finishing, official, repairing
 from tt_wheels.build.steps.prepare import PreparedWheel, built_against, laid_out, ready_to_build
 from tt_wheels.builders.workspace import NeededWheel
@@ -56,7 +57,7 @@ def _repaired_wheel(prepared: PreparedWheel) -> Entry[RepairedWheel]:
         return cache.make(
             "repair", request, RepairedWheel, functools.partial(official.check_wheel, cache, request, raw)
         )
-    repair = functools.partial(repairing.repair_wheel, cache.reporter, request, raw)
+    repair = functools.partial(repairing.repair_wheel, cache, request, raw)
     return cache.make("repair", request, RepairedWheel, repair)
 
 
@@ -70,9 +71,12 @@ def _report_warnings(prepared: PreparedWheel, repaired: RepairedWheel) -> None:
 
 
 def make_wheel(
-    prepared: PreparedWheel, needed: Sequence[FinalWheel] = (), set_edits: Sequence[Edit] = ()
+    prepared: PreparedWheel,
+    needed: Sequence[FinalWheel] = (),
+    set_edits: Sequence[Edit] = (),
+    pins: Mapping[str, str] | None = None,
 ) -> FinalWheel:
-    """Return the finished wheel. `needed` goes into its build environment, and `set_edits` join the recipe's."""
+    """Return the finished wheel. `needed` and `pins` go into its build, and `set_edits` join the recipe's."""
     cache = prepared.cache
     planned = prepared.planned
     builder = prepared.builder
@@ -80,7 +84,7 @@ def make_wheel(
     needed_wheels = [
         NeededWheel(each.record.name, each.record.version, each.record.sha256, each.path) for each in needed
     ]
-    prepared = built_against(prepared, needed_wheels)
+    prepared = built_against(prepared, needed_wheels, pins or {})
     was_repaired = cache.has("repair", prepared.repair_request)
     repaired = _repaired_wheel(prepared)
     builder.tidy(prepared.workspace)
@@ -91,7 +95,10 @@ def make_wheel(
         repaired=repaired.fingerprint(),
         recipe=job.recipe.model_copy(update={"edit": [*job.recipe.edit, *set_edits]}),
         facts=prepared.facts,
-        needed_wheels=needed_wheels,
+        needed_wheels=[
+            *needed_wheels,
+            *third_parties.compiled_wheels(cache, job.target, repaired.record.third_parties),
+        ],
         route=builder.label,
         how=builder.described(prepared.facts.source),
         is_official=builder.is_official,

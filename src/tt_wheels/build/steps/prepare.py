@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -143,10 +143,10 @@ def _read_source(planned: PlannedWheel, cache: StepCache, options: BuildOptions)
     return PreparedWheel(planned, cache, builder, located, workspace, entry, entry is not stored, will_surely_build)
 
 
-def built_against(prepared: PreparedWheel, wheels: Sequence[NeededWheel]) -> PreparedWheel:
-    if not wheels:
+def built_against(prepared: PreparedWheel, wheels: Sequence[NeededWheel], pins: Mapping[str, str]) -> PreparedWheel:
+    if not wheels and not pins:
         return prepared
-    return replace(prepared, workspace=replace(prepared.workspace, needed_wheels=tuple(wheels)))
+    return replace(prepared, workspace=replace(prepared.workspace, needed_wheels=tuple(wheels), locked_versions=pins))
 
 
 def laid_out(prepared: PreparedWheel) -> PreparedWheel:

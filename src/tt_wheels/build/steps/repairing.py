@@ -9,6 +9,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from tt_wheels import patching, repair
+from tt_wheels.build.needs import third_parties
+from tt_wheels.build.needs.graph import requirements_on
 from tt_wheels.builders.workspace import Folders, NeededWheel, Workspace
 from tt_wheels.elf import policy
 from tt_wheels.errors import Failed
@@ -18,10 +20,11 @@ from tt_wheels.records import PatchResult, RawWheel, RepairedWheel, RestoredFile
 from tt_wheels.repair import restore, search, shrink
 from tt_wheels.source.omissions import listed, printable
 from tt_wheels.system.cache.keys import code_digest, unkeyed
-from tt_wheels.system.cache.store import Entry
-from tt_wheels.system.reporter import Reporter
+from tt_wheels.system.cache.store import Entry, StepCache
+from tt_wheels.system.python import Target
 from tt_wheels.wheel.archive import Wheel
-from tt_wheels.wheel.reader import open_wheel
+from tt_wheels.wheel.metadata import required_projects, requirements
+from tt_wheels.wheel.reader import open_wheel, read_metadata
 from tt_wheels.wheel.sbom import Vendored, add_vendored
 
 _TOOLS = ("tt-wheels", "auditwheel", "patchelf", "deflate")
@@ -34,6 +37,9 @@ class RepairRequest:
     """The request of the raw wheel."""
     folders: Folders
     needed_wheels: Sequence[NeededWheel]
+    pinned: list[str]
+    """The third parties that the build got in the set's version."""
+    target: Target
     rules: model.Repair
     slim: bool
     named_sources: model.NamedSources | None
@@ -70,6 +76,8 @@ def request_for(
         build=build,
         folders=workspace.folders,
         needed_wheels=workspace.needed_wheels,
+        pinned=sorted(workspace.locked_versions),
+        target=job.target,
         rules=job.recipe.repair,
         slim=job.slim,
         named_sources=job.recipe.audit.named_sources,
@@ -134,14 +142,28 @@ def _on_the_host(folders: Folders, searched: Sequence[Path]) -> dict[str, str]:
     return {str(path): search.state_at(path) for path in outside}
 
 
-def repair_wheel(reporter: Reporter, request: RepairRequest, raw: Entry[RawWheel], out: Path) -> RepairedWheel:
+def _third_parties(cache: StepCache, request: RepairRequest, raw: Entry[RawWheel]) -> list[NeededWheel]:
+    """Return the compiled wheels that were in a compiled wheel's build, and that will be installed beside it."""
+    if raw.record.file.endswith("-any.whl"):
+        return []
+    names = required_projects(raw.record.build_requirements)
+    to_run = requirements_on(names, requirements(read_metadata(raw.folder / raw.record.file)), request.target)
+    beside = {requirement.name for requirement in to_run}.union(request.pinned)
+    beside -= {wheel.name for wheel in request.needed_wheels}
+    versions = third_parties.installed_versions(raw.record.build_requirements, beside)
+    return third_parties.compiled_wheels(cache, request.target, versions)
+
+
+def repair_wheel(cache: StepCache, request: RepairRequest, raw: Entry[RawWheel], out: Path) -> RepairedWheel:
+    reporter = cache.reporter
     rules = request.rules
+    others = _third_parties(cache, request, raw)
     options = repair.Options(
         exclude=rules.exclude,
         lib_dirs=[request.folders.compiled / folder for folder in rules.lib_dirs],
         add_libs=rules.add_libs,
         disable_isa_ext_check=rules.disable_isa_ext_check,
-        needed_wheels=[wheel.path for wheel in request.needed_wheels],
+        needed_wheels=[wheel.path for wheel in [*request.needed_wheels, *others]],
     )
     with reporter.step(f"{request.name}: repair") as runner, open_wheel(raw.folder / raw.record.file) as wheel:
         if canonicalize_name(wheel.name) != request.name:
@@ -163,6 +185,7 @@ def repair_wheel(reporter: Reporter, request: RepairRequest, raw: Entry[RawWheel
         restored=restored,
         vendored=vendored,
         linked_wheels=result.linked_wheels,
+        third_parties={wheel.name: wheel.version for wheel in others},
         searched=_on_the_host(request.folders, sorted(result.searched)),
         loader_folders=_loader_folders() if result.searched else [],
         warnings=[*unshipped, *ignored, *result.warnings],

@@ -12,7 +12,7 @@ from tt_wheels.builders.base import Builder, Problem
 from tt_wheels.builders.cmake import compiling, kept_tree, libraries, ninja, toolchain
 from tt_wheels.builders.overlay.builder import foreseen_overlay, overlay_for
 from tt_wheels.builders.overlay.choice import NeedsCompile
-from tt_wheels.builders.pep517 import BackendRequest, backend_request, first_lines, needless_headers
+from tt_wheels.builders.pep517 import BackendRequest, first_lines, needless_headers, packaging_request
 from tt_wheels.builders.workspace import Environment, Workspace
 from tt_wheels.recipe import model
 from tt_wheels.recipe.job import Job
@@ -93,8 +93,8 @@ def _compile(reporter: Reporter, request: CompileRequest) -> None:
             [*command, *request.ccache_flags], cwd=folders.project, env=env, on_line=on_line, check=False
         )
         if not process.ok:
-            raise compiling.compile_failure(
-                process, f"Fix it and run again: the compile resumes. `tt-wheels shell {name}` enters its tree."
+            raise process.failure(
+                f"Fix it and run again: the compile resumes. `tt-wheels shell {name}` enters its tree."
             )
 
 
@@ -155,7 +155,7 @@ class CmakeBuilder(Builder[CompileRequest]):
 
     def request(self, workspace: Workspace, located: LocatedSource, facts: SourceFacts) -> CompileRequest:
         settings = compile_table(workspace)
-        packaging = backend_request(workspace, facts, workspace.filled(settings.package_env))
+        packaging = packaging_request(workspace, facts, settings.package_env)
         tools = _tools(workspace, facts, packaging)
         conditions = field_digests(_compile_command(replace(workspace, version=None), facts, tools))
         del conditions["environment.variables.PATH"]  # `tools` has the programs that it leads to

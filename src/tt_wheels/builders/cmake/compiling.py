@@ -5,19 +5,10 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from tt_wheels.builders.cmake import ninja
 from tt_wheels.builders.workspace import BuildOptions, Workspace
-from tt_wheels.errors import Failed
 from tt_wheels.recipe.model import Compile
 from tt_wheels.system.parallel import cores
-from tt_wheels.system.process import EXCERPT_LINES, Process, Runner
-
-_FIRST_ERRORS = (
-    r":\d+: (fatal )?error:|undefined reference|Killed signal",
-    r"^CMake Error",
-    r"^FAILED: ",
-    r"^(error|ERROR)\b",
-)
+from tt_wheels.system.process import Runner
 
 
 def memory_gb() -> float:
@@ -54,30 +45,6 @@ def script_help(workspace: Workspace, settings: Compile) -> str:
 def lists_flag(help_text: str, flag: str) -> bool:
     name = re.escape(flag.partition("=")[0])
     return bool(re.search(rf"(?<![\w-]){name}(?![\w-])", help_text))
-
-
-def _first_error(lines: list[str]) -> int | None:
-    for pattern in _FIRST_ERRORS:
-        for number, line in enumerate(lines):
-            if re.search(pattern, line):
-                return number
-    return None
-
-
-def compile_failure(process: Process, next_step: str) -> Failed:
-    """Return the failure, with the first error as its excerpt. Parallel jobs go on printing after it."""
-    error = process.failure(next_step)
-    lines = process.output.splitlines()
-    first = _first_error(lines)
-    if first is None:
-        return error
-    shown = [lines[first]]
-    for line in lines[first + 1 : first + EXCERPT_LINES]:
-        if ninja.STEP.match(line):
-            break
-        shown.append(line)
-    error.excerpt = "\n".join(shown)
-    return error
 
 
 def launcher_env(options: BuildOptions, base: str, stats: str, *, has_ccache: bool) -> dict[str, str]:

@@ -175,9 +175,7 @@ def _run_cibuildwheel(runner: Runner, request: ContainerRequest, ccache: Path) -
     command += ["--output-dir", output, folders.subdirectory or "."]
     process = runner.run(command, cwd=folders.tree, env=env, on_line=ninja.BuildProgress(runner, None), check=False)
     if not process.ok:
-        raise compiling.compile_failure(
-            process, "Fix it and run again. CIBW_DEBUG_KEEP_CONTAINER=1 keeps the container."
-        )
+        raise process.failure("Fix it and run again. CIBW_DEBUG_KEEP_CONTAINER=1 keeps the container.")
     return next(output.glob("*.whl"))
 
 

@@ -17,6 +17,8 @@ def test_modules_import(loaded: Loaded, smoke: SmokeRequest, findings: Findings)
     if loaded.errors:
         lines = [f"{module} does not import: {error}" for module, error in loaded.errors.items()]
         pytest.fail("\n".join(lines))
+    for extension, library in loaded.left_to_the_host.items():
+        findings.warnings.append(f"{extension} was not loaded: it needs the excluded {library}, which this host lacks")
     for name, wheel in smoke.wheels.items():
         missing = set(wheel.imports_need) - smoke.wheels.keys()
         if missing:

@@ -22,6 +22,7 @@ from tt_wheels.smoke.environment.install import install_set, note_damaged_depend
 from tt_wheels.smoke.probes.probe_kit import OWN_BUG
 from tt_wheels.smoke.request import SetRequest, SmokeRequest
 from tt_wheels.smoke_options import DEFAULT_TIMEOUT
+from tt_wheels.system.excerpt import cause_in
 from tt_wheels.system.files import sha256_of, states_under
 from tt_wheels.system.process import Process, Runner
 
@@ -63,7 +64,7 @@ class ProbeFailed(Failed):
         if process.timed_out:
             self.ending = "hung: it passed its deadline and was killed"
         super().__init__(f"the {name} probe {self.ending}, at: {step}")
-        self.excerpt = process.tail
+        self.excerpt = cause_in(process.output)
         self.output = process.output
         self.timed_out = process.timed_out
         self.probe_step = step

@@ -23,10 +23,11 @@ def main(step: Callable[[str], None], modules: list[str], extensions: list[str])
         cause = import_error(module)
         if cause:
             errors[module] = cause
+    unloaded = {}
     for extension in extensions:
         step(f"load {extension}")
         try:
             ctypes.CDLL(extension)
         except OSError as error:
-            errors[Path(extension).name] = str(error)
-    return {"errors": errors, "mapped": _mapped_code()}
+            unloaded[extension] = str(error)
+    return {"errors": errors, "unloaded": unloaded, "mapped": _mapped_code()}

@@ -40,6 +40,7 @@ class ResolutionRequest:
     requirements: dict[str, object]
     """For each wheel, the parts of its metadata that decide the third-party packages."""
     options: LockOptions
+    python: str
     settings: dict[str, str]
     code: str
     wheels: Sequence[Path] = unkeyed("only their metadata is read, and the lock gets their hashes later")
@@ -98,11 +99,23 @@ def request_for(wheels: Sequence[Path], options: LockOptions) -> ResolutionReque
             "extras": headers.get_all("Provides-Extra"),
             "requires": [_without_satisfied_bound(line, ours) for line in headers.get_all("Requires-Dist", [])],
         }
-    return ResolutionRequest(requirements, options, settings, code_digest(), wheels)
+    return ResolutionRequest(
+        requirements, options, find_python(options.target).version, settings, code_digest(), wheels
+    )
 
 
 def _source_trees(lock: Lock) -> list[File]:
     return list(filter(None, map(pylock.source_tree_of, lock["packages"])))
+
+
+def _local_versions_in(output: str, wheels: dict[str, Path]) -> list[str]:
+    """Give our version of each wheel that was asked for by a local version, since ours ends in a digest."""
+    sentences = []
+    for wheel in wheels.values():
+        name, version, _, _ = parse_wheel_filename(wheel.name)
+        if f"{name}=={version.public}+" in output:
+            sentences.append(f"The set has {name} {version}.")
+    return sentences
 
 
 def _run_resolver(runner: Runner, wheels: dict[str, Path], options: LockOptions) -> tuple[Lock, list[str]]:
@@ -113,11 +126,14 @@ def _run_resolver(runner: Runner, wheels: dict[str, Path], options: LockOptions)
         for name, wheel in wheels.items():
             write_shell(wheel, metadata_only / name)
         requirements = [f"./{name}" for name in wheels]
-        python = find_python(options.target).executable
-        flags = [f"--python-version={options.target.python}", *options.resolver_flags]
-        process = resolve(runner, python, requirements, *flags, cwd=metadata_only, constraints=options.constraints)
+        python = find_python(options.target)
+        flags = [f"--python-version={python.version}", *options.resolver_flags]
+        process = resolve(
+            runner, python.executable, requirements, *flags, cwd=metadata_only, constraints=options.constraints
+        )
     if not process.ok:
-        raise process.failure("The wheels do not install together; an [[edit]] in a recipe can change a bound.")
+        next_step = "The wheels do not install together; an [[edit]] in a recipe can change a bound."
+        raise process.failure(" ".join([next_step, *_local_versions_in(process.output, wheels)]))
     lock = tomllib.loads(process.stdout)
     lock["requires-python"] = f"=={options.target.python}.*"
     for tree in _source_trees(lock):

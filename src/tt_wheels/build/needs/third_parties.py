@@ -1,0 +1,94 @@
+"""Build a wheel against the releases of third parties that the set installs, and share their libraries."""
+
+import tomllib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tt_wheels.build.needs.graph import requirements_on
+from tt_wheels.builders.workspace import NeededWheel
+from tt_wheels.network import index, pylock
+from tt_wheels.network.settings import resolver_inputs
+from tt_wheels.system.cache.store import StepCache
+from tt_wheels.system.python import Target
+
+
+@dataclass(frozen=True)
+class LockedRelease:
+    version: str
+    is_compiled: bool
+
+
+def _is_compiled(file: pylock.File) -> bool:
+    return not pylock.url_of(file).partition("?")[0].endswith("-any.whl")
+
+
+def locked_releases(lock: str) -> dict[str, LockedRelease]:
+    """Return the releases of a lock that come from an index."""
+    releases = {}
+    for package in tomllib.loads(lock).get("packages", []):
+        if not pylock.direct_url(package):
+            is_compiled = any(map(_is_compiled, package.get("wheels", [])))
+            releases[package["name"]] = LockedRelease(package["version"], is_compiled)
+    return releases
+
+
+def pins_for(
+    to_build: Sequence[str], to_run: Sequence[str], locked: Mapping[str, LockedRelease], target: Target
+) -> dict[str, str]:
+    """Return the versions that a build must get, from the requirements that are known before it.
+
+    A setup.py states what it needs to run only as it builds. So a compiled release that fits is taken in any case.
+    """
+    also_to_run = {requirement.name for requirement in requirements_on(locked, to_run, target)}
+    pins = {}
+    for requirement in requirements_on(locked, to_build, target):
+        release = locked[requirement.name]
+        fits = not requirement.url and requirement.specifier.contains(release.version, prereleases=True)
+        if requirement.name in also_to_run or (release.is_compiled and fits):
+            pins[requirement.name] = release.version
+    return pins
+
+
+@dataclass(frozen=True)
+class _DownloadRequest:
+    name: str
+    version: str
+    target: Target
+    indexes: str
+
+
+def _compiled_wheel(cache: StepCache, target: Target, name: str, version: str) -> NeededWheel | None:
+    """Return the index's wheel of this release, unless it is pure Python or the index has none."""
+
+    def download(folder: Path) -> tuple[str, str] | None:
+        with cache.reporter.step(f"{cache.name}: look for libraries in {name} {version}") as runner:
+            release = index.look_up(runner, target, f"{name}==={version}", "--only-binary=:all:")
+            if not release or not _is_compiled(release.wheels[0]):
+                return None
+            return index.fetch(runner, release, folder, binary=True, sha256=None)
+
+    request = _DownloadRequest(name, version, target, resolver_inputs()["indexes"])
+    entry = cache.get_or_make("third-party", request, tuple[str, str] | None, download)  # type: ignore[arg-type]
+    if not entry.record:
+        return None
+    file, sha256 = entry.record
+    return NeededWheel(name, version, sha256, entry.folder / file)
+
+
+def compiled_wheels(cache: StepCache, target: Target, versions: Mapping[str, str]) -> list[NeededWheel]:
+    wheels = [_compiled_wheel(cache, target, name, version) for name, version in sorted(versions.items())]
+    return [wheel for wheel in wheels if wheel]
+
+
+def installed_versions(frozen: Sequence[str], names: Collection[str]) -> dict[str, str]:
+    """Return the versions of these projects in a build's list of installed packages."""
+    versions = {}
+    for requirement in map(Requirement, frozen):
+        name = canonicalize_name(requirement.name)
+        if name in names and not requirement.url:
+            versions[str(name)] = str(requirement.specifier).lstrip("=")
+    return versions
