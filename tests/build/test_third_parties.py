@@ -11,7 +11,7 @@ from support.wheels import LINUX, gcc, members, run_python, venv_with, write_whe
 COMPILES = """
 import store, subprocess
 home = store.__path__[0]
-link = [f"{home}/libstore.so", f"-Wl,-rpath,{home}"]
+link = [f"-L{home}", "-lstore"]
 subprocess.run(["gcc", "-shared", "-fPIC", f"-I{home}", "ops.c", *link, "-o", "src/a/ops.so"], check=True)
 """
 OPS = '#include "store.h"\nint add_42(void) { struct item item = {.size = 42}; return add(&item); }'

@@ -35,6 +35,7 @@ def project(box, monkeypatch):
 def test_a_setup_py_may_name_its_build_folder_and_an_earlier_builds_files_stay_out(project):
     (project.folder / "pyproject.toml").unlink()
     write_files(project.folder, {"setup.py": SETUP_PY, "build/lib/demo/stale.py": ""})
+    (project.folder / "build/bdist.linux-x86_64").mkdir()
     assert {name for name in project.shipped() if name.endswith(".py")} == {"demo/__init__.py", "demo/table.py"}
 
 

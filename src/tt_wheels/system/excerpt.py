@@ -13,7 +13,7 @@ _TOOL_ERRORS = (
     r"^FAILED: ",
 )
 _ENDS_A_MESSAGE = re.compile(r"\s*\[\d+/\d+\] |Traceback ")
-_RAISED = re.compile(r"(?m)^Traceback .*\n(?: .*\n)*(  File .*\n)(?:   .*\n)*((?:\S.*\n?){1,12})")
+_RAISED = re.compile(r"(?m)^Traceback .*\n(?: .*\n)*(  File .*\n)(?:   .*\n)*((?:(?!Traceback )\S.*\n?){1,12})")
 
 
 def _first_tool_error(lines: list[str]) -> list[str]:
