@@ -76,13 +76,13 @@ def run(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests that need no large download."""
-    run_tests(session, "not real")
+    run_tests(session, "not real and not slow")
 
 
 @nox.session(name="real-tests")
 def real_tests(session: nox.Session) -> None:
-    """Run the tests on the real ttnn, vLLM and torch, which need 20 GB of disk."""
-    run_tests(session, "real")
+    """Run the tests on the real ttnn, vLLM and torch, which need 20 GB of disk, and the slow tests."""
+    run_tests(session, "real or slow")
 
 
 @nox.session

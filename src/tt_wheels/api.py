@@ -28,7 +28,6 @@ from tt_wheels.system.causes import explaining_errors
 from tt_wheels.system.files import user_path
 from tt_wheels.system.redact import conceal
 from tt_wheels.system.reporter import Reporter
-from tt_wheels.tenstorrent.running import prepared
 from tt_wheels.wheel.sbom import Vendored
 from tt_wheels.wheel.zipio import EARLIEST
 from tt_wheels.wheelhouse.audit_file import audit_file
@@ -302,6 +301,8 @@ def run(
     mock, simulate, simulator: On a mock, on the simulator that ttnn names, or on this library. Otherwise on the card.
     mesh: A name such as "P300", or a shape such as "1x2".
     """
+    from tt_wheels.tenstorrent.running import prepared  # other sets need not import it
+
     typed: list[StrPath] = as_list(command)
     words = [os.fspath(word) for word in typed]
     reporter = arguments.or_silent(None)

@@ -31,6 +31,7 @@ def history(box, folder, changes, count):
     return box.git(folder, "rev-list", "--reverse", "main").split()
 
 
+@pytest.mark.slow
 def test_the_bad_commit_of_64_is_found_in_ten_builds_although_two_do_not_build(toys):
     toys.reach_github()
     plugin = "src/vllm_tt_plugin/__init__.py"
