@@ -190,7 +190,7 @@ def make_set(
         to_run = [*prepared.facts.requirements, *prepared.planned.job.recipe.requires]
         pins = third_parties.pins_for(prepared.build_requirements, to_run, locked, job.plan.target)
         wheels[name] = make_wheel(prepared, needed, conflicts.same_release_pins(name, ready.members), pins)
-        build_environment.refuse_the_indexs(prepared, wheels[name], needed, ready.in_set)
+        build_environment.refuse_wheels_from_the_index(prepared, wheels[name], needed, ready.in_set)
         build_environment.report_unforeseen(prepared, wheels[name].record, graph, ready.in_set)
         made.append(wheels[name].record)
 

@@ -114,12 +114,12 @@ def packaging_request(workspace: Workspace, facts: SourceFacts, variables: Mappi
 
 def _version_variables(workspace: Workspace, facts: SourceFacts) -> dict[str, str]:
     """Return the variables that tell a backend the version, if it does not read setuptools-scm's own."""
-    required = required_projects(facts.build_requirements)
-    return {
-        variable: workspace.version
-        for backend, variable in _VERSION_VARIABLES.items()
-        if backend in required and workspace.version
-    }
+    variables = {}
+    for backend in required_projects(facts.build_requirements) & _VERSION_VARIABLES.keys():
+        name = _VERSION_VARIABLES[backend]
+        if workspace.version and name not in workspace.recipe_env():
+            variables[name] = workspace.version
+    return variables
 
 
 def first_lines(tools: Mapping[str, str]) -> dict[str, str]:
@@ -154,9 +154,8 @@ class Pep517Builder(Builder[BackendRequest]):
     def request(self, workspace: Workspace, located: LocatedSource, facts: SourceFacts) -> BackendRequest:
         # CMake does not read CPPFLAGS, and CFLAGS would replace setuptools' own flags.
         include = shlex.quote(f"-DCMAKE_PROJECT_INCLUDE={workspace.scratch / CMAKE_PREFIX_MAP}")
-        variables = {"CMAKE_ARGS": f"{include} {workspace.recipe_env().get('CMAKE_ARGS', '')}".strip()}
-        for name, value in _version_variables(workspace, facts).items():
-            variables[name] = workspace.recipe_env().get(name, value)
+        variables = _version_variables(workspace, facts)
+        variables["CMAKE_ARGS"] = f"{include} {workspace.recipe_env().get('CMAKE_ARGS', '')}".strip()
         return backend_request(workspace, facts, variables)
 
     def recorded_tools(self, request: BackendRequest) -> dict[str, str]:

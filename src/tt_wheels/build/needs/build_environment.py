@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tt_wheels.build.needs.graph import Graph, installed_by, requirements_on
+from tt_wheels.build.needs.graph import Graph, allows, installed_by, requirements_on
 from tt_wheels.build.steps.make import FinalWheel
 from tt_wheels.build.steps.prepare import PreparedWheel
 from tt_wheels.errors import Failed
@@ -13,10 +13,6 @@ from tt_wheels.records import WheelRecord
 from tt_wheels.wheel.metadata import required_projects, requirements
 from tt_wheels.wheel.reader import read_metadata
 from tt_wheels.wheelhouse.manifest import Manifest
-
-
-def _allows(requirement: Requirement, version: str) -> bool:
-    return not requirement.url and requirement.specifier.contains(version, prereleases=True)
 
 
 def _say_index_is_used(prepared: PreparedWheel, need: str, reason: str) -> None:
@@ -34,14 +30,14 @@ def needed_wheels(prepared: PreparedWheel, graph: Graph, made: Mapping[str, Fina
     wanted = requirements_on(graph.needs[job.name], prepared.build_requirements, job.target)
     for requirement in wanted:
         version = made[requirement.name].record.version
-        if not _allows(requirement, version):
+        if not allows(requirement, version):
             _say_index_is_used(prepared, requirement.name, f"it asks for {requirement}, and the set has {version}")
             usable.pop(requirement.name, None)
     lines = {name: requirements(read_metadata(wheel.path)) for name, wheel in usable.items()}
     return [usable[name] for name in sorted(installed_by(wanted, lines, job.target))]
 
 
-def refuse_the_indexs(
+def refuse_wheels_from_the_index(
     prepared: PreparedWheel, wheel: FinalWheel, needed: Sequence[FinalWheel], in_set: Collection[str]
 ) -> None:
     """Raise if a wheel was built against the index's wheel of a project, and would run beside the set's."""
@@ -53,10 +49,11 @@ def refuse_the_indexs(
     from_index -= {each.record.name for each in needed}
     if not from_index:
         return
-    for requirement in requirements_on(from_index, requirements(read_metadata(wheel.path)), job.target):
+    to_run = requirements_on(from_index, requirements(read_metadata(wheel.path)), job.target)
+    if to_run:
         raise Failed(
-            f"{job.name} was built against the index's {requirement.name}, and would run beside the set's",
-            f"List {requirement.name} in its `build-requires`, with bounds that allow the set's. "
+            f"{job.name} was built against the index's {to_run[0].name}, and would run beside the set's",
+            f"List {to_run[0].name} in its `build-requires`, with bounds that allow the set's. "
             "A cycle or --container cannot be given the set's wheel.",
         )
 
@@ -92,9 +89,9 @@ def refuse_newcomers(wheels: Sequence[WheelRecord], made: Sequence[WheelRecord],
     """A kept wheel may have been built against the index's wheel of a project that has joined the set since."""
     newcomers = {wheel.name for wheel in made if before and not before.wheel(wheel.name)}
     for wheel in wheels:
-        if wheel in made:
-            continue
-        for name in sorted(required_projects(wheel.build_requirements) & newcomers - wheel.built_against.keys()):
+        missed = required_projects(wheel.build_requirements) & newcomers - wheel.built_against.keys()
+        if missed and wheel not in made:
+            name = min(missed)
             raise Failed(
                 f"the wheelhouse's {wheel.name} was built against the index's {name}, which is now a wheel of the set",
                 f"Name {wheel.name} too, so that it is built again, or pass --without {wheel.name}.",

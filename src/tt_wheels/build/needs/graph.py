@@ -33,6 +33,10 @@ def requirements_on(
     return found
 
 
+def allows(requirement: Requirement, version: str) -> bool:
+    return not requirement.url and requirement.specifier.contains(version, prereleases=True)
+
+
 def installed_by(wanted: Iterable[Requirement], requirements: Mapping[str, Sequence[str]], target: Target) -> set[str]:
     """Return the wheels that get installed for `wanted`, of those whose `requirements` are given."""
     waiting = [requirement for requirement in wanted if requirement.name in requirements]

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tt_wheels.build.needs.graph import requirements_on
+from tt_wheels.build.needs.graph import allows, requirements_on
 from tt_wheels.builders.workspace import NeededWheel
 from tt_wheels.network import index, pylock
 from tt_wheels.network.settings import resolver_inputs
@@ -44,12 +44,12 @@ def pins_for(
     A setup.py states what it needs to run only as it builds. So a compiled release that fits is taken in any case.
     """
     also_to_run = {requirement.name for requirement in requirements_on(locked, to_run, target)}
+    wanted = requirements_on(locked, to_build, target)
+    misfits = {each.name for each in wanted if not allows(each, locked[each.name].version)}
     pins = {}
-    for requirement in requirements_on(locked, to_build, target):
-        release = locked[requirement.name]
-        fits = not requirement.url and requirement.specifier.contains(release.version, prereleases=True)
-        if requirement.name in also_to_run or (release.is_compiled and fits):
-            pins[requirement.name] = release.version
+    for name in sorted({requirement.name for requirement in wanted}):
+        if name in also_to_run or (locked[name].is_compiled and name not in misfits):
+            pins[name] = locked[name].version
     return pins
 
 

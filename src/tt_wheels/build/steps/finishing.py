@@ -91,9 +91,7 @@ def _built_against(request: FinishRequest) -> dict[str, BuiltAgainst]:
     return {wheel.name: BuiltAgainst(version=wheel.version, sha256=wheel.sha256) for wheel in request.needed_wheels}
 
 
-def _require_what_it_was_built_against(
-    wheel: Wheel, request: FinishRequest, repaired: RepairedWheel
-) -> list[EditResult]:
+def _pin_needed_wheels(wheel: Wheel, request: FinishRequest, repaired: RepairedWheel) -> list[EditResult]:
     required = metadata.required_projects(metadata.requirements(wheel.read(f"{wheel.dist_info}/METADATA")))
     edits = []
     for needed in request.needed_wheels:
@@ -120,7 +118,7 @@ def finish_wheel(reporter: Reporter, request: FinishRequest, entry: Entry[Repair
         if repaired.overlay and facts.source.version:  # as a compile of that tree would have it
             metadata.set_version(wheel, Version(facts.source.version))
         edits = edit_metadata.edit_wheel(wheel, recipe)
-        edits += _require_what_it_was_built_against(wheel, request, repaired)
+        edits += _pin_needed_wheels(wheel, request, repaired)
         if repaired.changed or any(edit.status == "applied" for edit in edits):
             edit_metadata.set_local_version(wheel, recipe.local_version, facts)
             file = wheel.save(out)
