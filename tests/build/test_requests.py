@@ -106,6 +106,7 @@ class Changes:
     def a_needed_wheel_and_a_setting(self):
         path = write_wheel(self.root / "needed", {"core.py": ""}, name="core", tag=PURE)
         self.options["needed"] = [FinalWheel(SimpleNamespace(name="core", version="1.0", sha256=sha256_of(path)), path)]
+        self.options["locked"] = {"numpy": "1.26.4"}
         self.overlay('[recipe.demo]\nconfig-settings.fast = "yes"')
 
     def the_routes_table(self):

@@ -35,8 +35,8 @@ class OwnProject:
         with steps.locked():
             return prepare(planned, steps, BuildOptions())
 
-    def build(self, name="demo", needed=(), **options):
-        return make_wheel(self.prepare(name, **options), needed)
+    def build(self, name="demo", needed=(), locked=None, **options):
+        return make_wheel(self.prepare(name, **options), needed, pins=locked)
 
     def shipped(self, name="demo", **options):
         return members(self.build(name, **options).path)
