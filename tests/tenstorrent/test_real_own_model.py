@@ -25,7 +25,7 @@ class Mine(Generator):
         return cls(TransformerOnTheCPU(hf_config, mesh_device))
 """
 SMALL = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1}
-SMALL |= {"num_hidden_layers": 12, "vocab_size": 256}
+SMALL |= {"num_hidden_layers": 12, "vocab_size": 4096}
 
 
 def with_settings(venv, **settings):
@@ -45,7 +45,7 @@ def test_the_real_config_of_smollm2_serves_through_an_own_adapter_and_no_weights
         serve_args=["--max_model_len", "512", "--api-key=a-secret"],
         serve_env={"PYTHONPATH": str(tmp_path / "code")},
     )
-    model = small_model.cut_down(venv, DEFAULT_MODEL, for_simulator=True)
+    model = small_model.cut_down(venv, DEFAULT_MODEL, for_simulator=False)
     assert sum(file.stat().st_size for file in tmp_path.glob("hub/*/blobs/*")) < 5e6
 
     findings = Findings()
@@ -54,7 +54,6 @@ def test_the_real_config_of_smollm2_serves_through_an_own_adapter_and_no_weights
         continuations = answers.ask(client, model.folder, judgement.token_prompts(model.vocabulary), 20)
     steps = answers.beside_the_cpu(venv, model.folder, continuations, {})
     judgement.judge(steps, judgement.FOR_EXACT_WEIGHTS)  # the plugin's own adapter gives zeros on a mock
-    assert "vocab_size from 49152 to 2048" in findings.notes[0]
     assert "cut to 1 of its 30 layers" in findings.notes[0] and "--api-key is left out" in findings.notes[1]
     assert findings.tested == {"architecture": "LlamaForCausalLM"}
 
@@ -86,6 +85,8 @@ def test_a_model_that_does_not_exist_fails_by_name(venv, tmp_path, monkeypatch, 
 )
 def test_each_kind_of_layer_is_kept(venv, tmp_path, config, kept):
     write_files(tmp_path, {"config.json": json.dumps({"architectures": ["Any"], **SMALL, **config})})
-    model = small_model.cut_down(venv, str(tmp_path), for_simulator=False)
+    model = small_model.cut_down(venv, str(tmp_path), for_simulator=True)
     assert f"of its 12 layers (kept: {kept})" in model.what_was_cut and not model.can_chat
-    assert json.loads(Path(model.folder, "config.json").read_text())["num_hidden_layers"] == len(kept.split())
+    written = json.loads(Path(model.folder, "config.json").read_text())
+    assert written["num_hidden_layers"] == len(kept.split())
+    assert written["vocab_size"] == model.vocabulary == 2048 and "vocab_size from 4096 to 2048" in model.what_was_cut
