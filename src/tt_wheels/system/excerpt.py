@@ -3,7 +3,7 @@
 import re
 
 LINES = 15
-_NATIVE_FRAME = re.compile(r"(?m)^(backtrace:| --- .*| *\d+\. .*)$\n?")  # as tt-metal and tt-umd print them
+_NATIVE_FRAME = re.compile(r"(?m)^(backtrace:| --- .*| *\d+\. .*)$\n?")  # C++ libraries print dozens
 # The surest sign comes first. Parallel jobs and tracebacks go on printing after it.
 _TOOL_ERRORS = (
     r":\d+: (fatal )?error:|undefined reference|Killed signal",
