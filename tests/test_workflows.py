@@ -110,7 +110,8 @@ def test_ci_installs_what_is_missing_and_removes_nothing(tmp_path, present):
     for name in [*programs, "nox", ".nox/tools/bin/actionlint"]:
         write_files(tmp_path, {name: recorder})
         (tmp_path / name).chmod(0o755)
-    (tmp_path / "bin/dirname").symlink_to(shutil.which("dirname"))
+    for name in ("dirname", "cat"):
+        (tmp_path / "bin" / name).symlink_to(shutil.which(name))
     shutil.copytree(PROJECT / ".ci", tmp_path / ".ci")
     env = {"PATH": str(tmp_path / "bin"), "HOME": str(tmp_path)}
     subprocess.run([shutil.which("bash"), tmp_path / ".ci/run"], env=env, check=True)
@@ -121,3 +122,6 @@ def test_ci_installs_what_is_missing_and_removes_nothing(tmp_path, present):
     assert ("runc" in install) == (not present)
     assert ("python=3.10" in calls) == (not present)
     assert ("python=3.12" in calls) == (not present)
+    for session in ("lint", "tests", "real-tests"):
+        write_files(tmp_path, {"nox": f'#!/bin/sh\n[ "$2" != {session} ]\n'})
+        assert subprocess.run([shutil.which("bash"), tmp_path / ".ci/run"], env=env).returncode == 1

@@ -30,7 +30,7 @@ def locked_releases(lock: str) -> dict[str, LockedRelease]:
     """Return the releases of a lock that come from an index."""
     releases = {}
     for package in tomllib.loads(lock).get("packages", []):
-        if not pylock.direct_url(package):
+        if package.keys() & {"wheels", "sdist"}:
             is_compiled = any(map(_is_compiled, package.get("wheels", [])))
             releases[package["name"]] = LockedRelease(package["version"], is_compiled)
     return releases
