@@ -75,6 +75,12 @@ def test_an_extension_follows_the_release_that_another_wheel_holds(projects, toy
     check_installed(projects, "2.0")
 
 
+def test_an_extension_follows_the_users_constraint(projects, toys):
+    add_extension(projects, is_stated=False)
+    projects.build(env={"UV_CONSTRAINT": str(write_files(toys.root, {"bounds.txt": "store<2"}) / "bounds.txt")})
+    check_installed(projects, "1.0")
+
+
 def test_a_library_that_is_linked_and_not_declared_is_shared_and_rebuilt(projects, toys):
     add_extension(projects, requires=[])
     add(projects, "b", requires=["store==1.0"], is_stated=True)

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from tt_wheels.build.needs.graph import allows, requirements_on
 from tt_wheels.builders.workspace import NeededWheel
 from tt_wheels.network import index, pylock
-from tt_wheels.network.settings import resolver_inputs
+from tt_wheels.network.settings import RequirementList, load_settings, resolver_inputs
 from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.python import Target
 
@@ -66,7 +66,8 @@ def _compiled_wheel(cache: StepCache, target: Target, name: str, version: str) -
 
     def download(folder: Path) -> tuple[str, str] | None:
         with cache.reporter.step(f"{cache.name}: look for libraries in {name} {version}") as runner:
-            release = index.look_up(runner, target, f"{name}==={version}", "--only-binary=:all:")
+            settings = replace(load_settings(), constraints=RequirementList())  # they did not bound the build either
+            release = index.look_up(runner, target, f"{name}==={version}", "--only-binary=:all:", settings=settings)
             if not release or not _is_compiled(release.wheels[0]):
                 return None
             return index.fetch(runner, release, folder, binary=True, sha256=None)
