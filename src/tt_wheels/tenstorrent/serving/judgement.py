@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from tt_wheels.errors import Failed
 from tt_wheels.tenstorrent.serving.answers import CpuResult, Step
+from tt_wheels.tenstorrent.serving.small_model import ordinary_tokens
 
 TEXT_PROMPTS = ["The days of the week are Monday, Tuesday, Wednesday,", "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12,"]
 """For real weights, which a card rounds to as few as four bits. That moves a likely token least."""
@@ -20,8 +21,7 @@ _PROMPT_LENGTHS = (62, 30)  # decoding then crosses a KV block of 64 tokens, and
 def token_prompts(vocabulary: int) -> list[list[int]]:
     """Return the prompts for random weights."""
     seeded = random.Random(0)
-    ordinary = range(vocabulary // 4, vocabulary // 2)  # special tokens are at either end
-    return [seeded.choices(ordinary, k=length) for length in _PROMPT_LENGTHS]
+    return [seeded.choices(ordinary_tokens(vocabulary), k=length) for length in _PROMPT_LENGTHS]
 
 
 def _root_mean_square(values: Sequence[float]) -> float:

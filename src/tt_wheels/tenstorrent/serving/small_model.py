@@ -31,6 +31,10 @@ class SmallModel:
     what_was_cut: str | None = None
 
 
+def ordinary_tokens(vocabulary: int) -> range:
+    return range(vocabulary // 4, vocabulary // 2)  # special tokens are at either end
+
+
 class ModelFor(Protocol):
     def __call__(self, mesh: str, *, for_simulator: bool) -> SmallModel:
         """Return the user's model cut down, or else `tiny_llama` for this mesh."""

@@ -11,7 +11,7 @@ from tt_wheels.errors import Failed
 from tt_wheels.tenstorrent.serving import arguments
 from tt_wheels.tenstorrent.serving.client import Client
 from tt_wheels.tenstorrent.serving.defaults import BLOCK_SIZE, MAX_SEQUENCES
-from tt_wheels.tenstorrent.serving.small_model import SmallModel
+from tt_wheels.tenstorrent.serving.small_model import SmallModel, ordinary_tokens
 
 TOKENS = 4  # a plugin that takes decode for prefill still gives the first
 _COMPLETIONS = "/v1/completions"
@@ -40,8 +40,7 @@ class _Traffic:
         self.longest: int = context // 2
 
     def prompt(self, length: int) -> list[int]:
-        ordinary = range(self.model.vocabulary // 4, self.model.vocabulary // 2)
-        return self.seeded.choices(ordinary, k=min(length, self.longest))
+        return self.seeded.choices(ordinary_tokens(self.model.vocabulary), k=min(length, self.longest))
 
     def body(self, options: Mapping[str, object]) -> dict[str, object]:
         return {"model": self.model.folder, "max_tokens": TOKENS, "ignore_eos": True, "temperature": 0, **options}
