@@ -18,6 +18,7 @@ MINIATURES = PROJECT / "tests/miniatures"
 _held = socket.socket()  # bound and never listening, so that no server can take the port
 _held.bind(("127.0.0.1", 0))
 CLOSED_PORT = _held.getsockname()[1]
+_NO_BYTECODE = shutil.ignore_patterns("__pycache__")
 _GIT_SETTINGS = f"""
 [user]
 name = test
@@ -111,7 +112,7 @@ class Sandbox:
         return self.git(folder, "rev-parse", "HEAD")
 
     def miniature(self, name):
-        return shutil.copytree(MINIATURES / name, self.root / name, ignore=shutil.ignore_patterns("__pycache__"))
+        return shutil.copytree(MINIATURES / name, self.root / name, ignore=_NO_BYTECODE)
 
     def tt_metal(self):
         """The miniature as a repository with a tag and a submodule."""
@@ -121,6 +122,22 @@ class Sandbox:
         self.git(metal, "submodule", "add", umd, "tt_metal/third_party/umd")
         self.commit(metal, tag="v0.78.0")
         return metal
+
+    def make_newest(self, folder, miniature):
+        """Commit upstream's newest shape onto a checkout of a miniature."""
+        if (folder / "models/tt_transformers").exists():
+            moved = (folder / "models/tt_transformers").rename(folder / "models/ttt_compat")
+            for file in moved.rglob("*.py"):
+                file.write_text(file.read_text().replace("tt_transformers", "ttt_compat"))
+        shutil.copytree(MINIATURES / "newest" / miniature, folder, dirs_exist_ok=True, ignore=_NO_BYTECODE)
+        return self.commit(folder)
+
+    def cut_release(self, folder, tag):
+        """Tag a commit on a side branch that never returns to main, as tt-metal does."""
+        self.git(folder, "checkout", "-B", "stable")
+        commit = self.commit(folder, {"release.md": tag}, tag=tag)
+        self.git(folder, "checkout", "main")
+        return commit
 
     def start(self, *arguments, env=None, **options):
         command = [sys.executable, "-m", "tt_wheels", *map(str, arguments)]
@@ -162,11 +179,15 @@ class Sandbox:
     def wheel(self, name):
         return self.house / self.record(name)["file"]
 
-    def stand_in_for_gh(self):
-        """Put it first on PATH, and return the folder of its releases."""
-        program = (
-            write_files(self.root, {"bin/gh": f"#!{sys.executable}\n{(MINIATURES / 'gh.py').read_text()}"}) / "bin/gh"
-        )
+    def stand_in_for(self, name):
+        """Put a miniature program first on PATH."""
+        code = (MINIATURES / f"{name.replace('-', '_')}.py").read_text()
+        program = write_files(self.root / "bin", {name: f"#!{sys.executable}\n{code}"}) / name
         program.chmod(0o755)
-        self.env |= {"PATH": f"{program.parent}:{self.env['PATH']}", "GH_STATE": str(self.root / "releases")}
+        self.env["PATH"] = f"{program.parent}:{self.env['PATH']}"
+
+    def stand_in_for_gh(self):
+        """Return the folder of its releases."""
+        self.stand_in_for("gh")
+        self.env["GH_STATE"] = str(self.root / "releases")
         return self.root / "releases"

@@ -2,12 +2,13 @@
 
 import json
 import shlex
-import sys
+import subprocess
 
 import pytest
 
 from support.sandbox import snapshot, write_files
 from support.toys import TTNN, toy_project
+from support.wheels import SCRIPTS, python_312
 
 TABLE = """
 [model.mine]
@@ -51,9 +52,8 @@ def test_the_inputs_and_the_command_and_a_second_run_with_the_tool(full_set):
     )
     assert not any(b"hf_not_for_others" in data for data in snapshot(out).values())
 
-    tool = f"#!{sys.executable}\nimport json, sys\njson.dump(sys.argv[1:], open('called.json', 'w'))\n"
-    (write_files(toys.root, {"bin/tt-model": tool, "out/notes.txt": "mine"}) / "bin/tt-model").chmod(0o755)
-    toys.env["PATH"] = f"{toys.root / 'bin'}:{toys.env['PATH']}"
+    write_files(out, {"notes.txt": "mine"})
+    toys.stand_in_for("tt-model")
     assert toys.json(*BUNDLE)["bundle"] == str(out / "bundle")
     assert json.loads((toys.root / "called.json").read_text()) == made["command"][1:]
 
@@ -83,7 +83,51 @@ def test_a_set_that_a_thin_bundle_cannot_hold_is_refused(full_set, change):
     assert not (toys.root / "out").exists()
 
 
-def test_an_adapter_that_does_not_import_fails_by_name(full_set):
-    with_model(full_set, TABLE.replace(":LlamaForCausalLM", ":Absent"))
-    assert "cannot import models.tt_transformers.tt.generator_vllm:Absent" in full_set.run(*BUNDLE, code=1)
-    assert not (full_set.root / "out").exists()
+# In place of vLLM's server, it tells with what it was started.
+SERVER = """
+import json, os, pkgutil, sys
+print(json.dumps([pkgutil.resolve_name("model:LlamaForCausalLM").__module__, sys.argv[1:], dict(os.environ)]))
+"""
+AWKWARD = """
+[model.mine]
+weights = "../weights"
+mesh = "P150"
+adapter = "models.tt_transformers.tt.generator_vllm:LlamaForCausalLM"
+serve-args = ["--hf-overrides", '{"a": "b c"}']
+env = { TEXT = '{"a": "$HOME `id` \\"}', PYTHONPATH = "/elsewhere:{site-packages}/models" }
+"""
+
+
+def test_an_installed_bundle_finds_its_adapter_and_gets_its_settings_as_they_were_written(full_set):
+    toys = full_set
+    with_model(toys, AWKWARD)
+    toys.stand_in_for("tt-model")
+    bundle = toys.root / "out/bundle"
+    toys.run(*BUNDLE)
+    env = {**toys.env, "PATH": f"{SCRIPTS}:{toys.env['PATH']}"}
+    subprocess.run(["bash", bundle / "install.sh", python_312()], env=env, check=True)
+    (installed,) = bundle.glob("venv/lib/*/site-packages")
+    write_files(installed, {"vllm/entrypoints/openai/api_server.py": SERVER})
+    module, arguments, variables = json.loads(subprocess.check_output(["bash", bundle / "run.sh"], env=env))
+    assert module == "models.tt_transformers.tt.generator_vllm"
+    assert arguments[-2:] == ["--hf-overrides", '{"a": "b c"}']
+    assert variables["TEXT"] == '{"a": "$HOME `id` \\"}'
+    assert variables["PYTHONPATH"] == f"{bundle}:{installed}/models"
+
+    for lacks in ("quotes", "--constraints"):
+        assert "too old" in toys.run(*BUNDLE, code=3, env={"STAND_IN_LACKS": lacks})
+        assert not bundle.exists() and (toys.root / "out/command.txt").exists()
+
+
+@pytest.mark.parametrize("adapter", ["vllm_tt_plugin:Absent", "my_port:Mine", "model.llama:Mine", "uses_model:Mine"])
+def test_an_adapter_that_the_bundle_could_not_import_is_refused_by_name(full_set, adapter):
+    toys = full_set
+    files = {"model/__init__.py": "", "model/llama.py": "class Mine: ...", "uses_model.py": "from model.llama import *"}
+    write_files(toys.root / "port", {"my_port.py": "class Mine: ..."})
+    table = f'[model.mine]\nweights = "../weights"\nmesh = "P150"\nadapter = "{adapter}"\n'
+    with_model(toys, f'{table}env.PYTHONPATH = "{toys.root / "port"}"')
+    if "model" in adapter:
+        write_files(toys.plugin / "src", files)
+        toys.build("vllm-tt-plugin", "--source=vllm-tt-plugin=plugin")
+    assert f"cannot import {adapter}" in toys.run(*BUNDLE, code=1)
+    assert not (toys.root / "out").exists()

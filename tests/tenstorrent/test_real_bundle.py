@@ -1,27 +1,37 @@
-"""A bundle's inputs, from the real ttnn and vLLM, installed in the order of tt-model's install script."""
+"""A bundle of the real ttnn and vLLM, installed and served by the scripts of a stand-in for tt-model."""
 
+import copy
 import shutil
+import subprocess
 
 from support.real import ON_THE_REAL_SET
-from support.wheels import run_python, uv, venv_with
+from support.sandbox import write_files
+from support.wheels import SCRIPTS, python_312, uv
+from tt_wheels.system.process import Runner
+from tt_wheels.tenstorrent.mock import mock_env
+from tt_wheels.tenstorrent.serving.server import started
 
 pytestmark = ON_THE_REAL_SET
+TABLE = """
+[model.mine]
+weights = "{weights}"
+mesh = "P150"
+serve-args = ["--max-model-len", "256", "--additional-config", '{{"tt": {{"trace_mode": "none"}}}}']
+"""
 
 
-def test_the_inputs_install_and_the_adapter_imports(real, tmp_path):
-    out = tmp_path / "out"
-    command = real.json("bundle", "--model=HuggingFaceTB/SmolLM2-135M-Instruct", "--mesh=P150", "-o", out)["command"]
-    given = dict(zip(command[2::2], command[3::2], strict=True))
-    assert (given["--arch-name"], given["--main-class"]) == ("LlamaForCausalLM", "model:LlamaForCausalLM")
+def test_an_installed_bundle_serves_on_the_mock(real, venv, tiny_llama, tmp_path):
+    box = copy.deepcopy(real)
+    box.stand_in_for("tt-model")
+    write_files(tmp_path, {"mine.toml": TABLE.format(weights=tiny_llama.folder)})
+    box.run("bundle", "--recipes", tmp_path, "--model=mine", "-o", tmp_path / "out")
+    bundle = tmp_path / "out/bundle"
+    env = {**box.env, "PATH": f"{SCRIPTS}:{box.env['PATH']}"}
+    subprocess.run(["bash", bundle / "install.sh", python_312()], env=env, check=True)
+    uv("pip", "check", "--python", bundle / "venv/bin/python")
 
-    python = venv_with(tmp_path / "venv")
-    install = ["pip", "install", "--quiet", "--python", python, "--constraints", given["--constraints"]]
-    uv(*install, "--requirements", given["--requirements"], given["--models-wheel"])
-    uv(*install, "--requirements", given["--vllm-common-requirements"])
-    uv(*install, "--no-deps", given["--vllm-wheel"])
-    uv(*install, given["--plugin-wheel"])
-    uv("pip", "check", "--python", python)
-    assert f"ttnn=={real.record('ttnn')['source']['version']}" in uv("pip", "freeze", "--python", python).split()
-    code = f"import sys; sys.path.append({str(out)!r}); import model; print(model.LlamaForCausalLM.__module__)"
-    assert run_python(python, code).endswith("generator_vllm")
-    shutil.rmtree(tmp_path / "venv")
+    host = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "HF_HUB_OFFLINE": "1", **mock_env(venv, "p150")}
+    with started(Runner(), ["bash", bundle / "run.sh"], host, tmp_path, 300) as server:
+        request = {"model": tiny_llama.folder, "prompt": [5, 6, 7], "max_tokens": 4, "ignore_eos": True}
+        assert server.client.call("/v1/completions", request)["usage"]["completion_tokens"] == 4
+    shutil.rmtree(bundle)

@@ -13,6 +13,7 @@ from tt_wheels.wheel.reader import read_metadata
 from tt_wheels.wheelhouse.lock.files import PYLOCK
 from tt_wheels.wheelhouse.manifest import Manifest
 
+MODELS = "tt-metal-models"
 _NEEDED = ("ttnn", "vllm", "vllm-tt-plugin")
 _NOT_CARRIED = ("ttnn", "tt-sfpi")
 
@@ -93,10 +94,12 @@ def bundle_contents(folder: Path, manifest: Manifest) -> Contents:
         all_needs = requirements_on(versions, lines[wheel.name], target, wheel.recipe.get("extras", []))
         without_extras = [] if wheel.is_stack else requirements_on(versions, lines[wheel.name], target)
         wanted.update(needed.name for needed in all_needs if needed not in without_extras)
+    pins = [f"ttnn=={ttnn.source.version}"]
+    # tt-model installs the other wheels by their paths, and only offers this one to the resolver.
+    pins += [f"{wheel.name}=={wheel.version}" for wheel in carried if wheel.name == MODELS]
+    pins += [f"{name}=={versions[name]}" for name in sorted(wanted)]
     files = {
-        "requirements.txt": _as_file(
-            [f"ttnn=={ttnn.source.version}", *(f"{name}=={versions[name]}" for name in sorted(wanted))]
-        ),
+        "requirements.txt": _as_file(pins),
         "constraints.txt": _as_file([f"{name}=={version}" for name, version in versions.items()]),
         "common.txt": _as_file(list(map(str, requirements_on(versions, lines["vllm"], target)))),
     }

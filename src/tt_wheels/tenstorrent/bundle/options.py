@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import re
 import shlex
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +22,9 @@ class ServingOptions:
     revision: str | None
     architecture: str | None
     """The one that `--hf-overrides` names, if any."""
+    extra_arguments: list[str]
+    """The arguments that tt-model only copies into its run.sh."""
+    env: dict[str, str]
     warnings: list[str]
 
 
@@ -64,9 +69,8 @@ def _mesh_options(settings: SmokeOptions) -> list[str]:
     return ["--arch", _chip_architecture(mesh, settings), "--mesh", mesh, "--device-count", str(rows * columns)]
 
 
-def _env_options(settings: SmokeOptions, python: str, warnings: list[str]) -> list[str]:
-    site_packages = f"$HERE/venv/lib/python{python}/site-packages"  # the bundle's run.sh has its own folder in $HERE
-    options = []
+def _carried_env(settings: SmokeOptions, warnings: list[str]) -> dict[str, str]:
+    env = {}
     for name, value in settings.serve_env.items():
         if hidden(value, name) != value:
             warnings.append(
@@ -75,7 +79,27 @@ def _env_options(settings: SmokeOptions, python: str, warnings: list[str]) -> li
         elif name == "EXTRA_MODELS_DIR":
             warnings.append(f"{name} is left out, as the bundle sets it to register its own model")
         else:
-            options += ["--env", f"{name}={value.replace(SITE_PACKAGES, site_packages)}"]
+            env[name] = value
+
+    folders = env.pop("PYTHONPATH", "").split(os.pathsep)
+    installed = [folder for folder in folders if folder.startswith(SITE_PACKAGES)]
+    if installed:
+        env["PYTHONPATH"] = os.pathsep.join(installed)
+    for folder in folders:
+        if folder and folder not in installed:
+            warnings.append(f"{folder} is left out of PYTHONPATH, as the bundle does not hold that folder")
+    return env
+
+
+def _env_options(env: dict[str, str], python: str) -> list[str]:
+    """The bundle's run.sh sets each value between double quotes, and has its own folder in $HERE."""
+    options = []
+    for name, value in env.items():
+        text = re.sub(r'[\\"$`]', r"\\\g<0>", value)
+        text = text.replace(SITE_PACKAGES, f"$HERE/venv/lib/python{python}/site-packages")
+        if name == "PYTHONPATH":  # it replaces the path that leads to model.py
+            text = f"$HERE{os.pathsep}{text}"
+        options += ["--env", f"{name}={text}"]
     return options
 
 
@@ -102,7 +126,8 @@ def serving_options(settings: SmokeOptions, python: str) -> ServingOptions:
     if known.hf_overrides:
         extra += ["--hf-overrides", known.hf_overrides]
         architecture = next(iter(_json_object("--hf-overrides", known.hf_overrides).get("architectures", [])), None)
-    options += _env_options(settings, python, warnings)
+    env = _carried_env(settings, warnings)
+    options += _env_options(env, python)
     for argument in extra:
         options += ["--extra-arg", argument]
-    return ServingOptions(options, known.revision, architecture, warnings)
+    return ServingOptions(options, known.revision, architecture, extra, env, warnings)

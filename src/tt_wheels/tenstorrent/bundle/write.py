@@ -1,7 +1,6 @@
 """Write a bundle's inputs and the command that packs them, and run that command where `tt-model` is installed."""
 
 import hashlib
-import os
 import shlex
 import shutil
 from collections.abc import Sequence
@@ -9,28 +8,27 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from tt_wheels.errors import BadInput, Failed
+from tt_wheels.errors import BadInput
 from tt_wheels.publish.leaks import refuse_secrets
-from tt_wheels.recipe.model import SITE_PACKAGES
 from tt_wheels.recipe.recipes import Recipes
 from tt_wheels.records import LevelResult, Record, WheelRecord
-from tt_wheels.smoke.environment.venv import InstalledSet, ProbeFailed
+from tt_wheels.smoke.environment.venv import InstalledSet
 from tt_wheels.smoke.run import folder_subject
 from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.files import sha256_of, write_whole
 from tt_wheels.system.redact import note_secrets_in
 from tt_wheels.system.reporter import Reporter
-from tt_wheels.tenstorrent.bundle.contents import bundle_contents
+from tt_wheels.tenstorrent.bundle.adapter import Adapter, working_adapter
+from tt_wheels.tenstorrent.bundle.contents import MODELS, bundle_contents
 from tt_wheels.tenstorrent.bundle.options import ServingOptions, serving_options
-from tt_wheels.tenstorrent.environment import PROBES, hub_env
+from tt_wheels.tenstorrent.bundle.packing import TOOL, pack
 from tt_wheels.wheelhouse.folder import Wheelhouse
 from tt_wheels.wheelhouse.manifest import read_record
 from tt_wheels.wheelhouse.verify import unverified, verify
 
-_TOOL = "tt-model"
 _PROVENANCE = "provenance.json"
-_WHEEL_OPTIONS = {"vllm": "--vllm-wheel", "vllm-tt-plugin": "--plugin-wheel", "tt-metal-models": "--models-wheel"}
+_WHEEL_OPTIONS = {"vllm": "--vllm-wheel", "vllm-tt-plugin": "--plugin-wheel", MODELS: "--models-wheel"}
 _FILE_OPTIONS = {
     "model.py": "--model-py",
     "requirements.txt": "--requirements",
@@ -59,33 +57,15 @@ class Bundle(Record):
 
 def _find_adapter(
     recipes: Recipes, wheelhouse: Wheelhouse, settings: SmokeOptions, serving: ServingOptions, reporter: Reporter
-) -> tuple[str, str]:
-    """Return the model's architecture and its class. Only the installed plugin knows which class it registers."""
+) -> Adapter:
     subject = folder_subject(reporter, recipes, wheelhouse.folder, wheelhouse.required_manifest(), None)
     with reporter.step("install the set, and import the adapter"), scratch_folder() as scratch:
         venv = InstalledSet(subject.request(scratch, reporter.logs))
         venv.install()
-        env = {
-            name: value.replace(SITE_PACKAGES, str(venv.site_packages)) for name, value in settings.serve_env.items()
-        }
         try:
-            architecture, adapter = venv.probe(
-                PROBES / "adapter_class.py",
-                {**hub_env(), **env},
-                weights=settings.model,
-                revision=serving.revision,
-                architecture=serving.architecture,
-                adapter=settings.adapter,
-            )
-        except ProbeFailed as error:
-            failure = Failed(
-                f"the bundle's wheels cannot {error.probe_step}", "Check the model's `weights` and `adapter`."
-            )
-            failure.excerpt = error.excerpt
-            raise failure from None
+            return working_adapter(venv, settings, serving)
         finally:
             venv.keep_bytecode()
-    return architecture, adapter
 
 
 def _earlier_files(folder: Path, to_write: Sequence[str]) -> list[Path]:
@@ -149,22 +129,21 @@ def make_bundle(
     if Path(settings.model).is_absolute():
         reporter.warn(f"a bundle only names its weights, so it will need the folder {settings.model} on every host")
 
-    architecture, adapter = _find_adapter(recipes, wheelhouse, settings, serving, reporter)
-    module, _, class_name = adapter.partition(":")
+    adapter = _find_adapter(recipes, wheelhouse, settings, serving, reporter)
     # Every value follows an option. A lone ORG/NAME would make tt-model upload the bundle.
-    command = [_TOOL, "package-thin", "--out", str(folder / "bundle"), "--name", name, "--python", manifest.python]
-    command += ["--weights", settings.model, "--arch-name", architecture, "--main-class", f"model:{class_name}"]
+    command = [TOOL, "package-thin", "--out", str(folder / "bundle"), "--name", name, "--python", manifest.python]
+    command += ["--weights", settings.model, "--arch-name", adapter.architecture, "--main-class", adapter.main_class]
     command += [*_input_options(folder, contents.wheels), *serving.options]
     texts = {
         **contents.files,
-        "model.py": f"from {module} import {class_name}  # noqa: F401\n",
+        "model.py": adapter.model_py,
         "command.txt": f"{shlex.join(command)}\n",
     }
     files = [wheelhouse.folder / wheel.file for wheel in contents.wheels]
     refuse_secrets(f"{wheelhouse.folder} is not bundled:", contents.wheels, files, texts, {"command.txt": command})
     _write_inputs(folder, texts, contents.wheels, wheelhouse.folder, verified.levels)
-    if not shutil.which(_TOOL):
+    if not shutil.which(TOOL):
         return Bundle(folder=folder, command=command, bundle=None)
-    with reporter.step(f"{_TOOL} package-thin") as runner:
-        runner.run(command, env=dict(os.environ))
+    with reporter.step(f"{TOOL} package-thin") as runner:
+        pack(runner, command, folder / "bundle", serving.extra_arguments)
     return Bundle(folder=folder, command=command, bundle=folder / "bundle")

@@ -1,8 +1,6 @@
-"""Find a model's architecture and the class that serves it, and import that class."""
+"""Find a model's architecture and the class that serves it."""
 
 import json
-import pkgutil
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,9 +18,7 @@ def _registered_class(architecture: str) -> str:
     from vllm import ModelRegistry
     from vllm.plugins import load_general_plugins
 
-    own_path = list(sys.path)
     load_general_plugins()
-    sys.path[:] = own_path  # a bundle lacks the folders that the plugin adds for EXTRA_MODELS_DIR
     entry = ModelRegistry.models.get(f"TT{architecture.removeprefix('TT')}")
     if not entry:
         raise LookupError(f"the plugin has no class for {architecture}")
@@ -35,7 +31,4 @@ def main(
     step(f"read the config of {weights}")
     architecture = architecture or _architecture(weights, revision)
     step(f"find the class for {architecture}")
-    adapter = adapter or _registered_class(architecture)
-    step(f"import {adapter}")
-    pkgutil.resolve_name(adapter)
-    return [architecture, adapter]
+    return [architecture, adapter or _registered_class(architecture)]

@@ -1,5 +1,9 @@
 """Choosing the platform imports this file, and neither the worker nor the runner."""
 
+import json
+import os
+from pathlib import Path
+
 from vllm.platforms.interface import Platform, PlatformEnum
 
 ADAPTERS = "models.tt_transformers.tt.generator_vllm"
@@ -13,11 +17,22 @@ ARCHITECTURES = {
 }
 
 
+def _architectures():
+    found = {}
+    if os.environ.get("TT_VLLM_BUILTIN_MODELS") != "0":
+        found.update(ARCHITECTURES)
+    if os.environ.get("EXTRA_MODELS_DIR"):
+        for file in Path(os.environ["EXTRA_MODELS_DIR"]).glob("*/vllm_metadata.json"):
+            bundle = json.loads(file.read_text())
+            found["TT" + bundle["arch"].removeprefix("TT")] = bundle["main_class"]
+    return found
+
+
 def register_tt_models():
     """By name alone: nothing of `models` is imported until vLLM asks for an architecture."""
     from vllm.model_executor.models.registry import ModelRegistry
 
-    for architecture, target in ARCHITECTURES.items():
+    for architecture, target in _architectures().items():
         if architecture not in ModelRegistry.get_supported_archs():
             ModelRegistry.register_model(architecture, target)
 
@@ -53,7 +68,7 @@ class TTPlatform(Platform):
 
         names = vllm_config.model_config.hf_config.architectures
         names[:] = ["TT" + name.removeprefix("TT") for name in names]
-        if not ARCHITECTURES.keys() & set(names):
+        if not _architectures().keys() & set(names):
             raise ValueError(f"the plugin has no adapter for {names}")
         # The adapter is first imported here, in the API server, before there is an engine.
         get_model_architecture(vllm_config.model_config)
