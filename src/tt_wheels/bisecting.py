@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tt_wheels import api, arguments
-from tt_wheels.build.history import Commit, Suspects, find_commit
+from tt_wheels.build.history import Commit, Suspects, find_commit, merge_bases
 from tt_wheels.errors import BadInput, Failed
 from tt_wheels.levels import LADDER, Level
 from tt_wheels.network import git_remote
@@ -15,6 +15,7 @@ from tt_wheels.recipe import origins
 from tt_wheels.recipe.job import Origin
 from tt_wheels.recipe.recipes import Recipes, known_name
 from tt_wheels.records import LevelResult
+from tt_wheels.source import clone
 from tt_wheels.system import git
 from tt_wheels.system.cache.store import scratch_folder
 from tt_wheels.system.causes import explaining_errors
@@ -40,6 +41,8 @@ class _Repository:
     history: Path
     """A folder in which git can list the commits."""
     subdirectory: str
+    place: str = ""
+    """The path to the source from the top of a larger checkout."""
 
 
 def _origin(recipes: Recipes, name: str, typed_sources: Sequence[str]) -> Origin:
@@ -58,7 +61,7 @@ def _origin(recipes: Recipes, name: str, typed_sources: Sequence[str]) -> Origin
 
 
 def _open_repository(origin: Origin, scratch: Path, reporter: Reporter) -> _Repository:
-    """The user's checkout is only read. Each commit is built from the cache's own clone."""
+    """The user's checkout is only read. Each commit is built from a clone of our own."""
     folder = Path(origin.location)
     if not folder.exists():
         with reporter.step(f"list the commits of {redact(origin.location)}") as runner:
@@ -68,35 +71,47 @@ def _open_repository(origin: Origin, scratch: Path, reporter: Reporter) -> _Repo
     if prefix is None:
         raise BadInput(f"{folder} is not a git checkout", "Name a repository with --source.")
     top = Path(git.ask(folder, "rev-parse", "--show-toplevel") or folder)
-    return _Repository(top.as_uri(), top, f"{prefix}{origin.subdirectory}")
+    return _Repository(top.as_uri(), top, origin.subdirectory, prefix)
 
 
 class _Builds:
     """Builds the set at one commit after another, in a wheelhouse of its own."""
 
     def __init__(
-        self, name: str, repository: _Repository, wheelhouse: Path, options: Mapping[str, Any], reporter: Reporter
+        self, name: str, repository: _Repository, scratch: Path, options: Mapping[str, Any], reporter: Reporter
     ) -> None:
         self._name = name
         self._repository = repository
-        self._wheelhouse = wheelhouse
+        self._scratch = scratch
         self._options = options
         self._reporter = reporter
         self.count = 0
 
+    def _source_at(self, commit: Commit) -> str:
+        if not self._repository.place:
+            return f"{self._repository.url}@{commit.sha}"
+        # Patches and `subdirectory` start at the source's folder, which no git URL can name.
+        checkout = self._scratch / "checkout"
+        with self._reporter.step(f"check out {commit.sha[:12]}") as runner:
+            clone.check_out(runner, checkout, clone.Wanted(self._repository.url, commit.sha, folders=[], history=True))
+        folder = checkout / self._repository.place
+        if not folder.is_dir():
+            raise Failed(f"{commit} has no folder {self._repository.place}")
+        return str(folder)
+
     def _build(self, commit: Commit, **more: Any) -> api.BuildResult:
-        place = f"{self._repository.url}@{commit.sha}"
+        place = self._source_at(commit)
         if self._repository.subdirectory:
             place += f"#subdirectory={self._repository.subdirectory}"
         sources = [*self._options["sources"], f"{self._name}={place}"]
         options = {**self._options, "sources": sources, **more}
-        return api.build(self._wheelhouse, **options, _reporter=self._reporter)
+        return api.build(self._scratch / "wheelhouse", **options, _reporter=self._reporter)
 
     def state_cost(self, bad: Commit, suspects: Suspects) -> None:
         builds = 2 + math.ceil(math.log2(len(suspects)))
         self._reporter.note(f"{len(suspects)} commits are suspect. That takes about {builds} builds, with both ends")
         for wheel in self._build(bad, dry_run=True).plan:
-            if wheel.compile_time and bad.sha in wheel.source:
+            if wheel.compile_time and (bad.sha in wheel.source or str(self._scratch) in wheel.source):
                 self._reporter.note(
                     f"each build compiles {wheel.name}. The first takes {wheel.compile_time}; "
                     "later ones compile what the step changes"
@@ -180,9 +195,13 @@ def bisect(source: str, good_ref: str, bad_ref: str, options: Mapping[str, Any],
         repository = _open_repository(origin, scratch, reporter)
         good = find_commit(repository.history, good_ref, redact(origin.location))
         bad = find_commit(repository.history, bad_ref, redact(origin.location))
+        bases = [find_commit(repository.history, sha, "") for sha in merge_bases(repository.history, good, bad)]
+        if bases != [good]:
+            reporter.note(f"{good} is on a side branch, so the good end is the merge base, {bases[0]}")
         suspects = Suspects(repository.history, good, bad)
-        builds = _Builds(name, repository, scratch / "wheelhouse", options, reporter)
+        builds = _Builds(name, repository, scratch, options, reporter)
         builds.state_cost(bad, suspects)
         failure = _failure_to_find(builds.levels_at_end(bad, up_to), bad, required, reporter.logs)
-        _check_good_end(builds.levels_at_end(good, failure.level), good, failure.level, reporter.logs)
+        for base in bases:
+            _check_good_end(builds.levels_at_end(base, failure.level), base, failure.level, reporter.logs)
         return _narrow_down(suspects, failure, builds, repository, reporter)

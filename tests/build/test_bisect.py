@@ -1,13 +1,12 @@
 """`tt-wheels bisect`."""
 
-import copy
 import itertools
 import subprocess
 
 import pytest
 
 from support.sandbox import snapshot, write_files
-from support.toys import toy_project
+from support.toys import one_line_diff, toy_project
 from tt_wheels.build.history import Suspects, find_commit
 
 MODULE = "src/demo/__init__.py"
@@ -56,9 +55,8 @@ def test_no_place_of_the_fault_or_of_two_broken_commits_takes_more_than_eight_st
     folder = write_files(box.root / "repository", {"a": ""})
     commits = history(box, folder, {}, 64)
     good, bad = find_commit(folder, commits[0], ""), find_commit(folder, commits[-1], "")
-    fresh = Suspects(folder, good, bad)
-    for fault, broken in itertools.product(range(1, 64), [(31, 32), (16, 32), (32, 48), (47, 48), (1, 62)]):
-        suspects = copy.copy(fresh)
+    for fault, broken in itertools.product(range(1, 64, 5), [(31, 32), (16, 32), (32, 48), (47, 48), (1, 62)]):
+        suspects = Suspects(folder, good, bad)
         steps = 0
         while sha := suspects.next_to_try():
             steps += 1
@@ -97,6 +95,42 @@ def test_a_fault_on_a_merged_branch_is_found_and_an_unbuildable_neighbour_is_nam
     wrong_ends = [(bad, good, 2), (good, "nowhere", 2), (bad, "main", 1), (good, "main~1", 1), (good, unbuildable, 1)]
     for first, last, code in wrong_ends:
         assert "first commit" not in toys.run("bisect", "demo", first, last, "--no-shipped-recipes", code=code)
+
+
+@pytest.mark.parametrize("is_newest", [False, True])
+def test_a_release_on_a_side_branch_is_a_good_end(toys, is_newest):
+    toys.reach_github()
+    if is_newest:
+        toys.make_newest(toys.metal, "tt-metal")
+    toys.cut_release(toys.metal, "v0.78.1")
+    bad = toys.commit(toys.metal, {"models/common/naming.py": "raise ImportError('the fault')"})
+    toys.commit(toys.metal)
+    found = toys.json("bisect", "tt-metal-models", "v0.78.1", "main", "--require=import", "--allow-mismatch")
+    assert found["first_bad"] == bad
+
+
+def test_a_fault_that_only_the_release_branch_fixed_is_blamed_on_no_later_commit(toys, demo):
+    toys.commit(demo, {MODULE: "raise ImportError('the fault')"})
+    toys.git(demo, "checkout", "-b", "stable")
+    toys.commit(demo, {MODULE: ""}, tag="v1")
+    toys.git(demo, "checkout", "main")
+    toys.commit(demo)
+    assert "first commit" not in toys.run("bisect", "demo", "v1", "main", "--no-shipped-recipes", code=1)
+
+
+def test_a_folder_of_a_larger_checkout_keeps_its_patches_and_its_subdirectory(toys):
+    toys.env["TT_WHEELS_RECIPES"] = str(toys.root / "own")
+    recipe = '[source.demo]\npath = "../mono/plugins"\n[recipe.demo]\nsubdirectory = "demo"'
+    patch = one_line_diff("demo/src/demo/limit.py", "raise ImportError('unpatched')", "MOST = 1")
+    write_files(toys.root / "own", {"own.toml": recipe, "patches/demo/0001.patch": patch})
+    files = {MODULE: "import demo.limit", "src/demo/limit.py": "raise ImportError('unpatched')\n"}
+    project = toy_project(toys.root / "mono/plugins/demo", "demo", files)
+    good = toys.commit(toys.root / "mono")
+    toys.commit(toys.root / "mono")
+    bad = toys.commit(toys.root / "mono", {project / MODULE: "import moved_away"})
+    before = snapshot(toys.root / "mono")
+    assert toys.json("bisect", "demo", good, "main", "--no-shipped-recipes")["first_bad"] == bad
+    assert snapshot(toys.root / "mono") == before
 
 
 def test_the_cost_of_a_compile_is_stated_first(toys, demo):

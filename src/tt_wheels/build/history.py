@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tt_wheels.errors import BadInput
 from tt_wheels.system import git
+from tt_wheels.system.process import Runner
 
 
 @dataclass(frozen=True)
@@ -26,49 +27,51 @@ def find_commit(repository: Path, ref: str, shown: str) -> Commit:
     return Commit(sha, subject)
 
 
+def merge_bases(repository: Path, good: Commit, bad: Commit) -> list[str]:
+    """Return the commits that must pass for the fault to lie on the way to `bad`. For an ancestor, that is `good`."""
+    bases = (git.ask(repository, "merge-base", "--all", good.sha, bad.sha) or "").split()
+    if not bases:
+        raise BadInput(
+            f"{good} and {bad} have no commit in common", "Name commits of one history, and fetch all of it."
+        )
+    if bad.sha in bases:
+        raise BadInput(f"{bad} does not come after {good}", "Name the older, good commit first.")
+    return bases
+
+
 class Suspects:
-    """The commits that may be the first bad one. A set of commits is an integer, with a bit for each."""
+    """The commits that may be the first bad one."""
 
     def __init__(self, repository: Path, good: Commit, bad: Commit) -> None:
-        if good == bad or git.ask(repository, "merge-base", "--is-ancestor", good.sha, bad.sha) is None:
-            raise BadInput(f"{good} is not an ancestor of {bad}", "Name the older, good commit first.")
-        listing = git.ask(repository, "rev-list", "--topo-order", "--reverse", "--parents", f"{good.sha}..{bad.sha}")
-        self._bit: dict[str, int] = {}
-        self._with_ancestors: dict[str, int] = {}
-        for number, line in enumerate((listing or "").splitlines()):
-            sha, *parents = line.split()
-            self._bit[sha] = 1 << number
-            self._with_ancestors[sha] = self._bit[sha]
-            for parent in parents:
-                self._with_ancestors[sha] |= self._with_ancestors.get(parent, 0)
-        self._suspects = self._with_ancestors[bad.sha]
-        self._skipped = 0
+        self._repository = repository
+        self._passed = [good.sha]
+        self._skipped: set[str] = set()
         self.first_bad = bad.sha
         """The earliest commit that was seen to fail."""
 
+    def _list(self, *options: str) -> list[str]:
+        listing = git.git(Runner(), self._repository, "rev-list", *options, self.first_bad, "--not", *self._passed)
+        return [line.partition(" ")[0] for line in listing.stdout.splitlines()]
+
     def __len__(self) -> int:
-        return self._suspects.bit_count()
+        return int(self._list("--count")[0])
 
     def others(self) -> list[str]:
         """Return the suspects beside `first_bad`, the oldest first."""
-        return [sha for sha, bit in self._bit.items() if bit & self._suspects and sha != self.first_bad]
+        return self._list("--topo-order", "--reverse")[:-1]
 
     def next_to_try(self) -> str | None:
-        """Return the commit that best halves the suspects that can be built."""
-        testable = self._suspects & ~self._skipped
-        total = testable.bit_count()
-
-        def imbalance(sha: str) -> int:
-            return abs(2 * (self._with_ancestors[sha] & testable).bit_count() - total)
-
-        return min((sha for sha in self.others() if self._bit[sha] & testable), key=imbalance, default=None)
+        """Return the commit that best halves the suspects, of those that may build."""
+        for sha in self._list("--bisect-all"):
+            if sha != self.first_bad and sha not in self._skipped:
+                return sha
+        return None
 
     def passed(self, sha: str) -> None:
-        self._suspects &= ~self._with_ancestors[sha]
+        self._passed.append(sha)
 
     def failed(self, sha: str) -> None:
-        self._suspects &= self._with_ancestors[sha]
         self.first_bad = sha
 
     def skipped(self, sha: str) -> None:
-        self._skipped |= self._bit[sha]
+        self._skipped.add(sha)

@@ -150,7 +150,7 @@ def _fetch_if_missing(runner: Runner, clone: Path, wanted: Wanted) -> None:
         _fetch(runner, clone, wanted)
 
 
-def _check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
+def check_out(runner: Runner, clone: Path, wanted: Wanted) -> None:
     _fetch_if_missing(runner, clone, wanted)
     _choose_folders(runner, clone, wanted.folders)
     _run_checkout(runner, clone, wanted.url, "checkout", "--quiet", "--force", "--detach", wanted.commit)
@@ -194,7 +194,7 @@ def _shared_clone(
 
 def checked_out(runner: Runner, cache: StepCache, wanted: Wanted) -> contextlib.AbstractContextManager[Path]:
     """Yield the clone, checked out at the wanted commit. No other run uses it during the block."""
-    return _shared_clone(runner, cache, wanted, _check_out)
+    return _shared_clone(runner, cache, wanted, check_out)
 
 
 @dataclass(frozen=True)
