@@ -8,7 +8,7 @@ import pytest
 
 from support.sandbox import snapshot, write_files
 from support.toys import PLUGIN, toy_project
-from support.wheels import members, python_312
+from support.wheels import PURE, members, python_312, write_wheel
 from tt_wheels.wheel.metadata import requirements
 from tt_wheels.wheel.reader import read_metadata
 
@@ -44,6 +44,19 @@ def test_the_torch_pair_that_the_plugin_names_is_held(toys, script, held, torch)
     assert [line for line in required if line.startswith("torch")] == held
     locked = tomllib.loads((toys.house / "pylock.toml").read_text())["packages"]
     assert [package["version"] for package in locked if package["name"] == "torch"] == [torch]
+
+
+@pytest.mark.parametrize(("allowed", "transformers"), [(">=5.10,<5.18", "5.12.1"), (">=5.13,<5.18", "5.17.0")])
+def test_the_plugins_overrides_and_its_numba_are_held(toys, allowed, transformers):
+    for name, version in (("transformers", "5.17.0"), ("numba", "0.61.2"), ("numba", "0.62.0")):
+        toys.release(write_wheel(toys.root / "files", {f"{name}.py": ""}, name=name, version=version, tag=PURE))
+    script = "uv pip install numba==0.61.2  # for drafts\nuv pip install vllm==0.25.1\n"
+    overrides = f"# not transformers==1\nnumpy<2\ntransformers{allowed}\n"
+    write_files(toys.plugin, {"docs/install-vllm-tt.sh": script, "docs/vllm-overrides.txt": overrides})
+    toys.build("vllm", "vllm-tt-plugin", "--source=vllm-tt-plugin=plugin")
+    packages = tomllib.loads((toys.house / "pylock.toml").read_text())["packages"]
+    locked = {package["name"]: package["version"] for package in packages}
+    assert (locked["transformers"], locked["numba"]) == (transformers, "0.61.2")
 
 
 def test_a_version_that_does_not_exist_is_refused_with_its_neighbours(toys):

@@ -59,8 +59,6 @@ def test_a_probe_that_ends_badly_fails_and_leaves_nothing_running(small_venv, en
 def test_a_mistake_in_the_probe_is_our_bug_and_the_same_in_a_wheel_is_not(small_venv):
     with pytest.raises(OwnBug, match="NameError"):
         probe(small_venv, "mistake")
-    with pytest.raises(OwnBug, match="node"):
-        probe(small_venv, "types.SimpleNamespace(made_up_by_a_probe=True).node")
     for code in ("demo.mistake()", "demo.absent"):
         with pytest.raises(ProbeFailed):
             probe(small_venv, code)

@@ -67,3 +67,18 @@ def test_a_plugin_that_no_release_fits_gives_way_to_its_last_tag_that_does(toys)
     assert "models.ttt_compat.tt.generator_vllm" in output and "0.31.0" in output
 
     assert "no pins that belong together" in toys.build("--set=newest", "--pin=vllm-tt-plugin=main", code=1)
+
+
+def test_a_release_whose_old_package_is_an_alias_has_the_modules_that_the_alias_leads_to(toys):
+    toys.reach_github()
+    toys.make_newest(toys.metal, "tt-metal")
+    toys.cut_release(toys.metal, "v0.82.0")
+    (toys.metal / NEW).rename(toys.metal / "models/ttt_compat/tt/renamed.py")
+    toys.commit(toys.metal)
+    toys.cut_release(toys.metal, "v0.83.0")
+    for version in ("0.82.0", "0.83.0"):
+        toys.release_ttnn(version)
+    toys.make_newest(toys.plugin, "vllm-tt-plugin")
+    commit = plugin_for(toys, "0.25.1", OLD)
+    toys.run("build", "--set=newest", "--up-to=import", "--require=import")
+    assert versions(toys) == (["0.82.0", "0.82.0", "0.25.1"], commit)

@@ -72,9 +72,19 @@ Held = tuple[Sequence[Hold], Sequence[str]]
 """A recipe's `hold` tables, and the requirements that its source gave for them."""
 
 
+def _agrees(line: str, other_lines: Sequence[str]) -> bool:
+    """Tell whether the other wheel has the same requirement, or pins a release that this requirement allows."""
+    asked = Requirement(line)
+    for other in map(Requirement, other_lines):
+        pinned = [bound.version for bound in other.specifier if bound.operator == "==" and "*" not in bound.version]
+        if other.name == asked.name and any(map(asked.specifier.contains, pinned)):
+            return True
+    return line in other_lines
+
+
 def _replaced_by(wheel: Held, other_lines: Sequence[str]) -> set[str]:
     rules, lines = wheel
-    differing = {Requirement(line).name for line in lines if line not in other_lines}
+    differing = {Requirement(line).name for line in lines if not _agrees(line, other_lines)}
     replaced = set()
     for rule in rules:
         if rule.name in differing:

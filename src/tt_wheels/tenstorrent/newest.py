@@ -3,6 +3,7 @@
 import ast
 import datetime
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,12 +19,15 @@ from tt_wheels.recipe import origins
 from tt_wheels.recipe.job import release_tag
 from tt_wheels.recipe.model import NamedSet, Pin
 from tt_wheels.recipe.recipes import Recipes
-from tt_wheels.source.clone import commit_files
-from tt_wheels.system.cache.store import StepCache, cache_root
+from tt_wheels.source.clone import CommitFiles, commit_files
+from tt_wheels.system.cache.store import StepCache, cache_root, scratch_folder
+from tt_wheels.system.environment import inherited
 from tt_wheels.system.globs import matches_any
+from tt_wheels.system.process import Runner
 from tt_wheels.system.python import Target
 from tt_wheels.system.redact import quote_password
 from tt_wheels.system.reporter import Reporter
+from tt_wheels.tenstorrent.environment import PROBES
 
 NAME = "newest"
 _PLUGIN = "vllm-tt-plugin"
@@ -31,6 +35,7 @@ _MODELS = "tt-metal-models"
 _LAST_FOR_A_VLLM = re.compile(r"compat/vllm-(\d+(?:\.\d+)*)")
 _REGISTERED = re.compile(r"(models(?:\.\w+){2,})(?::\w*)?")
 _RELEASES_TO_COMPARE = 8
+_SECONDS_TO_IMPORT = 60
 
 
 @dataclass(frozen=True)
@@ -65,9 +70,30 @@ def registered_modules(files: Iterable[Path]) -> set[str]:
     return modules
 
 
-def _has_module(files: set[str], module: str) -> bool:
+def _has_file(files: set[str], module: str) -> bool:
     path = module.replace(".", "/")
     return f"{path}.py" in files or any(file.startswith(f"{path}/") for file in files)
+
+
+def _missing_modules(runner: Runner, tree: CommitFiles, modules: set[str]) -> list[str]:
+    """A module with no file may be an alias that a package above it makes, so Python is asked for those.
+
+    Only these packages get their code. All other files are empty, and so need neither torch nor ttnn.
+    """
+    files = {name for name in tree.names() if name.startswith("models/") and name.endswith(".py")}
+    without_file = sorted(module for module in modules if not _has_file(files, module))
+    packages: set[str] = set()
+    for module in without_file:
+        packages.update(f"{folder}/__init__.py" for folder in Path(*module.split(".")).parents)
+    if not packages & files:
+        return without_file
+    with scratch_folder() as folder:
+        for name in files:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(tree.read(name) if name in packages else b"")
+        command: list[str | Path] = [sys.executable, "-ISB", PROBES / "find_modules.py", folder, *without_file]
+        process = runner.run(command, cwd=folder, env=inherited("LD_LIBRARY_PATH"), timeout=_SECONDS_TO_IMPORT)
+    return [module for module in without_file if module not in process.stdout.split()]
 
 
 def _few(names: list[str]) -> str:
@@ -121,8 +147,7 @@ class _Search:
                 self._reporter.step(f"list the models of tt-metal {release.version}") as runner,
                 commit_files(runner, cache, tag.url, commit) as files,
             ):
-                names = {name for name in files.names() if name.startswith("models/")}
-            missing = sorted(module for module in plugin.modules if not _has_module(names, module))
+                missing = _missing_modules(runner, files, plugin.modules)
             pin = Pin(version=release.version, commit=commit, sha256=release.sha256(binary=True))
             yield _Metal(pin, missing, has_main_adapters=not main_adapters or bool(main_adapters - set(missing)))
 

@@ -12,7 +12,6 @@ import runpy
 import sys
 import traceback
 from pathlib import Path
-from types import SimpleNamespace
 
 OWN_BUG = "own-bug"
 _STANDARD_LIBRARY = str(Path(traceback.__file__).parent)
@@ -60,8 +59,6 @@ def files_in_use(pid: int) -> list[str]:
 
 def _is_our_own_bug(error: Exception, script: str) -> bool:
     """Tell a mistake in the probe from one that the wheels cause, such as a missing attribute or a refused call."""
-    if isinstance(error, AttributeError):
-        return isinstance(error.obj, SimpleNamespace) and hasattr(error.obj, "made_up_by_a_probe")
     return isinstance(error, NameError | KeyError) and traceback.extract_tb(error.__traceback__)[-1].filename == script
 
 

@@ -2,13 +2,38 @@
 
 import importlib
 import inspect
+import os
 import sys
 from collections.abc import Callable
-from types import FrameType, SimpleNamespace
+from pathlib import Path
+from types import FrameType
 from typing import Any
 
+_TEST = """
+import pytest
 
-def _call(fixture: Any) -> dict[str, object]:
+requests = []
+
+@pytest.fixture
+def device_params(request):
+    requests.append(request)
+
+@pytest.mark.parametrize("device_params", [{"fabric_config": True}], indirect=True)
+def test_demo(device_params): ...
+"""
+
+
+def _request_of_a_demo() -> object:
+    """Let pytest make the request, since a fixture may read any part of it."""
+    import pytest
+
+    Path("demo_for_fabric.py").write_text(_TEST)
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    pytest.main(["demo_for_fabric.py", "--noconftest", f"--config-file={os.devnull}", "-p", "no:cacheprovider"])
+    return sys.modules["demo_for_fabric"].requests[-1]
+
+
+def _call(fixture: Any, request: object) -> dict[str, object]:
     variables = {}
 
     def watch(frame: FrameType, event: str, _: object) -> None:
@@ -17,7 +42,7 @@ def _call(fixture: Any) -> dict[str, object]:
             variables.update(frame.f_locals)
 
     arguments: dict[str, object] = dict.fromkeys(inspect.signature(fixture).parameters)
-    arguments["request"] = SimpleNamespace(param={"fabric_config": True}, made_up_by_a_probe=True)
+    arguments["request"] = request
     sys.setprofile(watch)
     params = fixture(**arguments)
     sys.setprofile(None)
@@ -35,5 +60,5 @@ def main(step: Callable[[str], None], modules: list[str]) -> dict[str, object]:
         conftest = importlib.import_module(module)
         if hasattr(conftest, "device_params"):
             step("call the fixture")
-            answers[module] = _call(inspect.unwrap(conftest.device_params))
+            answers[module] = _call(inspect.unwrap(conftest.device_params), _request_of_a_demo())
     return answers
