@@ -96,6 +96,11 @@ def test_a_team_without_a_card_waits_for_no_self_hosted_runner():
     assert "!cancelled()" in jobs["publish"]["if"] and "needs.simulator.result == 'success'" in jobs["publish"]["if"]
 
 
+def test_the_simulator_gets_the_workflows_token():
+    (step,) = [step for step in WORKFLOWS["release"]["jobs"]["simulator"]["steps"] if "run" in step]
+    assert step["env"]["GH_TOKEN"] == "${{ github.token }}"
+
+
 def test_a_private_repository_publishes_without_an_attestation():
     steps = WORKFLOWS["release"]["jobs"]["publish"]["steps"]
     (attest,) = [step for step in steps if "attest" in step.get("uses", "")]

@@ -88,6 +88,7 @@ jobs:
       - name: Run real kernels on the simulator
         env:
           REQUIRED: ${{ vars.REQUIRED_LEVEL == 'simulator' && 'yes' || '' }}
+          GH_TOKEN: ${{ github.token }} # for the simulator's hash, as runners share the limit of anonymous requests
         run: ./nox -s smoke -- --simulate ${REQUIRED:+--require=simulator}
       - uses: actions/upload-artifact@v6
         if: always()

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.sandbox import PROJECT, need, write_files
-from support.servers import serving_folder
+from support.servers import Quiet, serving, serving_folder
 from support.sfpi import naming, packed, toolchain
 from support.toys import TTNN
 from support.wheels import PURE, write_wheel
@@ -124,6 +124,46 @@ def test_a_ttnn_without_a_pin_gets_the_release_that_its_checkout_names(tmp_path,
         for ref, chip, cause in (("v0.80.0", "wh", "no libttsim_wh.so with a hash"), ("v9", "bh", "404")):
             with pytest.raises(TryAgain, match=cause):
                 downloads.named_release(Runner(), tmp_path, ref, chip, tmp_path)
+
+
+class GitHub(Quiet):
+    """Its API refuses anonymous requests, and has moved the release to the other server."""
+
+    def do_GET(self):
+        login = self.headers.get("Authorization")
+        if login == "Bearer right":
+            self.answer({}, 301, Location=f"{self.server.other}/moved")
+        elif login:
+            self.answer({"message": "Bad credentials"}, 401)
+        else:
+            self.answer({"message": "API rate limit exceeded"}, 403, **{"X-RateLimit-Remaining": 0})
+
+
+@pytest.mark.parametrize("variable", ["GH_TOKEN", "GITHUB_TOKEN"])
+def test_a_token_lifts_githubs_limit_and_goes_to_no_other_server(tmp_path, monkeypatch, variable):
+    asset = {"name": "libttsim_bh.so", "digest": f"sha256:{hashlib.sha256(b'library').hexdigest()}"}
+    write_files(tmp_path, {"v0.80.0": "v1.2.3", "moved": json.dumps({"assets": [asset]}), RELEASED: "library"})
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    for name in ("GH_TOKEN", "GITHUB_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    runner = Runner(tmp_path / "log")
+
+    def fetch():
+        return downloads.library(runner, downloads.named_release(runner, tmp_path, "v0.80.0", "bh", tmp_path), tmp_path)
+
+    with serving_folder(tmp_path) as files, serving(GitHub, other=files.url) as api:
+        monkeypatch.setattr(downloads, "TAG_IN_THE_CHECKOUT", files.url + "/{ref}")
+        monkeypatch.setattr(downloads, "RELEASE_API", api.url + "/{tag}")
+        monkeypatch.setattr(downloads, "REPOSITORY", files.url)
+        with pytest.raises(TryAgain, match=r"rate limit.*set GH_TOKEN"):
+            fetch()
+        monkeypatch.setenv(variable, "wrong")
+        with pytest.raises(TryAgain, match="check the token"):
+            fetch()
+        monkeypatch.setenv(variable, "right\n")
+        assert fetch().read_text() == "library"
+    assert "/moved" in files.requests and not any(headers["Authorization"] for headers in files.headers)
+    assert "right" not in (tmp_path / "log").read_text()
 
 
 def test_the_mesh_chooses_the_machine():

@@ -22,6 +22,9 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _HELPER_SECONDS = 60
 
+Server = tuple[str, str | None, int | None]
+"""A URL's scheme, host and port."""
+
 
 class AccessRefused(MissingOnHost):
     """A server answers, but a certificate or a login is wrong. A build never skips a recipe for this."""
@@ -82,7 +85,7 @@ def certificate_bundle(settings: Settings) -> Iterator[str]:
 
 def is_exempt_from_verification(settings: Settings, url: str) -> bool:
     """Tell whether pip's `trusted-host` or uv's `allow-insecure-host` names the URL's host."""
-    _, host, port = _origin(url)
+    _, host, port = origin_of(url)
     for entry in settings.env.get("UV_INSECURE_HOST", "").split():
         allowed = urlsplit("//" + entry.split("://")[-1])
         if entry == "*" or (allowed.hostname == host and allowed.port in (None, port)):
@@ -90,7 +93,7 @@ def is_exempt_from_verification(settings: Settings, url: str) -> bool:
     return False
 
 
-def _origin(url: str) -> tuple[str, str | None, int | None]:
+def origin_of(url: str) -> Server:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme)
 
@@ -155,9 +158,9 @@ def _from_netrc(url: str) -> str | None:
 
 def authorization(settings: Settings, url: str) -> str | None:
     """Return the Authorization header for a URL. An index's login goes only to its own scheme, host and port."""
-    scheme, host, _ = _origin(url)
-    indexes = [index for index in settings.indexes if _origin(index.url) == _origin(url)]
-    is_secure_elsewhere = any(_origin(index.url)[:2] == ("https", host) for index in settings.indexes)
+    scheme, host, _ = origin_of(url)
+    indexes = [index for index in settings.indexes if origin_of(index.url) == origin_of(url)]
+    is_secure_elsewhere = any(origin_of(index.url)[:2] == ("https", host) for index in settings.indexes)
 
     def shared_path(index: Index) -> int:
         return len(os.path.commonpath([urlsplit(place).path or "/" for place in (index.url, url)]))

@@ -44,9 +44,10 @@ def _checked_sha256(file: Path, url: str, hashes: Mapping[str, str]) -> str:
     return sha256
 
 
-def download(runner: Runner, url: str, target: Path, hashes: Mapping[str, str]) -> str:
+def download(runner: Runner, url: str, target: Path, hashes: Mapping[str, str], token: str | None = None) -> str:
     """Write the file whole or not at all, and return its sha256. `hashes` maps algorithms to digests.
 
+    `token` goes to the URL's own server, and to no other that it redirects to.
     It raises Unreachable only if the server gives no answer.
     """
     from tt_wheels.network.transfer import transfer  # slow to import, and a warm run needs no network
@@ -59,7 +60,7 @@ def download(runner: Runner, url: str, target: Path, hashes: Mapping[str, str]) 
             shutil.copyfile(source, partial)
         else:
             # Only a hash can show that two parts belong to one file.
-            transfer(runner, url, partial, may_resume=bool(hashes))
+            transfer(runner, url, partial, may_resume=bool(hashes), token=token)
         sha256 = _checked_sha256(partial, url, hashes)
         partial.replace(target)
     finally:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Mapping
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -38,15 +39,16 @@ class _RetryableFailure(Exception):
 class _Adapter(HTTPAdapter):
     """Chooses the login and the certificates for each URL, so that a redirect inherits neither."""
 
-    def __init__(self, settings: Settings, bundle: str) -> None:
+    def __init__(self, settings: Settings, bundle: str, logins: Mapping[access.Server, str]) -> None:
         super().__init__()
+        self.logins = logins
         self.settings = settings
         self.bundle = bundle
 
     def send(self, request: requests.PreparedRequest, *_: Any, **options: Any) -> requests.Response:
         url = request.url or ""
         request.headers.pop("Authorization", None)
-        login = access.authorization(self.settings, url)
+        login = self.logins.get(access.origin_of(url)) or access.authorization(self.settings, url)
         if login:
             request.headers["Authorization"] = login
         options["cert"] = self.settings.env.get("SSL_CLIENT_CERT")
@@ -71,10 +73,19 @@ def _server(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
+def _is_rate_limit(response: requests.Response) -> bool:
+    """GitHub gives its limit the status of a wrong login."""
+    if response.status_code not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
+        return False
+    return response.headers.get("X-RateLimit-Remaining") == "0" or "rate limit" in response.text.lower()
+
+
 def _check_status(response: requests.Response) -> None:
     if response.ok:
         return
     status = f"{response.status_code} {response.reason}"
+    if _is_rate_limit(response):
+        raise Failed(f"the rate limit of {_server(response.url)} is reached ({status})", "Try again later.")
     if response.status_code in _LOGIN_STATUSES:
         raise access.bad_login(_server(response.url), status)
     message = redact(f"{response.url} answers {status}")
@@ -143,11 +154,12 @@ def _retry(session: requests.Session, runner: Runner, url: str, file: Path, may_
             stopping.sleep(pauses.pop(0))
 
 
-def transfer(runner: Runner, url: str, file: Path, *, may_resume: bool) -> None:
+def transfer(runner: Runner, url: str, file: Path, *, may_resume: bool, token: str | None) -> None:
     settings = load_settings()
+    logins = {access.origin_of(url): f"Bearer {token}"} if token else {}
     file.write_bytes(b"")
     with access.certificate_bundle(settings) as bundle, requests.Session() as session:
-        adapter = _Adapter(settings, bundle)
+        adapter = _Adapter(settings, bundle, logins)
         session.mount("http://", adapter)
         session.mount("https://", adapter)
         stopping.abandon_on_stop(lambda: _retry(session, runner, url, file, may_resume))

@@ -13,6 +13,7 @@ from tt_wheels.network.download import download
 from tt_wheels.recipe.named import shell_variables
 from tt_wheels.smoke.environment import kept
 from tt_wheels.smoke.request import TryAgain
+from tt_wheels.system.environment import pasted_key
 from tt_wheels.system.files import digest_of, sha256_of, write_whole
 from tt_wheels.system.process import Runner
 from tt_wheels.tenstorrent import sfpi
@@ -47,9 +48,17 @@ def _file_name(chip: str) -> str:
     return f"libttsim_{chip}_{platform.machine()}.so"
 
 
-def _text_at(runner: Runner, url: str, scratch: Path) -> str:
-    download(runner, url, scratch / "answer", {})
+def _text_at(runner: Runner, url: str, scratch: Path, token: str | None = None) -> str:
+    download(runner, url, scratch / "answer", {}, token)
     return (scratch / "answer").read_text(errors="replace").strip()
+
+
+def _release_from_github(runner: Runner, tag: str, scratch: Path) -> str:
+    """Without a token, all who share an address share GitHub's limit, as the runners of GitHub Actions do."""
+    token = pasted_key("GH_TOKEN") or pasted_key("GITHUB_TOKEN")
+    fix = "check the token in GH_TOKEN or GITHUB_TOKEN" if token else "set GH_TOKEN to any GitHub token"
+    with _or_not_run(f"the hash of the simulator {tag}", f"{fix}, or {_OWN_LIBRARY}"):
+        return _text_at(runner, RELEASE_API.format(tag=tag), scratch, token)
 
 
 def _digest_in(release: str, name: str) -> str | None:
@@ -84,8 +93,7 @@ def named_release(runner: Runner, site_packages: Path, ref: str, suffix: str, fo
     tag = f"v{pin['ttsim_version']}" if "ttsim_version" in pin else _tag_in_checkout(runner, ref, folder)
     sha256 = pin.get(name.removeprefix("lib").replace(".", "_") + "_hash")
     if not sha256:
-        with _or_not_run(f"the hash of the simulator {tag}", _OWN_LIBRARY):
-            sha256 = _digest_in(_text_at(runner, RELEASE_API.format(tag=tag), folder), name)
+        sha256 = _digest_in(_release_from_github(runner, tag, folder), name)
     if not sha256:
         raise TryAgain(f"the simulator's release {tag} has no {name} with a hash; {_OWN_LIBRARY}")
     url = f"{pin.get('ttsim_repo', REPOSITORY)}/releases/download/{tag}/{name}"
