@@ -83,6 +83,25 @@ def test_the_spec_comes_from_the_index_and_unknown_names_get_the_nearest(toys):
         assert "bad.json" in toys.run("model", "a", "--mesh=b", "--spec=bad.json", code=2)
 
 
+@pytest.mark.parametrize(
+    ("override", "broken"),
+    [
+        ('device = "p300x2"\nreason = "broken"', ["P300X2"]),
+        ('reason = "broken"\nverified_on = 2026-08-14', ["P300X2", "GALAXY"]),
+        ('reason = "unsupported"', []),
+    ],
+)
+def test_a_pair_that_tenstorrent_marks_as_broken_gives_no_table(toys, override, broken):
+    overrides = f'[[override]]\nmodel = "Big-1.5"\ndetails = "It hangs."\n{override}\n[[serve_override]]\n'
+    files = {"release_model_spec.json": SPEC, "model_support_overrides.toml": overrides}
+    write_files(toys.root, files)
+    in_wheel = {f"tenstorrent/modelhub/{name}": text for name, text in files.items()}
+    toys.release(write_wheel(toys.root / "files", in_wheel, name="tenstorrent", tag=PURE))
+    for device, options in (("P300X2", []), ("GALAXY", ["--spec=release_model_spec.json"])):
+        output = toys.run("model", "Big-1.5", f"--mesh={device}", *options, code=int(device in broken))
+        assert ("It hangs." in output, "[model." in output) == (device in broken, device not in broken)
+
+
 @pytest.mark.real
 def test_every_entry_of_the_real_spec_gives_a_recipe_file(tmp_path):
     spec = model_spec.download_spec(Reporter(tmp_path / "logs"), Target("3.12"))
@@ -96,3 +115,4 @@ def test_every_entry_of_the_real_spec_gives_a_recipe_file(tmp_path):
                 assert mesh_shape(table.model.mesh) and "../" not in text
                 count += 1
     assert count > 50
+    assert any(spec.known_fault(name, device) for name, devices in spec.entries().items() for device in devices)

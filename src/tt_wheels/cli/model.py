@@ -25,11 +25,12 @@ def model(repository: str, mesh: str, spec: Path | None, as_json: bool) -> None:
     """Print how Tenstorrent serves a model, as a recipe file."""
     reporter = ConsoleReporter()
     if spec:
-        loaded = model_spec.read_spec(spec)
+        loaded = model_spec.read_spec(spec.parent, spec.name)
     else:
         loaded = model_spec.download_spec(reporter, Target(load().python))
     repository = model_spec.find_repository(loaded, repository)
     device = model_spec.find_device(loaded, repository, mesh)
+    model_spec.refuse_if_broken(loaded, repository, device)
     implementation = model_spec.default_implementation(loaded.entries()[repository][device])
     table = model_spec.model_table(loaded, repository, device, implementation)
     if as_json:

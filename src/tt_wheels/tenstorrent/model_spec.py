@@ -1,10 +1,12 @@
 """`tt-wheels model`: a `[model.NAME]` table from Tenstorrent's release spec."""
 
+import datetime
 import difflib
 import json
 import re
 import tempfile
 import textwrap
+import tomllib
 import zipfile
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +24,9 @@ from tt_wheels.system.python import Target
 from tt_wheels.system.reporter import Reporter
 
 _PROJECT = "tenstorrent"
-_MEMBER = "tenstorrent/modelhub/release_model_spec.json"
+_FOLDER = "tenstorrent/modelhub/"
+_SPEC = "release_model_spec.json"
+_OVERRIDES = "model_support_overrides.toml"
 _ENGINE = "vLLM"
 _FIRST_WITH_PLUGIN = (0, 21)
 # The spec's paths are those of Tenstorrent's image. The longer one comes first.
@@ -50,9 +54,31 @@ class _Engines(Record):
     implementations: Annotated[dict[str, Entry], Field(alias=_ENGINE)] = {}
 
 
+class _Override(Record):
+    """Tenstorrent's own correction of its spec. Without a device, it holds for all."""
+
+    model: str
+    device: str | None = None
+    reason: str
+    details: str = ""
+    verified_on: str | datetime.date = "an unknown day"
+
+
+class _Overrides(Record):
+    override: list[_Override] = []
+
+
 class Spec(Record):
     release_version: str = "unknown"
     model_specs: dict[str, dict[str, _Engines]]
+    overrides: list[_Override] = []
+
+    def known_fault(self, repository: str, device: str) -> _Override | None:
+        for override in self.overrides:
+            is_for_device = not override.device or override.device.upper() == device
+            if override.reason == "broken" and override.model == _last_part(repository) and is_for_device:
+                return override
+        return None
 
     def entries(self) -> dict[str, dict[str, dict[str, Entry]]]:
         """Return the vLLM entries for Tenstorrent's own devices, by repository, device and implementation."""
@@ -83,8 +109,17 @@ def _parsed(content: bytes, place: str) -> Spec:
         raise BadInput(f"{place} is not JSON: {error}", next_step) from None
 
 
-def read_spec(file: Path) -> Spec:
-    return _parsed(file.read_bytes(), str(file))
+def read_spec(folder: Path | zipfile.Path, name: str) -> Spec:
+    """Read a spec, with the overrides that lie beside it."""
+    spec = _parsed((folder / name).read_bytes(), str(folder / name))
+    beside = folder / _OVERRIDES
+    if not beside.is_file():
+        return spec
+    try:
+        overrides = _Overrides.model_validate(tomllib.loads(beside.read_text(encoding="utf-8-sig")))
+    except ValueError as error:
+        raise BadInput(f"{beside} cannot be read: {error}", "Give --spec a spec in another folder.") from None
+    return spec.model_copy(update={"overrides": overrides.override})
 
 
 def download_spec(reporter: Reporter, target: Target) -> Spec:
@@ -94,9 +129,9 @@ def download_spec(reporter: Reporter, target: Target) -> Spec:
         release = index.find_release(runner, target, _PROJECT, version, binary=True)
         file, _ = index.fetch(runner, release, Path(scratch), binary=True, sha256=None)
         with zipfile.ZipFile(Path(scratch, file)) as wheel:
-            if _MEMBER not in wheel.namelist():
-                raise Failed(f"{file} has no {_MEMBER}", "Give a release_model_spec.json with --spec.")
-            return _parsed(wheel.read(_MEMBER), file)
+            if _FOLDER + _SPEC not in wheel.namelist():
+                raise Failed(f"{file} has no {_FOLDER}{_SPEC}", "Give a release_model_spec.json with --spec.")
+            return read_spec(zipfile.Path(wheel, _FOLDER), _SPEC)
 
 
 def _last_part(repository: str) -> str:
@@ -131,6 +166,20 @@ def find_device(spec: Spec, repository: str, typed: str) -> str:
     raise BadInput(
         f"Tenstorrent's release {spec.release_version} does not serve {repository} on {typed}",
         f"Choose from {', '.join(nearest_first)}.",
+    )
+
+
+def refuse_if_broken(spec: Spec, repository: str, device: str) -> None:
+    fault = spec.known_fault(repository, device)
+    if not fault:
+        return
+    others = [other for other in spec.entries()[repository] if not spec.known_fault(repository, other)]
+    next_step = f"To get the table all the same, give --spec a spec with no {_OVERRIDES} beside it."
+    if others:
+        next_step = f"Choose from {', '.join(others)}. {next_step}"
+    raise Failed(
+        f"Tenstorrent marks {repository} on {device} as broken, as seen on {fault.verified_on}: {fault.details}",
+        next_step,
     )
 
 
