@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.pip_judge import Judge
+from support.pip_judge import BACKENDS, Judge
 
 
 @pytest.fixture(scope="module")
@@ -10,7 +10,7 @@ def judge(tmp_path_factory):
     return Judge(tmp_path_factory.mktemp("backends"))
 
 
-@pytest.mark.parametrize("seed", range(4, 8))
+@pytest.mark.parametrize("seed", range(len(BACKENDS)))
 def test_a_generated_project_gives_the_wheel_that_pip_gives(box, judge, seed):
     case = judge.compare(box, seed)
     assert not case.wrong, case

@@ -12,6 +12,16 @@ from support.wheels import venv_with
 
 _HEAD = '[build-system]\nrequires = {requires}\nbuild-backend = "{backend}"\n'
 _PROJECT = '[project]\nname = "demo"\ndescription = "A demo"\n{version}\n'
+_CMAKE_LISTS = """
+cmake_minimum_required(VERSION 3.15)
+project(demo NONE)
+configure_file({package}/data/tracked.json configured.json)
+install(FILES ${{CMAKE_BINARY_DIR}}/configured.json DESTINATION demo)
+"""
+_MESON_BUILD = """
+project('demo', version: '1.0')
+install_subdir('{package}', install_dir: import('python').find_installation().get_install_dir())
+"""
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,8 @@ class Backend:
     settings: str = ""
     """`{root}` is the way to the top of the checkout, and `{package}` the package's folder."""
     asks_git_for_the_version: bool = False
+    files: dict[str, str] = field(default_factory=dict)
+    """Its own build files, with `{package}` as in the settings."""
 
 
 BACKENDS = {
@@ -39,6 +51,11 @@ BACKENDS = {
         '[tool.hatch.build.targets.wheel]\npackages = ["{package}"]\nartifacts = ["*_pb2.py"]\n',
     ),
     "flit": Backend(["flit_core>=3.9"], "flit_core.buildapi"),
+    "pdm": Backend(["pdm-backend"], "pdm.backend"),
+    "scikit-build-core": Backend(
+        ["scikit-build-core"], "scikit_build_core.build", files={"CMakeLists.txt": _CMAKE_LISTS}
+    ),
+    "meson-python": Backend(["meson-python"], "mesonpy", files={"meson.build": _MESON_BUILD}),
 }
 PLACES = ("checkout", "subfolder", "worktree", "unpacked sdist")
 EXTRAS = ("staged", "untracked", "ignored", "edited", "deleted", "submodule", "script", "link", "old build", "log")
@@ -58,11 +75,11 @@ class Case:
 
 
 def case_for(seed):
-    """Any four seeds in a row from a multiple of four have every backend and every place."""
+    """The first seeds have every backend, and any 28 in a row have every backend in every place."""
     chance = random.Random(seed)
     return Case(
-        backend=list(BACKENDS)[seed % 4],
-        place=PLACES[(seed + seed // 4) % 4],
+        backend=list(BACKENDS)[seed % len(BACKENDS)],
+        place=PLACES[seed % len(PLACES)],
         extras=[extra for extra in EXTRAS if chance.random() < 0.6],
         package=chance.choice(["demo", "src/demo"]),
         tag=chance.choice(["v0.1.0", "v2.3"]),
@@ -83,6 +100,8 @@ def _commit_project(box, case):
     project = top / "plugins/demo" if case.place == "subfolder" else top
     write_files(top, {".gitignore": "*_pb2.py\n*.log\ngenerated/\nbuild/\n*.egg-info\n", "docs/notes.txt": "notes"})
     write_files(project, {"pyproject.toml": _pyproject(case)})
+    for name, text in BACKENDS[case.backend].files.items():
+        write_files(project, {name: text.format(package=case.package)})
     package = write_files(project / case.package, {"__init__.py": "", "old.py": "", "data/tracked.json": "1"})
     if "script" in case.extras:
         (write_files(package, {"run.sh": "#!/bin/sh\n"}) / "run.sh").chmod(0o755)
@@ -159,17 +178,17 @@ class Judge:
             self.pythons[case.backend] = venv_with(self.folder / case.backend, "--compile-bytecode", *requires)
         return self.pythons[case.backend]
 
-    def _run(self, box, *command, cwd):
-        env = {**box.env, "SOURCE_DATE_EPOCH": "315532800"}
+    def _run(self, box, case, *command, cwd):
+        env = {**box.env, "SOURCE_DATE_EPOCH": "315532800", "PATH": f"{self._python(case).parent}:{box.env['PATH']}"}
         done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
     def _unpacked_sdist(self, box, case, project):
         script = f"import {BACKENDS[case.backend].module} as backend; backend.build_sdist({str(box.root / 'sdist')!r})"
         (box.root / "sdist").mkdir()
-        self._run(box, self._python(case), "-c", script, cwd=project)
+        self._run(box, case, self._python(case), "-c", script, cwd=project)
         (box.root / "unpacked").mkdir()
-        self._run(box, "tar", "xf", next((box.root / "sdist").iterdir()), cwd=box.root / "unpacked")
+        self._run(box, case, "tar", "xf", next((box.root / "sdist").iterdir()), cwd=box.root / "unpacked")
         return next((box.root / "unpacked").iterdir())
 
     def compare(self, box, seed):
@@ -184,7 +203,7 @@ class Judge:
         report = box.run("build", "--no-smoke", "--no-shipped-recipes", "--recipes=recipes")
         assert (snapshot(box.root / "checkout"), snapshot(project)) == before, case
         pip = [sys.executable, "-m", "pip", "--python", self._python(case), "--disable-pip-version-check", "wheel"]
-        self._run(box, *pip, "--no-build-isolation", "--no-index", "--no-cache-dir", project, cwd=box.root)
+        self._run(box, case, *pip, "--no-build-isolation", "--no-index", "--no-cache-dir", project, cwd=box.root)
 
         ours = _contents(box.wheel("demo"))
         pips = _contents(next(box.root.glob("demo-*.whl")))
