@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.projects import Projects
+from support.projects import NOTES_ITS_NEEDS, Projects
 from support.sandbox import need, write_files
 from support.wheels import LINUX, gcc, members, run_python, venv_with, write_wheel
 
@@ -106,6 +106,28 @@ def test_pure_python_follows_the_lock_only_where_it_is_also_needed_to_run(projec
     assert "build against the tool that the set locks" in projects.plan()[0]["steps"]
     projects.build()
     assert (projects.against("a"), projects.against("b")) == ({"tool": "index 1.0"}, {"tool": "index 2.0"})
+
+
+@pytest.mark.parametrize("hidden", ["to run", "to build", "behind another"])
+def test_a_need_that_only_the_build_reveals_follows_the_lock_too(projects, hidden):
+    for version in ("1.0", "2.0"):
+        projects.on_the_index("tool", version)
+    projects.on_the_index("helper", requires=["tool"])
+    listed = {"to run": ["tool"], "to build": [], "behind another": ["helper"]}[hidden]
+    shows = NOTES_ITS_NEEDS.format(name="a", needs=["tool"])
+    add(projects, "a", listed, requires=["tool"], is_stated=hidden != "to run", files={"before.py": shows})
+    if hidden == "to build":
+        with (projects.toys.root / "a/toy_backend.py").open("a") as backend:
+            backend.write("def get_requires_for_build_wheel(config_settings=None): return ['tool']\n")
+    projects.add("b", requires=["tool<2"])
+    projects.build()
+    assert projects.against("a") == {"tool": "index 1.0"}
+    assert "build the wheel" not in projects.build()
+
+
+def test_a_conflict_with_a_hold_names_its_recipe(toys):
+    toys.add_recipes('[recipe.tt-serving-stack]\nconstraints = ["transformers>5.13"]')
+    assert "transformers==5.12.1 comes from a `hold` of the recipe vllm" in toys.build("vllm", code=1)
 
 
 def test_the_indexs_wheel_never_stands_in_for_a_wheel_of_the_set_that_is_needed_to_run(projects, toys):

@@ -34,6 +34,7 @@ def planned(*names, recipes=None, **choices):
             "recipe.my-lib: unknown key `import`; the nearest right key is `imports`",
         ),
         (RECIPE + "[recipe.My-Lib.audit]\nmax_mb = 1", "the nearest right key is `max-mb`"),
+        (RECIPE + '[source.zope.interface]\nversion = "1"', 'quote that name, as in [source."a.interface"]'),
         (RECIPE + 'path = "."', "it belongs in [source.NAME]"),
         (RECIPE.replace("version =", "branch ="), "the nearest right key is `commit`"),
         (RECIPE.replace("[recipe.", "[recipes."), "the nearest right key is `recipe`"),

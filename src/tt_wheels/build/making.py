@@ -157,7 +157,9 @@ def make_set(
     locked: Mapping[str, third_parties.LockedRelease],
     staging: Path,
     before_compile: Callable[[], None],
+    revealed: Mapping[str, Collection[str]] | None = None,
 ) -> MadeSet:
+    """`revealed` has, for each wheel, the third parties that an earlier build showed it to need to build and to run."""
     graph = ready.graph
     planned = {wheel.job.name: wheel for wheel in job.plan.wheels}
     wheels = dict(ready.kept)  # their paths in the cache or the wheelhouse last, so uv unpacks a needed wheel once
@@ -187,8 +189,9 @@ def make_set(
         if not prepared or name in skipped:
             return
         needed = build_environment.needed_wheels(prepared, graph, wheels)
-        to_run = [*prepared.facts.requirements, *prepared.planned.job.recipe.requires]
-        pins = third_parties.pins_for(prepared.build_requirements, to_run, locked, job.plan.target)
+        both = (revealed or {}).get(name, [])
+        to_run = [*prepared.facts.requirements, *prepared.planned.job.recipe.requires, *both]
+        pins = third_parties.pins_for([*prepared.build_requirements, *both], to_run, locked, job.plan.target)
         wheels[name] = make_wheel(prepared, needed, conflicts.same_release_pins(name, ready.members), pins)
         build_environment.refuse_wheels_from_the_index(prepared, wheels[name], needed, ready.in_set)
         build_environment.report_unforeseen(prepared, wheels[name].record, graph, ready.in_set)

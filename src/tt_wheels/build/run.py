@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tt_wheels.build import conflicts, describe, making, membership, stack
-from tt_wheels.build.needs import build_environment, named_releases
+from tt_wheels.build.needs import build_environment, named_releases, third_parties
 from tt_wheels.build.planning import no_effect
 from tt_wheels.build.planning.plan import Plan, with_more_recipes
 from tt_wheels.build.smoke_test import Tested, prefetch, smoke_staged_set
@@ -79,19 +79,20 @@ def _with_the_locked_releases(
     job: making.SetJob, ready: making.PreparedSet, first: making.MadeSet, staging: Path
 ) -> making.MadeSet:
     """Make the wheels again, if requirements that only the builds revealed move a release that they were given."""
-    given = []
+    members = {wheel.name: conflicts.made_member(wheel, staging, ready.in_set) for wheel in first.made}
+    given = {}
     for wheel in first.made:
-        given += [(name, need.version) for name, need in wheel.built_against.items() if name not in ready.in_set]
-    if not given:
+        to_run = members[wheel.name].requirements
+        given[wheel.name] = third_parties.shared_with_its_build(wheel, to_run, ready.in_set, job.plan.target)
+    if not any(given.values()):
         return first
-    members = [member for member in ready.members if member.is_kept]
-    members += [conflicts.made_member(wheel, staging, ready.in_set) for wheel in first.made]
-    releases = _resolve(job, members).releases
-    if all(releases[name].version == version for name, version in given if name in releases):
+    kept = [member for member in ready.members if member.is_kept]
+    releases = _resolve(job, [*kept, *members.values()]).releases
+    if all(third_parties.are_locked(versions, releases) for versions in given.values()):
         return first
     for wheel in first.wheels:
         (staging / wheel.file).unlink()
-    return making.make_set(job, making.prepare_set(job), releases, staging, before_compile=lambda: None)
+    return making.make_set(job, making.prepare_set(job), releases, staging, before_compile=lambda: None, revealed=given)
 
 
 def _make_wheels(

@@ -12,8 +12,10 @@ from tt_wheels.build.needs.graph import allows, requirements_on
 from tt_wheels.builders.workspace import NeededWheel
 from tt_wheels.network import index, pylock
 from tt_wheels.network.settings import RequirementList, load_settings, resolver_inputs
+from tt_wheels.records import WheelRecord
 from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.python import Target
+from tt_wheels.wheel.metadata import required_projects
 
 
 @dataclass(frozen=True)
@@ -93,3 +95,16 @@ def installed_versions(frozen: Sequence[str], names: Collection[str]) -> dict[st
         if name in names and not requirement.url:
             versions[str(name)] = str(requirement.specifier).lstrip("=")
     return versions
+
+
+def shared_with_its_build(
+    wheel: WheelRecord, to_run: Sequence[str], in_set: Collection[str], target: Target
+) -> dict[str, str]:
+    """Return the third parties that a wheel's build had and that the wheel needs to run, with their versions then."""
+    had = required_projects(wheel.build_requirements)
+    names = {requirement.name for requirement in requirements_on(had, to_run, target)}
+    return installed_versions(wheel.build_requirements, names.union(wheel.built_against).difference(in_set))
+
+
+def are_locked(versions: Mapping[str, str], locked: Mapping[str, LockedRelease]) -> bool:
+    return all(locked[name].version == version for name, version in versions.items() if name in locked)
