@@ -42,3 +42,8 @@ def test_the_cause_is_shown_although_a_traceback_follows(tmp_path, case):
 @pytest.mark.parametrize("log", sorted(Path(__file__).with_name("logs").glob("*.log")), ids=lambda log: log.stem)
 def test_the_cause_leads_in_a_stored_log(log):
     assert "the_cause" in "\n".join(cause_in(log.read_text() + "more output\n" * 20).splitlines()[:3])
+
+
+def test_a_numbered_list_is_not_taken_for_native_frames():
+    log = Path(__file__).with_name("logs").joinpath("setuptools.log").read_text()
+    assert cause_in(log) == log.strip("\n")

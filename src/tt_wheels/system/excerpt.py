@@ -3,7 +3,9 @@
 import re
 
 LINES = 15
-_NATIVE_FRAME = re.compile(r"(?m)^(backtrace:| --- .*| *\d+\. .*)$\n?")  # C++ libraries print dozens
+_NATIVE_FRAME = re.compile(
+    r"(?m)^(backtrace:| --- .*| *\d+\. .*(::|0x|\.so\b).*| *\d+\. \S+)$\n?"
+)  # C++ libraries print dozens
 # The surest sign comes first. Parallel jobs and tracebacks go on printing after it.
 _TOOL_ERRORS = (
     r":\d+: (fatal )?error:|undefined reference|Killed signal",
@@ -30,6 +32,13 @@ def _first_tool_error(lines: list[str]) -> list[str]:
     return []
 
 
+def _last_lines(lines: list[str]) -> list[str]:
+    """Start sooner if a program's own last error, such as that of setuptools, has a long explanation."""
+    errors = [number for number, line in enumerate(lines) if line.startswith(("error", "ERROR"))]
+    start = min([max(len(lines) - LINES, 0), *errors[-1:]])
+    return lines[start : start + LINES]
+
+
 def cause_in(output: str) -> str:
     """Return a tool's first error, and the first and last exception. Without either, return the last lines."""
     output = _NATIVE_FRAME.sub("", output)
@@ -37,4 +46,4 @@ def cause_in(output: str) -> str:
     exceptions = _RAISED.findall(output)
     for place, message in exceptions[:1] + exceptions[1:][-1:]:
         lines += [line for line in (place + message).splitlines() if line not in lines]
-    return "\n".join(lines or output.splitlines()[-LINES:]).strip("\n")
+    return "\n".join(lines or _last_lines(output.splitlines())).strip("\n")
