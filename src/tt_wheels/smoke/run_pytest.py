@@ -18,7 +18,7 @@ from tt_wheels.system.reporter import Reporter
 _FOR_ANY_WHEEL = Path(__file__).with_name("checks")
 _ALL_ACCOUNTED_FOR = (0, 1, 5)  # pytest's exit codes: all passed, a check failed, none fits
 _PYTEST_OPTIONS = (
-    "--verbose --capture=no --tb=short --import-mode=importlib -p no:cacheprovider -p no:unraisableexception"
+    "--verbose --capture=no --tb=native --import-mode=importlib -p no:cacheprovider -p no:unraisableexception"
 )
 
 

@@ -10,7 +10,6 @@ import os
 import signal
 import sys
 import time
-from pathlib import Path
 
 GRACE_SECONDS = 8
 
@@ -20,7 +19,8 @@ def members(session: int) -> list[int]:
     for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (faster, and this runs after every command)
         with contextlib.suppress(OSError):
             if os.getsid(int(name)) == session:
-                state = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[0]
+                with open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123 (pathlib would double the script's start)
+                    state = stat.read().rpartition(b")")[2].split()[0]
                 if state != b"Z":
                     found.append(int(name))
     return found

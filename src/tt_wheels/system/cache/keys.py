@@ -6,6 +6,7 @@ A request is a frozen dataclass that holds all that the step may look at. A fiel
 import dataclasses
 import functools
 import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -56,12 +57,18 @@ def _as_json(value: object) -> object:
     return value
 
 
+@functools.cache
+def _digest(name: str, as_json: str) -> str:
+    """Looking for secrets is slow, and a run asks for each key many times."""
+    return digest_of(sealed(json.loads(as_json), name))[:24]
+
+
 def field_digests(request: object, prefix: str = "") -> dict[str, str]:
     """Return a digest of each value in the request by its name, such as `tools.cc`. No secret can be read from it."""
     parts = _parts(request)
     if parts is None:
         name = prefix.rstrip(".")
-        return {name: digest_of(sealed(_as_json(request), name))[:24]}
+        return {name: _digest(name, json.dumps(_as_json(request)))}
     digests = {}
     for name, part in parts.items():
         digests.update(field_digests(part, f"{prefix}{name}."))
