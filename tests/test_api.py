@@ -129,6 +129,7 @@ def test_bad_input_is_one_kind_of_error(in_process, call):
         call()
 
 
+@pytest.mark.slow
 def test_mypy_checks_a_caller_of_the_installed_package(tmp_path):
     uv("pip", "install", "--quiet", "--no-deps", "--python", sys.executable, "--prefix", tmp_path / "prefix", PROJECT)
     write_files(tmp_path, {"caller.py": CALLER})

@@ -64,6 +64,7 @@ def test_each_message_of_the_troubleshooting_page_is_in_the_code():
             assert part.strip(" ,") in code, message
 
 
+@pytest.mark.slow
 def test_the_commands_of_getting_started_run_on_the_toy_set(toys):
     text = "".join(blocks("docs/getting-started.md", "console"))
     install, *commands = re.findall(r"(?m)^\$ (.*)", text)

@@ -70,6 +70,7 @@ def python_310():
     return find_python(Target("3.10")).executable
 
 
+@pytest.mark.slow
 def test_a_newer_python_beside_an_old_python3_is_found_and_the_old_venvs_are_replaced(host):
     host.add(**{"python3": python_310(), "python3.12": python_312()})
     for name in ("launcher", "wheels"):
@@ -82,6 +83,7 @@ def test_a_newer_python_beside_an_old_python3_is_found_and_the_old_venvs_are_rep
     assert host.nox() == "nox on 3 12 -l\n"
 
 
+@pytest.mark.slow
 def test_a_link_to_it_works_and_so_does_a_new_python(host):
     host.add(python3=python_312())
     assert host.nox() == "nox on 3 12 -l\n"
@@ -94,6 +96,7 @@ def test_a_link_to_it_works_and_so_does_a_new_python(host):
     assert (host.root / "used").exists() and not (host.root / "bin/.nox").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("python", ["only uv knows", "has no venv module"])
 def test_uv_is_enough_and_a_broken_launcher_is_made_again(host, python):
     host.add(uv=find_uv_bin())

@@ -84,6 +84,7 @@ def outcomes(release, users):
         return list(map(play, users))
 
 
+@pytest.mark.slow
 def test_every_command_flag_and_variable_is_still_accepted(release):
     old_commands = commands_of(release.python)
     new_commands = commands_of(sys.executable)
@@ -104,6 +105,7 @@ def test_every_command_flag_and_variable_is_still_accepted(release):
             assert not new_commands[command][name]["required"], f"{command} {name} is new and required"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_a_scenario_keeps_its_exit_code_and_its_json(outcomes, scenario):
     old, new = (results[scenario] for results in outcomes)
@@ -113,6 +115,7 @@ def test_a_scenario_keeps_its_exit_code_and_its_json(outcomes, scenario):
         assert json_breaks(old.json, new.json) == []
 
 
+@pytest.mark.slow
 def test_stored_files_keep_their_names_and_keys(users, outcomes):
     then, now = (user.folder / "wheelhouse" for user in users)
     for file in then.glob("[!.]*"):

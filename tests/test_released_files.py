@@ -12,6 +12,8 @@ import pytest
 from support.released import PUBLISH, RELEASES, install_release, two_users
 from support.servers import serving_model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(
     scope="module", params=[pytest.param(commit, marks=pytest.mark.xdist_group(commit)) for commit in RELEASES]

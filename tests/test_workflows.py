@@ -43,6 +43,7 @@ def run_job(toys, job, variables):
             )
 
 
+@pytest.mark.slow
 def test_the_release_steps_run_in_order_and_publish_the_built_bytes(toys):
     toys.reach_github()
     # Toys have no mock cluster, and their index is a private one.

@@ -174,6 +174,7 @@ def test_two_runs_at_once_both_deliver(toys):
     assert len(toys.manifest()["wheels"]) == 3 and not problems(toys.house) and not problems(toys.root / "other")
 
 
+@pytest.mark.slow
 def test_a_kill_at_10_random_moments_never_spoils_the_set(toys):
     patch, seeded = toys.add_patch("vllm", "0002-greet.patch", GREETING_PATCH), random.Random(6)
     toys.build("ttnn", "vllm")

@@ -1,12 +1,16 @@
 """A tree that changes only Python files and kernels is laid over the official wheel. Any other is compiled."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from support.sandbox import write_files
 from support.toys import TTNN, one_line_diff
 from support.wheels import gcc, members, write_wheel
+from tt_wheels.builders.overlay import choice
+from tt_wheels.recipe.model import Pin
+from tt_wheels.recipe.recipes import load
 
 PYTHON = "ttnn/ttnn/__init__.py"
 KERNEL = "tt_metal/kernels/blank.cpp"
@@ -118,6 +122,17 @@ def why_compiled(toys, *arguments):
 
 def test_a_file_that_a_binary_may_be_made_from_is_never_laid_over(toys, official):
     mine = toys.root / "mine"
+    job = SimpleNamespace(recipe=load().by_name["ttnn"], patches=())
+    release = Pin(version="0.90.0", commit=toys.git(mine, "rev-parse", "HEAD"))
+    (wheel,) = toys.index.glob("ttnn/ttnn-0.90.0-*.whl")
+
+    def lay_over(name):
+        tree = choice.differences(job, mine, release, [name])
+        layer = choice.Layer(release=release, members=choice.members_to_replace(job, release, tree))
+        choice.check_against_wheel(job, layer, tree, wheel)
+        return layer.members
+
+    assert lay_over(KERNEL) == {KERNEL: f"ttnn/{KERNEL}"}
     for name in [
         "tt_metal/hw/inc/hostdev/dev_msgs.h",
         "tt_metal/hw/inc/hostdev/dev_sizes.h",  # through another header
@@ -140,6 +155,12 @@ def test_a_file_that_a_binary_may_be_made_from_is_never_laid_over(toys, official
         (mine / name).parent.mkdir(exist_ok=True)
         with (mine / name).open("a") as file:
             file.write("\n")
+        with pytest.raises(choice.NeedsCompile, match=name):
+            lay_over(name)
+        toys.git(mine, "reset", "--hard")
+        toys.git(mine, "clean", "-fd")
+    for name in ("tt_metal/hw/inc/altered.h", "ttnn/cpp/operations/new.cpp"):
+        write_files(mine, {name: "\n"})
         assert name in why_compiled(toys)
         toys.git(mine, "reset", "--hard")
         toys.git(mine, "clean", "-fd")

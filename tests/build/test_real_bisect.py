@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from support.real import ON_THE_REAL_SET
 
 pytestmark = ON_THE_REAL_SET
@@ -11,7 +9,6 @@ RUNNER = "src/vllm_tt_plugin/model_runner.py"
 ADAPTER = "models/tt_transformers/tt/generator_vllm.py"
 
 
-@pytest.mark.slow
 def test_the_commit_that_takes_decode_for_prefill_is_found(real, tmp_path):
     plugin = tmp_path / "plugin"
     real.git(real.root, "clone", "vllm-tt-plugin", plugin)

@@ -63,7 +63,6 @@ def test_run_and_only_on_the_mocks_of_the_real_ttnn(real, box):
     assert [level["level"] for level in levels if level["status"] == "passed"] == ["install", "mock"]
 
 
-@pytest.mark.slow
 def test_pip_resolves_the_same_wheels(real):
     pip = [sys.executable, "-m", "pip", "--python", venv_with(real.root / "empty"), "install", "--dry-run"]
     pip.append("--use-feature=fast-deps")  # or an index without metadata files costs gigabytes
@@ -72,7 +71,6 @@ def test_pip_resolves_the_same_wheels(real):
     assert {"torch-2.11.0", "transformers-5.12.1", "numpy-1.26.4", f"vllm-{real.record('vllm')['version']}"} < chosen
 
 
-@pytest.mark.slow
 def test_a_cold_build_by_an_installed_tt_wheels_gives_the_same_bytes(real, box):
     source = box.root / "project"
     for name in ("src", "recipes", "patches"):
@@ -106,7 +104,6 @@ def test_the_unpatched_conftest_would_fail_the_mock_check(venv, real):
     assert b'"P150"' in members(real.wheel("tt-metal-models"))["models/tt_transformers/conftest.py"]
 
 
-@pytest.mark.slow
 def test_url_passes_against_transformers_serve(venv, box):
     env = {**box.env, **QUIET, "PYTHONPYCACHEPREFIX": str(venv.request.scratch / "bytecode")}
     command = [venv.folder / "bin/transformers", "serve", DEFAULT_MODEL, "--device=cpu", "--dtype=float32"]
@@ -116,7 +113,6 @@ def test_url_passes_against_transformers_serve(venv, box):
     assert {check["name"]: check["status"] for check in serve["checks"]}["chat names Paris"] == "passed"
 
 
-@pytest.mark.slow
 def test_bench_drives_the_real_vllm_bench_serve(real, box):
     shapes = f"""
         model = "{DEFAULT_MODEL}"

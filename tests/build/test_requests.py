@@ -19,6 +19,7 @@ from tt_wheels.system.cache import keys
 from tt_wheels.system.cache.store import StepCache
 from tt_wheels.system.files import sha256_of
 
+pytestmark = pytest.mark.slow
 # The wheel shows its variables, its compilers, its Python and its tags.
 SHOW = """
 import os, subprocess, sys

@@ -6,6 +6,8 @@ import random
 import shutil
 import time
 
+import pytest
+
 from support.own_project import OwnProject
 from support.sandbox import write_files
 from support.toys import one_line_diff, toy_project
@@ -96,6 +98,7 @@ class Changes:
         return name
 
 
+@pytest.mark.slow
 def test_a_warm_build_gives_the_bytes_of_a_cold_one(box, monkeypatch):
     project = OwnProject(box, monkeypatch)
     toy_project(project.folder, "demo", {"before.py": BEFORE, "src/demo/patched.py": "p = 0\n"})

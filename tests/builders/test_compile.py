@@ -71,6 +71,7 @@ def test_one_changed_file_recompiles_one_object(box, metal):
     works_without_its_tree(box, expected=5)
 
 
+@pytest.mark.slow
 def test_a_second_empty_cache_gets_its_hits_from_redis(box, metal):
     need("ccache", "redis-server")
     port = free_port()
@@ -81,6 +82,7 @@ def test_a_second_empty_cache_gets_its_hits_from_redis(box, metal):
     assert box.record("ttnn")["ccache"]["hits"] >= 3  # all that use no precompiled header, which holds its own path
 
 
+@pytest.mark.slow
 def test_distcc_compiles(box, metal):
     need("distccd")
     write_files(box.root, {"mine/small.toml": SMALL + 'command = ["build_metal.sh", "--disable-pch"]\n'})
@@ -108,6 +110,7 @@ def test_distcc_compiles(box, metal):
     assert server.output.count("COMPILE_OK") >= OBJECTS - 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGKILL])
 def test_a_killed_compile_leaves_no_process_and_resumes(box, metal, signum):
     os.mkfifo(gate := box.root / "gate.h")  # the compiler waits at it for ever
@@ -140,6 +143,7 @@ def test_growth_only_warns_and_the_page_names_the_forgotten_sources(box, metal):
     assert "ttnn/tt_metal/fabric/routes.hpp" in (box.root / "site/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_distributions_mpi_is_never_vendored_and_starts_if_it_is_left_to_the_host(box, metal):
     need("mpicc")
     write_files(box.root, {"mine/small.toml": SMALL + "optional-flags = []\n"})

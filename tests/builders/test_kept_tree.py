@@ -5,6 +5,8 @@ import random
 import re
 import shutil
 
+import pytest
+
 from support.metal import (
     answer,
     build,
@@ -14,6 +16,8 @@ from support.metal import (
 )
 from support.sandbox import PROJECT, write_files
 from support.wheels import members
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_edit_to_a_message_to_repair_or_to_the_cost_compiles_nothing_again(box, metal):

@@ -3,6 +3,8 @@
 import os
 import subprocess
 
+import pytest
+
 from support import image
 from support.metal import OBJECTS, TRACY_PATCH, build, has_the_forgotten_sources, works_without_its_tree
 from support.sandbox import lack, need, snapshot, write_files
@@ -46,6 +48,7 @@ def test_prebuilt_refuses_another_python_and_warns_if_it_cannot_tell(box, metal)
     assert "compiled for Python 3.10" in build(box, "--prebuilt", code=1)
 
 
+@pytest.mark.slow
 def test_the_container_route_runs_cibuildwheel_under_podman(box, metal):
     need("podman", "runc")
     if os.geteuid():

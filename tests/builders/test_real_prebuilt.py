@@ -16,7 +16,6 @@ FORGOTTEN = [
 ]
 
 
-@pytest.mark.slow
 def test_kernels_that_packaging_forgot_come_back_and_the_mock_passes(box):
     official = download("ttnn", "0.81.1", box.root, binary=True)
     checkout = make_compiled_checkout(official, box.root / "raw", forgotten=FORGOTTEN)

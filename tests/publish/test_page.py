@@ -73,6 +73,7 @@ def check_links(page, url):
         assert [link for link in ours if not session.get(link).ok] == []
 
 
+@pytest.mark.slow
 def test_the_commands_of_every_place_run_as_written(toys):
     toys.reach_github()
     files = {**VLLM, "src/vllm/cli.py": TOY_COMMAND, "entry_points.txt": "[console_scripts]\nvllm = vllm.cli:main\n"}

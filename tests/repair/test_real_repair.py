@@ -26,7 +26,7 @@ def official(tmp_path_factory):
     return official_ttnn(tmp_path_factory.mktemp("official"))
 
 
-@pytest.mark.parametrize("developer_tree", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.parametrize("developer_tree", [False, True])
 def test_a_raw_ttnn_is_repaired(box, official, developer_tree):
     raw = make_raw(official, box.root / "raw", developer_tree=developer_tree)
     if developer_tree:

@@ -17,14 +17,15 @@ def level(report, name):
     return next(each for each in report["levels"] if each["level"] == name)
 
 
-@pytest.mark.parametrize("name", ["rehearsal", "simulator", "device", "serve"])
 @pytest.mark.parametrize("recipe", ["ttnn", "vllm"])
-def test_an_own_check_proves_no_level_that_we_have_checks_for(toys, recipe, name):
-    write_files(toys.recipes, {f"checks/test_{name}.py": PASSES})
+def test_an_own_check_proves_no_level_that_we_have_checks_for(toys, recipe):
+    names = ["rehearsal", "simulator", "device", "serve"]
+    write_files(toys.recipes, {f"checks/test_{name}.py": PASSES for name in names})
     report = toys.json("build", recipe, code=1 if recipe == "ttnn" else 0)  # the toy ttnn has no mock
-    assert level(report, name)["status"] == "not run"
-    (own,) = [check for check in level(report, name)["checks"] if check["name"] == "it"]
-    assert (own["status"], own["proves"]) == ("passed", False)
+    for name in names:
+        assert level(report, name)["status"] == "not run"
+        (own,) = [check for check in level(report, name)["checks"] if check["name"] == "it"]
+        assert (own["status"], own["proves"]) == ("passed", False)
 
 
 def test_a_host_with_one_chip_passes_device_and_an_own_skip_does_not_hold_it_back(box):

@@ -196,19 +196,19 @@ def test_the_glibc_that_the_host_needs_counts_the_locked_dependencies(full_set):
 STUB = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n"
 
 
-@pytest.mark.parametrize(
-    ("files", "code"),
-    [
-        ({"acme/b/__init__.py": "import absent"}, 1),
-        ({"acme/deep/b.py": "import absent"}, 1),
-        ({"acme/__init__.py": STUB, "acme/b/__init__.py": "import absent"}, 1),
-        ({"acme/b/__init__.py": "", "acme/b/optional.py": "import absent", "tests/test_b.py": "import absent"}, 0),
-    ],
-)
-def test_a_wheel_in_a_namespace_package_is_imported(box, files, code):
-    write_wheel(box.house, {"demo.py": ""}, tag=PURE)
-    write_wheel(box.house, files, name="b", tag=PURE)
-    assert levels(box.json("smoke", code=code))["import"][0] == ("failed" if code else "passed")
+def test_a_wheel_in_a_namespace_package_is_imported(box):
+    broken = {
+        "a": {"plain/a/__init__.py": "import absent_a"},
+        "b": {"plain/deep/b.py": "import absent_b"},
+        "c": {"stubbed/__init__.py": STUB, "stubbed/c/__init__.py": "import absent_c"},
+    }
+    files = {"plain/d/__init__.py": "", "plain/d/optional.py": "import absent", "tests/test_d.py": "import absent"}
+    write_wheel(box.house, files, name="d", tag=PURE)
+    assert levels(box.json("smoke"))["import"][0] == "passed"
+    for name, files in broken.items():
+        write_wheel(box.house, files, name=name, tag=PURE)
+    output = box.run("smoke", code=1)
+    assert all(f"absent_{name}" in output for name in broken)
 
 
 @pytest.mark.parametrize("place", ["set", "index"])

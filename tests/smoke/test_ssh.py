@@ -80,6 +80,7 @@ def wait_for_daemon(machine):
     wait_for(lambda: "sleep 601 " in machine.processes().values())
 
 
+@pytest.mark.slow
 def test_a_set_is_tested_there_and_its_evidence_lets_it_be_published(machine, tmp_path):
     with serving_folder(tmp_path) as index:
         toys = Toys(tmp_path, index.url)
@@ -111,6 +112,7 @@ def test_a_set_is_tested_there_and_its_evidence_lets_it_be_published(machine, tm
     wait_for(lambda: not machine.processes(), 5)
 
 
+@pytest.mark.slow
 def test_exit_codes_and_logs_come_back_and_only_changes_are_sent(here, machine):
     ballast = {"ballast": os.urandom(3_000_000)}
     write_wheel(here.house, {**ballast, "demo.py": "raise OSError('no good')"}, tag=PURE)
@@ -128,6 +130,7 @@ def test_exit_codes_and_logs_come_back_and_only_changes_are_sent(here, machine):
     assert [path.name for path in machine.copy.glob("in/wheelhouse/*")] == [wheel.name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["Ctrl-C", "ssh dies"])
 def test_nothing_is_left_running(here, machine, how):
     write_wheel(here.house, {"demo.py": STARTS_A_DAEMON_AND_HANGS}, tag=PURE)
@@ -157,6 +160,7 @@ def ssh_started_by(parent):
     raise AssertionError("no ssh is running")
 
 
+@pytest.mark.slow
 def test_a_connection_that_falls_silent_ends_the_run_there(machine, reporter, monkeypatch):
     """As when a laptop's lid is closed: no packet tells the other side."""
     monkeypatch.setattr(connection, "SILENCE_SECONDS", 2)
@@ -174,6 +178,7 @@ def test_a_connection_that_falls_silent_ends_the_run_there(machine, reporter, mo
         assert isinstance(run.exception(), Unreachable)
 
 
+@pytest.mark.slow
 def test_a_change_that_keeps_size_and_time_is_sent_with_progress(machine, reporter, tmp_path):
     shown = []
     with connection.connected(f"ssh://{machine.user}@card", "3.12", reporter) as remote:

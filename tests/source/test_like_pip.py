@@ -4,6 +4,8 @@ import pytest
 
 from support.pip_judge import BACKENDS, Judge
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def judge(tmp_path_factory):

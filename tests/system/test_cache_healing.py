@@ -47,6 +47,7 @@ def make_read_only(path):
         path.chmod(path.stat().st_mode & ~0o222)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [cut_short, remove_some, make_read_only])
 def test_a_cache_that_is_damaged_all_over_gives_the_same_set(toys, damage):
     toys.reach_github()

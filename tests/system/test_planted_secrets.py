@@ -225,18 +225,17 @@ def test_only_a_pass_with_the_same_hidden_option_clears_a_failure(toys, option):
     toys.env["XDG_STATE_HOME"] = str(toys.root / "state")
     toys.build("own")
 
-    def status_after(value):
-        smoke = toys.start("smoke", "--up-to=rehearsal", option.format(value))
-        smoke.communicate()
-        levels = json.loads(toys.start("verify", "--json").communicate()[0])["levels"]
+    def smoke(value, code):
+        levels = toys.json("smoke", "--up-to=rehearsal", option.format(value), code=code)["verdict"]
         return next(result["status"] for result in levels if result["level"] == "rehearsal")
 
-    assert status_after("ab") == "failed"
+    assert smoke("ab", 1) == "failed"
     (toys.root / "broken").unlink()
-    assert status_after("AB") == "failed"
-    assert status_after("ab") != "failed"
+    assert smoke("AB", 0) == "failed"
+    assert smoke("ab", 0) != "failed"
 
 
+@pytest.mark.slow
 def test_hidden_options_are_told_apart_on_another_machine(box):
     write_wheel(box.house, {"demo.py": ""}, tag=PURE)
     with other_machine("3.12") as machine:

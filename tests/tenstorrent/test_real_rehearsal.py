@@ -104,7 +104,6 @@ def test_a_crash_that_needs_two_late_requests_in_one_step(venv, tiny_llama):
         assert "a late pair" in failure_of_rehearsal(venv, tiny_llama)
 
 
-@pytest.mark.slow
 def test_a_decode_keyword_that_the_adapter_does_not_take(venv, tiny_llama):
     with edited(venv.site_packages / RUNNER, "read_from_device=True,", "read_from_device=True, slot_remap=None,"):
         text = failure_of_rehearsal(venv, tiny_llama)
@@ -119,7 +118,6 @@ def test_decode_that_is_taken_for_prefill(venv, tiny_llama):
     assert re.search(r"involves tt-metal-models \S+ and vllm-tt-plugin", text)
 
 
-@pytest.mark.slow
 def test_a_server_that_hangs(venv, tiny_llama):
     with edited(venv.site_packages / ADAPTER, "assert read_from_device,", "assert __import__('time').sleep(900),"):
         text = failure_of_rehearsal(venv, tiny_llama, timeout=12)

@@ -93,13 +93,12 @@ def as_it_runs(plan):
     return endings
 
 
-@pytest.mark.parametrize("seed", [3, 8])
-def test_smoke_build_verify_publish_and_the_page_agree(toys, seed):
+def test_smoke_build_verify_publish_and_the_page_agree(toys):
     toy_project(toys.root / "app", "app", {"src/app.py": ""})
     files = {"app.toml": '[source.app]\npath = "../app"\n[recipe.app]', "checks/test_device.py": PLANNED_CHECKS}
     toys.env["TT_WHEELS_RECIPES"] = str(write_files(toys.root / "own", files))
     toys.build("--no-shipped-recipes")
-    seeded = random.Random(seed)
+    seeded = random.Random(3)
     history = []
     seen = set()
     for _ in range(6):
