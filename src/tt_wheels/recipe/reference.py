@@ -13,18 +13,18 @@ def json_schema() -> Schema:
 
 
 def _row(key: str, field: Schema, shape: Schema, is_required: bool) -> str:
-    kind = {"array": "list", "object": "table"}.get(shape["type"], shape["type"])
-    default = ""
+    kind: str = shape["type"]
+    facts = [{"array": "list", "object": "table"}.get(kind, kind)]
     if is_required:
-        default = "required"
+        facts.append("required")
     elif field.get("default"):
-        default = f"`{json.dumps(field['default'])}`"
-    return f"| `{key}` | {kind} | {default} | {field['description']} |"
+        facts.append(f"default `{json.dumps(field['default'])}`")
+    return f"- `{key}` ({', '.join(facts)}): {' '.join(field['description'].split())}"
 
 
 def _sections(schema: Schema, table: Schema, path: list[str], heading: str) -> list[str]:
     """Return the table's own section, and then the sections of the tables inside it."""
-    lines = [f"## {heading}", "", table["description"], "", "| Key | Type | Default | Meaning |", "|---|---|---|---|"]
+    lines = [f"## {heading}", "", table["description"], ""]
     nested = []
     for key, field in table["properties"].items():
         shape = field.get("anyOf", [field])[0]
