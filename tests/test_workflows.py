@@ -116,7 +116,7 @@ def test_ci_installs_what_is_missing_and_removes_nothing(tmp_path, present):
     for name in [*programs, "nox", ".nox/tools/bin/actionlint"]:
         write_files(tmp_path, {name: recorder})
         (tmp_path / name).chmod(0o755)
-    for name in ("dirname", "cat"):
+    for name in ("dirname", "nproc"):
         (tmp_path / "bin" / name).symlink_to(shutil.which(name))
     shutil.copytree(PROJECT / ".ci", tmp_path / ".ci")
     env = {"PATH": str(tmp_path / "bin"), "HOME": str(tmp_path)}

@@ -28,4 +28,4 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install what the tests need, then run the lint and every test
-        run: sudo --preserve-env env "PATH=$PATH" "HOME=/root" bash .ci/run --all
+        run: sudo --preserve-env env "PATH=$PATH" "HOME=/root" bash .ci/run

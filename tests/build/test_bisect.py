@@ -11,6 +11,10 @@ from tt_wheels.build.history import Suspects, find_commit
 
 MODULE = "src/demo/__init__.py"
 BROKEN_BUILD = {"before.py": "raise SystemExit('does not build')"}
+SERVES = """
+import subprocess
+def test_it(venv): subprocess.run([venv.python, "-c", "import demo; assert demo.SERVES"], check=True)
+"""
 
 
 def history(box, folder, changes, count):
@@ -97,6 +101,7 @@ def test_a_fault_on_a_merged_branch_is_found_and_an_unbuildable_neighbour_is_nam
         assert "first commit" not in toys.run("bisect", "demo", first, last, "--no-shipped-recipes", code=code)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_newest", [False, True])
 def test_a_release_on_a_side_branch_is_a_good_end(toys, is_newest):
     toys.reach_github()
@@ -116,6 +121,15 @@ def test_a_fault_that_only_the_release_branch_fixed_is_blamed_on_no_later_commit
     toys.git(demo, "checkout", "main")
     toys.commit(demo)
     assert "first commit" not in toys.run("bisect", "demo", "v1", "main", "--no-shipped-recipes", code=1)
+
+
+def test_a_required_level_is_the_one_that_is_judged(toys, demo):
+    write_files(toys.root, {"own/checks/test_serve.py": SERVES})
+    good = toys.commit(demo, {MODULE: "SERVES = True"})
+    bad = toys.commit(demo, {MODULE: "SERVES = False"})
+    toys.commit(demo)
+    found = toys.json("bisect", "demo", good, "main", "--no-shipped-recipes", "--require=serve")
+    assert (found["first_bad"], found["failure"]["level"]) == (bad, "serve")
 
 
 def test_a_folder_of_a_larger_checkout_keeps_its_patches_and_its_subdirectory(toys):

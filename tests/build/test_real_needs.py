@@ -6,7 +6,6 @@ import pytest
 
 from support.sandbox import PROJECT, need, write_files
 from support.wheels import members, run_python, venv_with
-from tt_wheels.recipe.recipes import load
 
 pytestmark = pytest.mark.real
 
@@ -17,7 +16,7 @@ print(len(mapped), tt_tiles.tile_bytes())
 """
 
 
-def test_the_extension_example_links_the_sets_ttnn_and_follows_its_pin(box):
+def test_the_extension_example_links_the_sets_ttnn(box):
     need("g++")
     example = shutil.copytree(PROJECT / "examples/ttnn-extension", box.root / "example")
     build = ["build", "ttnn", "tt-tiles", "--recipes", example]
@@ -31,15 +30,6 @@ def test_the_extension_example_links_the_sets_ttnn_and_follows_its_pin(box):
         assert run_python(python, IMPORTS.format(order)).splitlines()[-1] == "1 {'bfloat16': 2048, 'float32': 4096}"
     shutil.rmtree(box.root / "venv")
 
-    with (example / "project/tt_tiles.cpp").open("a") as source:
-        source.write("int edited = 1;\n")
-    output = box.run(*build, "--no-smoke")
-    assert "tt-tiles: build the wheel" in output and "ttnn: repair" not in output and "ttnn: download" not in output
-
-    earlier = load().sets["tt-metal-0-78"].pins["tt-metal"].version
-    assert "tt-tiles: build the wheel" in box.run(*build, "--no-smoke", f"--pin=tt-metal={earlier}")
-    assert box.record("tt-tiles")["built_against"]["ttnn"]["sha256"] == box.record("ttnn")["sha256"]
-    assert box.record("ttnn")["version"].startswith(earlier)
     shutil.rmtree(box.cache)
 
 

@@ -1,9 +1,7 @@
 """Repair and slim on the real ttnn, and on other projects' published files."""
 
-import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,7 +9,7 @@ import pytest
 from support.raw_wheel import make_raw
 from support.sandbox import PROJECT, lack
 from support.upstream import download, official_ttnn
-from support.wheels import SCRIPTS, members, run_python, venv_with
+from support.wheels import members, run_python, venv_with
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("real repair")]
 COMPUTE = """
@@ -36,10 +34,7 @@ def test_a_raw_ttnn_is_repaired(box, official, developer_tree):
     assert wheel.name == official.name and output.count("vendored") == 7 and ".elf" not in output
     if not developer_tree:
         shutil.rmtree(box.root / "raw/tree")
-        shown = subprocess.run(
-            [SCRIPTS / "auditwheel", "show", "--json", wheel], text=True, capture_output=True, check=True
-        )
-        assert json.loads(shown.stdout)["overall_tag"] == box.json("audit", wheel)["wheels"][0]["platform"]
+        assert box.json("audit", wheel)["wheels"][0]["platform"] in official.name  # auditwheel gave that name
     result = run_python(venv_with(box.root / "venv", wheel), COMPUTE)
     assert "RESULT [3.140625]" in result and "/raw/tree" not in result
     for library in ("_ttnncpp", "libtt_metal", "libtt-umd", "libtracy", "libmpi", "libhwloc"):

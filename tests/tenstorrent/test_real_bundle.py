@@ -1,6 +1,7 @@
 """A bundle of the real ttnn and vLLM, installed and served by the scripts of a stand-in for tt-model."""
 
 import copy
+import json
 import shutil
 import subprocess
 
@@ -33,5 +34,6 @@ def test_an_installed_bundle_serves_on_the_mock(real, venv, tiny_llama, tmp_path
     host = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "HF_HUB_OFFLINE": "1", **mock_env(venv, "p150")}
     with started(Runner(), ["bash", bundle / "run.sh"], host, tmp_path, 300) as server:
         request = {"model": tiny_llama.folder, "prompt": [5, 6, 7], "max_tokens": 4, "ignore_eos": True}
-        assert server.client.call("/v1/completions", request)["usage"]["completion_tokens"] == 4
+        answer = json.loads(server.client.call("/v1/completions", request))
+    assert answer["usage"]["completion_tokens"] == 4
     shutil.rmtree(bundle)

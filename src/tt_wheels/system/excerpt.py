@@ -3,9 +3,8 @@
 import re
 
 LINES = 15
-_NATIVE_FRAME = re.compile(
-    r"(?m)^(backtrace:| --- .*| *\d+\. .*(::|0x|\.so\b).*| *\d+\. \S+)$\n?"
-)  # C++ libraries print dozens
+# C++ libraries print dozens.
+_NATIVE_FRAME = re.compile(r"(?m)^(backtrace:| --- .*| *\d+\. (\S+|.*(::|0x|\.so\b).*))$\n?")
 # The surest sign comes first. Parallel jobs and tracebacks go on printing after it.
 _TOOL_ERRORS = (
     r":\d+: (fatal )?error:|undefined reference|Killed signal",
