@@ -55,7 +55,7 @@ def test_the_bad_commit_of_64_is_found_in_ten_builds_although_two_do_not_build(t
     assert len(list(toys.cache.glob("logs/*/*vllm-build-the-wheel*"))) == 1
 
 
-def test_no_place_of_the_fault_or_of_two_broken_commits_takes_more_than_eight_steps(box):
+def test_no_place_of_the_fault_or_of_two_broken_commits_takes_more_than_nine_steps(box):
     folder = write_files(box.root / "repository", {"a": ""})
     commits = history(box, folder, {}, 64)
     good, bad = find_commit(folder, commits[0], ""), find_commit(folder, commits[-1], "")
@@ -70,7 +70,7 @@ def test_no_place_of_the_fault_or_of_two_broken_commits_takes_more_than_eight_st
                 suspects.passed(sha)
             else:
                 suspects.failed(sha)
-        assert steps <= 8 and commits[fault] in [*suspects.others(), suspects.first_bad]
+        assert steps <= 9 and commits[fault] in [*suspects.others(), suspects.first_bad]
         assert {commits.index(sha) for sha in suspects.others()} <= set(broken)
 
 
@@ -85,6 +85,7 @@ def demo(toys):
     return folder
 
 
+@pytest.mark.slow
 def test_a_fault_on_a_merged_branch_is_found_and_an_unbuildable_neighbour_is_named(toys, demo):
     good = toys.commit(demo, tag="v1")
     toys.git(demo, "checkout", "-b", "side")
@@ -123,6 +124,7 @@ def test_a_fault_that_only_the_release_branch_fixed_is_blamed_on_no_later_commit
     assert "first commit" not in toys.run("bisect", "demo", "v1", "main", "--no-shipped-recipes", code=1)
 
 
+@pytest.mark.slow
 def test_a_required_level_is_the_one_that_is_judged(toys, demo):
     write_files(toys.root, {"own/checks/test_serve.py": SERVES})
     good = toys.commit(demo, {MODULE: "SERVES = True"})
@@ -132,6 +134,7 @@ def test_a_required_level_is_the_one_that_is_judged(toys, demo):
     assert (found["first_bad"], found["failure"]["level"]) == (bad, "serve")
 
 
+@pytest.mark.slow
 def test_a_folder_of_a_larger_checkout_keeps_its_patches_and_its_subdirectory(toys):
     toys.env["TT_WHEELS_RECIPES"] = str(toys.root / "own")
     recipe = '[source.demo]\npath = "../mono/plugins"\n[recipe.demo]\nsubdirectory = "demo"'

@@ -16,6 +16,7 @@ def built(output):
     return sorted(name for name in "abcd" if f"{name}: build the wheel" in output)
 
 
+@pytest.mark.slow
 def test_a_chain_is_built_in_order_and_again_as_far_as_a_change_reaches(projects, toys):
     projects.add("c", ["b"])
     projects.add("b", ["a"])

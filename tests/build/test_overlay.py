@@ -100,6 +100,7 @@ def test_edits_additions_and_deletions_reach_the_wheel_and_the_binaries_stay(toy
     assert members(toys.wheel("ttnn"))["ttnn/__init__.py"] == b"VALUE = 1\n"
 
 
+@pytest.mark.slow
 def test_a_pinned_commit_and_a_patch_are_laid_over_too_and_no_bundle_takes_them(toys, official):
     commit = toys.commit(toys.metal, {"tt_metal/kernels/helper.hpp": "// pinned\n"})
     toys.build("ttnn", f"--pin=tt-metal={commit}")

@@ -60,6 +60,7 @@ def check_installed(projects, version):
     assert toys.record("a")["built_against"]["store"]["version"] == version
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_stated", [True, False])
 def test_an_extension_follows_the_release_that_another_wheel_holds(projects, toys, is_stated):
     add_extension(projects, is_stated=is_stated)

@@ -50,6 +50,7 @@ def test_the_source_route_from_the_default_url(box, metal):
     works_without_its_tree(box)
 
 
+@pytest.mark.slow
 def test_one_changed_file_recompiles_one_object(box, metal):
     write_files(box.root, {"mine/patches/tt-metal/0002-zones.patch": TRACY_PATCH})
     box.commit(metal, tag="v0.79.0-dev20260101")
@@ -134,6 +135,7 @@ def test_a_failed_compile_shows_its_first_error(box, metal):
     assert re.search(r"\| \S*tracy.cpp:1:\d+: error: .the_first_mistake", output) and output.count("\n") < 30
 
 
+@pytest.mark.slow
 def test_growth_only_warns_and_the_page_names_the_forgotten_sources(box, metal):
     with (box.root / "mine/small.toml").open("a") as file:
         file.write("[recipe.ttnn.audit]\nwarn-mb = 0.001\n")

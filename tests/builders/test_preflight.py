@@ -3,6 +3,8 @@
 import re
 import shutil
 
+import pytest
+
 from support.metal import LLAMA, SMALL, TRACY_PATCH, build, hide_from_cmake
 from support.sandbox import write_files
 from support.toys import one_line_diff
@@ -74,6 +76,7 @@ def test_a_library_that_cmake_does_not_find_is_a_warning_and_cmake_itself_stops(
     assert [row["found"] for row in rows if row["name"] == "ttnn" and row["purpose"] == "compile"] == expected
 
 
+@pytest.mark.slow
 def test_the_compiler_that_is_checked_is_the_one_that_the_script_will_use(box, metal):
     write_files(metal, {"cmake/x86_64-linux-gcc-toolchain.cmake": "set(CMAKE_CXX_COMPILER clang++-99)\n"})
     hide_from_cmake(box, "set(CMAKE_C_COMPILER absent-cc)\n")

@@ -38,6 +38,7 @@ def installs(toys, installer, *arguments):
     return run_python(python, "import ttnn, torch; from importlib.metadata import version; print(version('vllm'))")
 
 
+@pytest.mark.slow
 def test_a_moved_wheelhouse_installs_from_its_lock_and_its_index(full_set):
     version, stack = full_set.record("vllm")["version"], full_set.record("tt-serving-stack")
     moved = full_set.house.rename(full_set.root / "moved here")
@@ -54,6 +55,7 @@ def test_a_moved_wheelhouse_installs_from_its_lock_and_its_index(full_set):
         assert any(path.endswith(".whl.metadata") for path in full_set.server.requests)
 
 
+@pytest.mark.slow
 def test_a_set_with_its_dependencies_installs_with_no_index(toys):
     sdist = toy_project(
         toys.root / "files/plain-1.0",
@@ -146,6 +148,7 @@ def test_a_wheelhouse_of_format_1_opens_whole(box):
     assert [level["status"] for level in report["levels"]][:2] == ["passed", "passed"]
 
 
+@pytest.mark.slow
 def test_a_rebuild_gives_the_same_bytes_or_names_the_member(toys):
     toys.reach_github()
     toys.add_patch("vllm", "0002-greet.patch", GREETING_PATCH)

@@ -62,6 +62,7 @@ def exit_code(program):
     return subprocess.run([program]).returncode
 
 
+@pytest.mark.slow
 def test_random_graphs_load_the_same_libraries_once_repaired(tmp_path):
     graphs = Graphs(tmp_path)
     refused = 0
@@ -74,7 +75,7 @@ def test_random_graphs_load_the_same_libraries_once_repaired(tmp_path):
             assert works_the_same(case, result), f"seed {seed}"
     assert refused <= 3
     manual = (PROJECT / "docs/reference/repair.md").read_text()
-    assert all(f"| {row} |" in manual for row in REFUSALS.values())
+    assert all(words in manual for words in REFUSALS.values())
 
 
 def test_the_judge_notices_a_wheel_that_was_not_repaired(tmp_path):

@@ -93,6 +93,7 @@ def test_uvs_link_mode_works_and_its_damaged_cache_is_a_hint_on_a_failure(toys):
     assert level(toys.json("verify", code=1), "import")["status"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_failure_of_the_delivered_wheels_in_a_build_is_kept(toys):
     toys.run("build", "vllm")
     write_files(toys.recipes, {"checks/test_import.py": "def test_it(): assert False"})

@@ -64,6 +64,7 @@ def test_a_run_in_progress_holds_up_no_other_and_keeps_its_files_through_a_rebui
     assert first.communicate("\n")[0] == "1\n"
 
 
+@pytest.mark.slow
 def test_an_edit_of_the_venv_reaches_no_cache_and_no_smoke_test(toys):
     build_demo(toys, 1, requires=["numpy"])
     toys.run("smoke", "--up-to=import")

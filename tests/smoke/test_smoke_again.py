@@ -30,6 +30,7 @@ def test_a_second_run_compiles_and_unpacks_nothing(toys):
     assert kept() == before
 
 
+@pytest.mark.slow
 def test_bytecode_of_a_working_wheel_does_not_pass_a_broken_one_of_the_same_size(box):
     for code, exit_code in (("1 / 1", 0), ("1 / 0", 1), ("1 / 2", 0), ("1 / 3", 0)):
         write_wheel(box.house, {"demo/__init__.py": code, **BALLAST}, tag=PURE)
@@ -44,6 +45,7 @@ def test_a_wheel_that_rewrites_itself_once_fails_every_time(box):
         assert "wrote into site-packages: demo/flag" in box.run("smoke", code=1)
 
 
+@pytest.mark.slow
 def test_a_build_reuses_evidence_only_while_everything_is_the_same(toys):
     counts = toys.root / "runs"
     check = f"def test_it(venv): open({str(counts)!r}, 'a').write('{{}}')"
@@ -93,6 +95,7 @@ def editable(toys):
     return toys
 
 
+@pytest.mark.slow
 def test_an_existing_venv_is_tested_as_it_is_and_counts_for_no_wheel(editable):
     write_files(editable.plugin, {"src/vllm_tt_plugin/worker.py": ""})
     before = snapshot(editable.root / "dev"), snapshot(editable.plugin)

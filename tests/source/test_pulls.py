@@ -48,6 +48,7 @@ def test_only_its_own_changes_are_taken(toys, state):
     assert (pull["number"], pull["commit"], pull["base"]) == (7, commit, base)
 
 
+@pytest.mark.slow
 def test_the_set_keeps_its_diff_and_follows_a_new_push(toys):
     toys.reach_github()
     first = open_pull(toys, toys.plugin, 7, FIX)

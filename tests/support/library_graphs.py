@@ -27,13 +27,13 @@ HOMES = {
     "second wheel": ["site/other/lib"],
 }
 REFUSALS = {
-    "which is not in the wheel": "A needed library is nowhere",
-    "the wheel has different ones": "Different copies in the wheel",
-    "depending on what loads it": "One file, two answers",
-    "must keep their name": "A name that cannot be kept",
-    "and no longer from": "The plan would load another file",
+    "which is not in the wheel": "a library is nowhere",
+    "the wheel has different ones": "two different copies",
+    "depending on what loads it": "which extension is imported",
+    "must keep their name": "cannot be kept",
+    "and no longer from": "would hide a library",
 }
-"""A part of each message, and the row of docs/reference/repair.md that lists it."""
+"""A part of each message, and the words with which docs/reference/repair.md lists it."""
 
 _WHO = b"W" * 64
 _OPENED = b"O" * 16

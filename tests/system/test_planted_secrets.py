@@ -21,6 +21,7 @@ from tt_wheels.recipe.recipes import load
 from tt_wheels.recipe.secrets import with_secrets, without_secrets
 from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system import private_digest
+from tt_wheels.system.cache import keys
 from tt_wheels.system.cache.keys import field_digests
 from tt_wheels.system.redact import hidden
 from tt_wheels.tenstorrent.hardware import HARDWARE
@@ -115,10 +116,11 @@ def new_user(tmp_path, monkeypatch):
     def become(name):
         monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / name))
         private_digest._key.cache_clear()
+        keys._digest.cache_clear()
 
     become("first")
     yield become
-    private_digest._key.cache_clear()
+    become("first")
 
 
 @pytest.mark.parametrize("form", [*FORMS, "a @ https://me:{}@host.invalid/a.whl"])
@@ -216,6 +218,7 @@ def test_a_changed_value_gives_what_a_cold_build_gives_whatever_its_name(toys):
     toys.run("verify", "--rebuild")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["--serve-env=MY_TOKEN={}", "--serve-arg=--api-key={}"])
 def test_only_a_pass_with_the_same_hidden_option_clears_a_failure(toys, option):
     toy_project(toys.root / "own", "own", {"src/own.py": ""})

@@ -92,6 +92,7 @@ def test_the_library_and_sfpi_that_ttnn_names_are_downloaded_once_and_checked(re
     assert "not a card" in run.notes[0] and run.report["conditions"]
 
 
+@pytest.mark.slow
 def test_an_own_library_is_known_by_its_hash_and_must_fit_the_mesh(released):
     own = released.root / "own.so"
     own.write_text("no library")

@@ -249,6 +249,7 @@ def test_pip_and_uv_install_zip64_sizes_and_offsets(tmp_path, monkeypatch):
     _both_installers(tmp_path, wheel, "import demo.big; print(demo.VALUE + demo.big.SIZE)", "3")
 
 
+@pytest.mark.slow
 def test_more_than_65535_members_are_written(tmp_path):
     files = {f"demo/{number}": "" for number in range(65_600)}
     saved = resaved(write_wheel(tmp_path, files, tag=PURE, requires=["other"]), tmp_path / "out")

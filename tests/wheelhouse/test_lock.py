@@ -20,6 +20,7 @@ def locked(toys):
     return {package["name"]: package for package in packages}
 
 
+@pytest.mark.slow
 def test_a_change_to_our_code_keeps_the_rest_of_the_lock_and_needs_no_network(toys):
     toys.reach_github()
     build = ["--source=vllm-tt-plugin=plugin"]

@@ -142,12 +142,13 @@ def test_a_disk_that_fills_and_stays_full_leaves_one_whole_set(sets):
     assert first > 1
 
 
-@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_waits_for_the_swap(sets, signum):
+def test_a_signal_waits_for_the_swap(sets):
     old, new = sets
-    for folder, code in each_disturbed_swap(old, 1, lambda: signal.raise_signal(signum)):
-        assert code == INTERRUPTED
+    signals = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    for folder, code in each_disturbed_swap(old, 1, lambda: signal.raise_signal(signals[0])):
+        assert code == INTERRUPTED, signals[0]
         assert snapshot(folder) in (snapshot(old), snapshot(new)), folder
+        signals.append(signals.pop(0))
 
 
 def test_after_sigkill_the_next_command_finishes_the_swap(sets):

@@ -93,6 +93,7 @@ def as_it_runs(plan):
     return endings
 
 
+@pytest.mark.slow
 def test_smoke_build_verify_publish_and_the_page_agree(toys):
     toy_project(toys.root / "app", "app", {"src/app.py": ""})
     files = {"app.toml": '[source.app]\npath = "../app"\n[recipe.app]', "checks/test_device.py": PLANNED_CHECKS}
