@@ -121,22 +121,20 @@ FAILURES = {
     ),
     "a failed audit": (lambda t: t.add_recipes("[recipe.vllm.audit]\nmax-mb = 0"), [], "over the budget"),
     "a failed import": (
-        lambda t: t.add_recipes('[recipe.vllm]\nimports = ["vllm.absent"]'),
+        lambda t: t.add_patch("vllm", "2.patch", GREETING_PATCH.replace("'patched'", "absent")),
         [],
-        "vllm.absent does not import",
+        "vllm does not import",
     ),
 }
 
 
 @pytest.mark.parametrize("failure", FAILURES)
-def test_a_failure_is_clear_and_leaves_the_last_good_set(toys, failure):
+def test_a_failure_is_clear_and_leaves_the_last_good_set(full_set, failure):
     cause, arguments, message = FAILURES[failure]
-    toys.reach_github()
-    toys.build("ttnn")
-    before = snapshot(toys.house)
-    cause(toys)
-    assert message in toys.run("build", "--up-to=import", *arguments, code=1)
-    assert snapshot(toys.house) == before
+    before = snapshot(full_set.house)
+    cause(full_set)
+    assert message in full_set.run("build", "--up-to=import", *arguments, code=1)
+    assert snapshot(full_set.house) == before
 
 
 def test_a_failure_above_import_delivers_with_its_evidence(toys):
@@ -151,19 +149,18 @@ def test_what_an_official_wheel_gets_wrong_only_warns(toys):
 
 
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupted_build_leaves_no_process_and_the_last_good_set(toys, signum):
-    toys.build("ttnn")
-    before, started = snapshot(toys.house), toys.root / "started"
-    write_files(toys.plugin, {"before.py": f"import time; open({str(started)!r}, 'w'); time.sleep(600)"})
-    process = toys.start("build", "vllm-tt-plugin", "--source=vllm-tt-plugin=plugin")
+def test_an_interrupted_build_leaves_no_process_and_the_last_good_set(full_set, signum):
+    before, started = snapshot(full_set.house), full_set.root / "started"
+    write_files(full_set.plugin, {"before.py": f"import time; open({str(started)!r}, 'w'); time.sleep(600)"})
+    process = full_set.start("build", "vllm-tt-plugin", "--source=vllm-tt-plugin=plugin")
     wait_for(started.exists)
     process.send_signal(signum)
     output = process.communicate()[1]
     assert signum == signal.SIGKILL or (
         process.returncode == 130 and "interrupted" in output and "Traceback" not in output
     )
-    wait_for(lambda: not processes_in(toys.root), 20)
-    assert not problems(toys.house) and snapshot(toys.house) == before
+    wait_for(lambda: not processes_in(full_set.root), 20)
+    assert not problems(full_set.house) and snapshot(full_set.house) == before
 
 
 def test_two_runs_at_once_both_deliver(toys):
@@ -239,24 +236,22 @@ def test_a_compiler_variable_reaches_the_wheel_and_leaves_it_again(toys):
 @pytest.mark.parametrize(
     "victim", ["download/*/*.gz", "finish/*/*.whl", "finish/*/record.json", "prepare/*/hashes.json"]
 )
-def test_a_damaged_cache_entry_is_made_again(toys, victim):
-    toys.build("vllm")
-    before = toys.wheel("vllm").read_bytes()
-    next(toys.cache.glob(f"shelves/vllm/{victim}")).write_text("damage")
-    assert "is damaged" in toys.build("vllm")
-    assert toys.wheel("vllm").read_bytes() == before
+def test_a_damaged_cache_entry_is_made_again(full_set, victim):
+    before = full_set.wheel("vllm").read_bytes()
+    next(full_set.cache.glob(f"shelves/vllm/{victim}")).write_text("damage")
+    assert "is damaged" in full_set.build("vllm")
+    assert full_set.wheel("vllm").read_bytes() == before
 
 
-def test_clean_shows_sizes_and_prunes_by_age(toys):
-    toys.build("vllm")
-    (old,) = toys.cache.glob("shelves/vllm/download/*/")
+def test_clean_shows_sizes_and_prunes_by_age(full_set):
+    (old,) = full_set.cache.glob("shelves/vllm/download/*/")
     os.utime(old, (0, 0))
-    assert "Nothing was removed" in toys.run("clean") and old.exists()
-    assert "freed" in toys.run("clean", "--older-than=30")
-    assert not old.exists() and list(toys.cache.glob("shelves/vllm/finish/*/"))
-    toys.run("clean", "--all")
-    assert not list(toys.cache.rglob("*.whl"))
-    toys.build("vllm")
+    assert "Nothing was removed" in full_set.run("clean") and old.exists()
+    assert "freed" in full_set.run("clean", "--older-than=30")
+    assert not old.exists() and list(full_set.cache.glob("shelves/vllm/finish/*/"))
+    full_set.run("clean", "--all")
+    assert not list(full_set.cache.rglob("*.whl"))
+    full_set.build("vllm")
 
 
 def test_shell_enters_a_failed_build_with_its_environment(toys):

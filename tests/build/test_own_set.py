@@ -83,17 +83,15 @@ def test_a_failing_check_of_the_rehearsal_sets_the_exit_code(box):
     assert box.json("smoke", "--recipes=own", code=1)["levels"][3]["status"] == "failed"
 
 
-def test_a_set_without_the_models_wheel_is_complete_and_its_page_says_so(toys):
-    toys.reach_github()
-    toys.build("tt-metal-models")
-    toys.run("build", "--without=tt_metal_models", "--up-to=import")
-    assert toys.manifest()["complete"] and not list(toys.house.glob("tt_metal_models*"))
-    toys.run(*PUBLISH, "--require=import")
-    assert "Left out of this set by choice: tt-metal-models" in (toys.root / "site/index.html").read_text()
+def test_a_set_without_the_models_wheel_is_complete_and_its_page_says_so(full_set):
+    full_set.run("build", "--without=tt_metal_models", "--up-to=import")
+    assert full_set.manifest()["complete"] and not list(full_set.house.glob("tt_metal_models*"))
+    full_set.run(*PUBLISH, "--require=import")
+    assert "Left out of this set by choice: tt-metal-models" in (full_set.root / "site/index.html").read_text()
 
-    toys.build("vllm")
-    assert toys.manifest()["complete"] and "tt-metal-models" in toys.manifest()["left_out"]
-    toys.build("vllm", "--without=vllm", code=2)
+    full_set.build("vllm")
+    assert full_set.manifest()["complete"] and "tt-metal-models" in full_set.manifest()["left_out"]
+    full_set.build("vllm", "--without=vllm", code=2)
 
 
 def test_a_recipe_that_is_off_is_taken_in_by_with(toys):

@@ -121,6 +121,7 @@ def test_bench_drives_the_real_vllm_bench_serve(real, box):
                  {{ input = 4096, output = 8 }}]
     """
     write_files(box.root, {"shapes.toml": shapes})
+    box.env["TT_WHEELS_CACHE"] = str(real.cache)  # for its bytecode
     with serving_model(model=DEFAULT_MODEL) as server:
         output = box.run(
             "smoke", real.house, "--url", server.url, "--bench", "--shapes=shapes.toml", "--mesh=P150", "--evidence=."

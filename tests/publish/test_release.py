@@ -134,11 +134,10 @@ def test_verify_names_any_changed_missing_or_extra_file(full_set):
         ({"files": {"../gitconfig": "0"}}, "outside the wheelhouse"),
     ],
 )
-def test_a_manifest_that_cannot_be_trusted_stops_everything(toys, change, cause):
-    toys.build("ttnn")
-    (toys.house / "manifest.json").write_text(json.dumps(toys.manifest() | change))
-    assert cause in toys.run("verify", code=2) and cause in toys.build("ttnn", code=2)
-    assert (toys.root / "gitconfig").exists()
+def test_a_manifest_that_cannot_be_trusted_stops_everything(full_set, change, cause):
+    (full_set.house / "manifest.json").write_text(json.dumps(full_set.manifest() | change))
+    assert cause in full_set.run("verify", code=2) and cause in full_set.build("ttnn", code=2)
+    assert (full_set.root / "gitconfig").exists()
 
 
 def test_a_wheelhouse_of_format_1_opens_whole(box):

@@ -18,11 +18,11 @@ def main(step, code):
     exec(compile(code, __file__, "exec"))
 """
 BAD_ENDS = {
-    "raises": "1 / 0",
-    "crashes": "ctypes.string_at(0)",
-    "crashes at exit": "atexit.register(ctypes.string_at, 0)",
-    "leaves without an answer": "os._exit(0)",
-    "hangs": "time.sleep(900)",
+    "1 / 0": "exited with 1, at: work",
+    "ctypes.string_at(0)": "killed by SIGSEGV",
+    "atexit.register(ctypes.string_at, 0)": "killed by SIGSEGV",
+    "os._exit(0)": "exited with 0, at: work",
+    "time.sleep(900)": "hung: it passed its deadline and was killed, at: work",
 }
 
 
@@ -49,10 +49,10 @@ def probe(venv, code):
     return venv.probe(venv.request.scratch / "probe.py", code=code)
 
 
-@pytest.mark.parametrize("end", BAD_ENDS)
-def test_a_probe_that_ends_badly_fails_and_leaves_nothing_running(small_venv, end):
-    with pytest.raises(ProbeFailed):
-        probe(small_venv, BAD_ENDS[end])
+@pytest.mark.parametrize("code", BAD_ENDS)
+def test_a_probe_that_ends_badly_fails_and_leaves_nothing_running(small_venv, code):
+    with pytest.raises(ProbeFailed, match=BAD_ENDS[code]):
+        probe(small_venv, code)
     assert not processes_in(small_venv.request.scratch)
 
 

@@ -45,8 +45,15 @@ def real(tmp_path_factory):
     return box
 
 
+@contextlib.contextmanager
+def in_its_cache(box):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TT_WHEELS_CACHE", str(box.cache))
+        yield
+
+
 @pytest.fixture(scope="session")
-def venv(real):
+def _installed(real):
     """Installed as the README says, and then given what `transformers serve` needs."""
     wheels = {}
     for path in real.house.glob("*.whl"):
@@ -63,8 +70,7 @@ def venv(real):
             env=QUIET,
         )
     )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TT_WHEELS_CACHE", str(real.cache))  # for its bytecode
+    with in_its_cache(real):  # for its bytecode
         made.install()
     assert not made.broken_requirements()
     uv("pip", "install", "--quiet", "--python", made.python, "accelerate", *real.house.glob("*.whl"))
@@ -72,10 +78,24 @@ def venv(real):
     shutil.rmtree(scratch)
 
 
+def keep_bytecode(real, venv):
+    """Without a new seal, the next smoke test would throw all of it away, and compile torch again."""
+    with in_its_cache(real):
+        venv.keep_bytecode()
+
+
+@pytest.fixture
+def venv(real, _installed):
+    yield _installed
+    keep_bytecode(real, _installed)
+
+
 @pytest.fixture(scope="session")
-def tiny_llama(venv):
+def tiny_llama(real, _installed):
     """With heads that two chips can divide."""
-    return small_model.tiny_llama(venv, "P300", for_simulator=True)
+    model = small_model.tiny_llama(_installed, "P300", for_simulator=True)
+    keep_bytecode(real, _installed)
+    return model
 
 
 @contextlib.contextmanager

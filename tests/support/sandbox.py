@@ -27,6 +27,8 @@ email = test@example.invalid
 allowFilter = true
 [init]
 templateDir =
+[core]
+fsync = none
 [maintenance]
 auto = false
 [url "http://127.0.0.1:{CLOSED_PORT}/"]

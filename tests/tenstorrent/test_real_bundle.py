@@ -5,9 +5,10 @@ import json
 import shutil
 import subprocess
 
-from support.real import ON_THE_REAL_SET
+from support.real import ON_THE_REAL_SET, in_its_cache
 from support.sandbox import write_files
 from support.wheels import SCRIPTS, python_312, uv
+from tt_wheels.smoke.environment.bytecode import KeptBytecode
 from tt_wheels.system.process import Runner
 from tt_wheels.tenstorrent.mock import mock_env
 from tt_wheels.tenstorrent.serving.server import started
@@ -32,6 +33,10 @@ def test_an_installed_bundle_serves_on_the_mock(real, venv, tiny_llama, tmp_path
     uv("pip", "check", "--python", bundle / "venv/bin/python")
 
     host = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "HF_HUB_OFFLINE": "1", **mock_env(venv, "p150")}
+    bytecode = KeptBytecode(tmp_path / "bytecode")  # compiling torch and vLLM anew would double the server's start
+    with in_its_cache(real):
+        bytecode.link_installed(bundle / "venv/lib/python3.12/site-packages")
+    host["PYTHONPYCACHEPREFIX"] = str(bytecode.prefix)
     with started(Runner(), ["bash", bundle / "run.sh"], host, tmp_path, 300) as server:
         request = {"model": tiny_llama.folder, "prompt": [5, 6, 7], "max_tokens": 4, "ignore_eos": True}
         answer = json.loads(server.client.call("/v1/completions", request))

@@ -53,7 +53,8 @@ def test_the_real_config_of_smollm2_serves_through_an_own_adapter_and_no_weights
         traffic.send(client, model)
         continuations = answers.ask(client, model.folder, judgement.token_prompts(model.vocabulary), 20)
     steps = answers.beside_the_cpu(venv, model.folder, continuations, {})
-    judgement.judge(steps, judgement.FOR_EXACT_WEIGHTS)  # the plugin's own adapter gives zeros on a mock
+    # The plugin's own adapter gives zeros on a mock.
+    assert judgement.judge(steps, judgement.FOR_EXACT_WEIGHTS).startswith("12 steps are as on the CPU")
     assert "cut to 1 of its 30 layers" in findings.notes[0] and "--api-key is left out" in findings.notes[1]
     assert findings.tested == {"architecture": "LlamaForCausalLM"}
 

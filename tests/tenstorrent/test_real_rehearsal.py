@@ -85,27 +85,21 @@ def test_a_server_on_two_mock_chips_answers_on_loopback_but_never_passes_serve(v
         judgement.judge(answers.beside_the_cpu(venv, model, from_zeros, {}), judgement.FOR_EXACT_WEIGHTS)
 
 
-def test_the_judgement_passes_right_answers_and_fails_a_decode_position_that_is_off_by_one(venv, tiny_llama):
+def test_the_judgement_passes_the_prefill_and_fails_a_decode_position_that_is_off_by_one(venv, tiny_llama):
     """The adapter computes on the CPU here, so this tests the judgement, and no kernel."""
     env = {**mock.mock_env(venv, "p150"), "MINIATURE_ON_THE_CPU": "1"}
     findings = Findings()
-    serving.check(venv, env, tiny_llama, findings)
-    assert "warmup_model_prefill was skipped" in findings.notes[0]
-    assert findings.notes[1].startswith("12 steps are as on the CPU")
     off_by_one = edited(venv.site_packages / ADAPTER, "tokens[:, 0], start_pos,", "tokens[:, 0], start_pos + 1,")
     with off_by_one, pytest.raises(Failed, match="CPU computes, first decode step 1"):
         serving.check(venv, env, tiny_llama, findings)
+    assert "warmup_model_prefill was skipped" in findings.notes[0]
 
 
-def test_a_crash_that_needs_two_late_requests_in_one_step(venv, tiny_llama):
-    """Upstream once indexed such a batch by its slots."""
-    crash = "        assert len(step.scheduled_new_reqs) != 2 or len(self.sequences) < 32, 'a late pair'\n"
+def test_a_wrong_keyword_that_needs_two_late_requests_in_one_step(venv, tiny_llama):
+    """Upstream once crashed on such a batch, and once passed a keyword that the adapter did not take."""
+    late_pair = "len(step.scheduled_new_reqs) == 2 and len(self.sequences) >= 32"
+    crash = f"        if {late_pair}: self.model.decode_forward(slot_remap=None)\n"
     with edited(venv.site_packages / RUNNER, "        decoding = []\n", f"{crash}        decoding = []\n"):
-        assert "a late pair" in failure_of_rehearsal(venv, tiny_llama)
-
-
-def test_a_decode_keyword_that_the_adapter_does_not_take(venv, tiny_llama):
-    with edited(venv.site_packages / RUNNER, "read_from_device=True,", "read_from_device=True, slot_remap=None,"):
         text = failure_of_rehearsal(venv, tiny_llama)
     assert f"unexpected keyword argument 'slot_remap' (at {RUNNER}:" in text
     assert re.search(r"involves vllm-tt-plugin 0\.1\.0\S* and tt-metal-models 0\.80\.0", text)

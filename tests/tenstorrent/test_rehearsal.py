@@ -50,17 +50,19 @@ def test_a_worker_that_does_not_import_fails_import(toys):
     assert not list(toys.house.glob("*.whl"))
 
 
-def test_an_architecture_that_raises_or_crashes_only_warns(toys):
+def test_an_architecture_that_raises_or_crashes_only_warns(full_set):
     registry = """
 from types import SimpleNamespace as Entry
 class ModelRegistry:
     models = {name: Entry(module_name=f"models.common.{name}", class_name="Model") for name in ("a", "b", "c")}
 """
-    toys.release_vllm("0.25.2", {"src/vllm/__init__.py": registry, "src/vllm/plugins.py": "load_general_plugins = int"})
+    full_set.release_vllm(
+        "0.25.2", {"src/vllm/__init__.py": registry, "src/vllm/plugins.py": "load_general_plugins = int"}
+    )
     adapters = {"a.py": "import ctypes; ctypes.string_at(0)", "b.py": "import absent", "c.py": "class Model: ..."}
-    write_files(toys.metal / "models/common", adapters)
+    write_files(full_set.metal / "models/common", adapters)
     sources = ["--source=vllm-tt-plugin=plugin", "--source=tt-metal-models=tt-metal"]
-    level = toys.json("build", "--pin=vllm=0.25.2", "--allow-mismatch", *sources, "--up-to=import")["levels"][1]
+    level = full_set.json("build", "--pin=vllm=0.25.2", "--allow-mismatch", *sources, "--up-to=import")["levels"][1]
     assert level["status"] == "passed" and level["notes"] == ["Architectures that import: c."]
     assert "SIGSEGV" in level["warnings"][0] and "'absent' (at models/common/b.py:1)" in level["warnings"][1]
 
