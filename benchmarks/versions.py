@@ -13,8 +13,8 @@ from pathlib import Path
 PAIRS = ["0.74.0,0.24.0", "0.77.0,0.25.1", "0.78.0,0.25.1", "0.79.0,0.26.0", "0.81.1,0.32.0", "0.81.1,0.35.0"]
 PAGE = Path(__file__).parents[1] / "docs/reference/versions.md"
 HEAD = """\
-| ttnn | vLLM | Torch-free patch | Held by the stack | SFPI | Operations on the mocks | Smoke test |
-|---|---|---|---|---|---|---|
+| ttnn | vLLM | Torch-free patch | Held by the stack | SFPI | Passes |
+|---|---|---|---|---|---|
 """
 
 
@@ -25,11 +25,6 @@ def tt_wheels(*arguments):
     return json.loads(done.stdout)
 
 
-def operations(mock):
-    statuses = [check["status"] for check in mock["checks"] if check["name"].startswith("operations")]
-    return "; ".join([f"pass on {statuses.count('passed')} of {len(statuses)}", *mock["warnings"]])
-
-
 def row(ttnn, vllm, folder):
     try:
         built = tt_wheels(
@@ -37,26 +32,19 @@ def row(ttnn, vllm, folder):
         )
         levels = tt_wheels("smoke", folder)["levels"]
     except RuntimeError as error:
-        return [ttnn, vllm, "", "", "", "", f"stops: {error}"]
+        return [ttnn, vllm, "", "", "", f"stops: {error}"]
     manifest = built["manifest"]
     wheel = next(wheel for wheel in manifest["wheels"] if wheel["name"] == "vllm")
     sfpi = re.search(r"SFPI ([\d.]*\d)", " ".join(manifest["host_needs"]))
-    passed = "passes " + ", ".join(level["level"] for level in levels if level["status"] == "passed")
+    passed = ", ".join(level["level"] for level in levels if level["status"] == "passed")
     remarks = [f"**fails {level['level']}**: {level['reason']}" for level in levels if level["status"] == "failed"]
     unrun = [
         c["name"] for level in levels if level["status"] == "passed" for c in level["checks"] if c["status"] != "passed"
     ]
     remarks += [f"not run: {', '.join(unrun)}"] if unrun else []
     holds = " ".join(f"`{hold}`" for hold in wheel["holds"])
-    return [
-        ttnn,
-        vllm,
-        wheel["patches"][0]["status"],
-        holds,
-        sfpi[1] if sfpi else "",
-        operations(levels[2]),
-        "; ".join([passed, *remarks]),
-    ]
+    outcome = "; ".join([passed, *remarks, *levels[2]["warnings"]])
+    return [ttnn, vllm, wheel["patches"][0]["status"], holds, sfpi[1] if sfpi else "", outcome]
 
 
 table = HEAD

@@ -115,6 +115,7 @@ def test_a_release_on_a_side_branch_is_a_good_end(toys, is_newest):
     assert found["first_bad"] == bad
 
 
+@pytest.mark.slow
 def test_a_fault_that_only_the_release_branch_fixed_is_blamed_on_no_later_commit(toys, demo):
     toys.commit(demo, {MODULE: "raise ImportError('the fault')"})
     toys.git(demo, "checkout", "-b", "stable")

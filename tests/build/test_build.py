@@ -70,6 +70,7 @@ def test_an_unreachable_host_skips_loudly_or_exits_3(toys):
     toys.build("--no-strict", env={"CI": "true"})
 
 
+@pytest.mark.slow
 def test_a_skipped_recipe_keeps_its_wheel_while_its_inputs_are_the_same(toys):
     offline = (toys.root / "gitconfig").read_text()
     toys.reach_github()

@@ -156,6 +156,7 @@ def test_a_chain_of_linked_wheels_shares_one_library_and_pins_it(projects, toys)
     assert run_python(python, calls) == "[1, 2, 3]"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["recipe", "UV_BUILD_CONSTRAINT", "PIP_BUILD_CONSTRAINT"])
 def test_build_requirements_can_be_bounded_and_a_rebuild_takes_the_recorded_ones(projects, toys, place):
     for version in ("1.0", "2.0"):

@@ -1,12 +1,13 @@
 """The user decides what a set holds: which recipes, which Python, which requirements and which checks."""
 
 import tomllib
+from pathlib import Path
 
 import pytest
 
-from support.sandbox import PROJECT, need, write_files
+from support.sandbox import PROJECT, lack, need, write_files
 from support.toys import GREETING_PATCH, TTNN, toy_project
-from support.wheels import PURE, write_wheel
+from support.wheels import PURE, members, write_wheel
 from tt_wheels.recipe.recipes import load
 from tt_wheels.wheel.metadata import requirements
 from tt_wheels.wheel.reader import read_metadata
@@ -47,6 +48,8 @@ def own_project(box, code, requires=()):
 @pytest.mark.real
 def test_a_set_that_has_nothing_to_do_with_tenstorrent(box):
     need("gcc")
+    if not Path("/usr/include/yaml.h").exists():
+        lack("libyaml-dev is not installed")
     own_project(box, "import yaml\ndef greet(): return yaml.dump({'a': 1}, Dumper=yaml.CDumper).strip()", ["pyyaml"])
     box.env["TT_WHEELS_RECIPES"] += f":{PROJECT / 'examples/pyyaml'}"
     imports = {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -58,12 +61,15 @@ def test_a_set_that_has_nothing_to_do_with_tenstorrent(box):
     assert all("tt_wheels.wheelhouse" in output for output in outputs)
     assert [wheel["name"] for wheel in box.manifest()["wheels"]] == ["app", "pyyaml", "our-stack"]
     assert box.manifest()["complete"] and "the app greets" in (box.root / "site/index.html").read_text()
+    names = " ".join(members(box.wheel("pyyaml")))
+    assert "pyyaml.libs/libyaml-0-" in names and "licenses/vendored/libyaml-0-2/copyright" in names
     logs = [file.read_text() for file in box.cache.glob("logs/*/*smoke-test.log")]
     assert len(logs) == 2 and all("tt_wheels.smoke.environment.venv" in log for log in logs)
     pages = [(box.root / "site" / name).read_text() for name in ("index.html", "manifest.json")]
     for text in [*outputs, *logs, *pages]:
         text = text.replace(str(box.root), "").replace(box.root.name, "").lower()
         assert not [word for word in ("tenstorrent", " card", "sfpi") if word in text]
+    assert "a rebuild gave the same bytes" in box.run("verify", "--rebuild")
 
 
 def test_an_own_check_runs_holds_back_delivery_and_is_missed_aloud(toys):
@@ -126,6 +132,7 @@ def test_requires_extras_and_constraints_reach_the_wheels_and_the_lock(toys):
     toys.run("verify", "--rebuild")
 
 
+@pytest.mark.slow
 def test_another_python_gets_its_own_official_wheel_and_lock(toys):
     for tag in ("cp310", "cp312"):
         files = {**TTNN, "ttnn/tag": tag}

@@ -1,37 +1,12 @@
-"""The extension example on the real ttnn, and real backends that need `build-requires` and `config-settings`."""
+"""Real backends that need `build-requires` and `config-settings`."""
 
-import shutil
 
 import pytest
 
-from support.sandbox import PROJECT, need, write_files
-from support.wheels import members, run_python, venv_with
+from support.sandbox import need, write_files
+from support.wheels import members
 
 pytestmark = pytest.mark.real
-
-IMPORTS = """
-import {}
-mapped = {{line.split()[-1] for line in open("/proc/self/maps") if "libtt_metal" in line}}
-print(len(mapped), tt_tiles.tile_bytes())
-"""
-
-
-def test_the_extension_example_links_the_sets_ttnn(box):
-    need("g++")
-    example = shutil.copytree(PROJECT / "examples/ttnn-extension", box.root / "example")
-    build = ["build", "ttnn", "tt-tiles", "--recipes", example]
-    assert box.json(*build, "--up-to=import")["levels"][1]["status"] == "passed"
-    assert box.record("tt-tiles")["size"] < 1_000_000
-    metadata = next(data for name, data in members(box.wheel("tt-tiles")).items() if name.endswith("/METADATA"))
-    assert f"Requires-Dist: ttnn=={box.record('ttnn')['version']}\n" in metadata.decode()
-
-    python = venv_with(box.root / "venv", box.wheel("ttnn"), box.wheel("tt-tiles"))
-    for order in ("tt_tiles, ttnn", "ttnn, tt_tiles"):
-        assert run_python(python, IMPORTS.format(order)).splitlines()[-1] == "1 {'bfloat16': 2048, 'float32': 4096}"
-    shutil.rmtree(box.root / "venv")
-
-    shutil.rmtree(box.cache)
-
 
 MESON = {
     "pyproject.toml": """

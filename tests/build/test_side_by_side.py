@@ -33,6 +33,7 @@ def add_projects(toys, **plans):
     toys.add_recipes(recipes)
 
 
+@pytest.mark.slow
 def test_two_builds_and_the_download_overlap_and_a_terminal_shows_each(toys):
     add_projects(toys, one=("two.started", ""), two=("uv/archive-*/*/pandas.py", ""))
     ours, theirs = pty.openpty()

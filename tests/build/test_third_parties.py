@@ -109,6 +109,7 @@ def test_pure_python_follows_the_lock_only_where_it_is_also_needed_to_run(projec
     assert (projects.against("a"), projects.against("b")) == ({"tool": "index 1.0"}, {"tool": "index 2.0"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hidden", ["to run", "to build", "behind another"])
 def test_a_need_that_only_the_build_reveals_follows_the_lock_too(projects, hidden):
     for version in ("1.0", "2.0"):

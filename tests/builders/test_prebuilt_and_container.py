@@ -18,6 +18,7 @@ from tt_wheels.records import SourceFacts, SourceRecord
 from tt_wheels.system.cache.keys import key_of
 
 
+@pytest.mark.slow
 def test_the_prebuilt_route_changes_no_byte_of_the_checkout(box, metal):
     assert "is not compiled" in build(box, "--prebuilt", code=1)
     path = f"{python_312().parent}:{os.environ['PATH']}"

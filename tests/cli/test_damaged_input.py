@@ -23,6 +23,7 @@ from tt_wheels import cli
 from tt_wheels.errors import BadInput
 from tt_wheels.wheel import reader
 
+pytestmark = pytest.mark.xdist_group("damaged input")  # so that the set is built once
 SEEDS = int(os.environ.get("DAMAGED_INPUTS", "60"))
 ODD_JSON = [None, True, 0, -1, 2, 1.5, 10**30, "", "x y", "../x", "\0", "é", "1.0.x", [], [2], [None], {}, {"a": 1}]
 ODD_TOML = ["0", "-1", "nan", "inf", "true", '""', '"x y"', '"~nobody-here"', '"("', '"\\u0000"', "[]", "[2]", "{}"]

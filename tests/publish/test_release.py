@@ -210,6 +210,7 @@ def use_hub(toys, hub):
     }
 
 
+@pytest.mark.slow
 def test_our_text_on_the_hubs_front_page_follows_the_wheels(full_set):
     with serving_hub({}) as hub:
         use_hub(full_set, hub)

@@ -124,6 +124,7 @@ def test_the_audit_reads_the_needed_wheels_that_it_is_given(tmp_path, core):
     assert not api.audit(wheel).sound  # it does not require acme
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "requires", "fails"),
     [("its own", [], True), ("its vendored", [], True), ("the host's", ["acme"], True), ("the host's", [], False)],

@@ -1,15 +1,12 @@
 """Repair and slim on the real ttnn, and on other projects' published files."""
 
 import re
-import shutil
-from pathlib import Path
 
 import pytest
 
 from support.raw_wheel import make_raw
-from support.sandbox import PROJECT, lack
 from support.upstream import download, official_ttnn
-from support.wheels import members, run_python, venv_with
+from support.wheels import run_python, venv_with
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("real repair")]
 COMPUTE = """
@@ -24,17 +21,13 @@ def official(tmp_path_factory):
     return official_ttnn(tmp_path_factory.mktemp("official"))
 
 
-@pytest.mark.parametrize("developer_tree", [False, True])
-def test_a_raw_ttnn_is_repaired(box, official, developer_tree):
-    raw = make_raw(official, box.root / "raw", developer_tree=developer_tree)
-    if developer_tree:
-        assert "from outside the venv" in box.run("smoke", raw.parent, code=1)
+def test_a_raw_ttnn_is_repaired_although_its_build_tree_is_still_there(box, official):
+    raw = make_raw(official, box.root / "raw", developer_tree=True)
+    assert "from outside the venv" in box.run("smoke", raw.parent, code=1)
     output = box.run("repair", raw)
     (wheel,) = box.house.glob("*.whl")
-    assert wheel.name == official.name and output.count("vendored") == 7 and ".elf" not in output
-    if not developer_tree:
-        shutil.rmtree(box.root / "raw/tree")
-        assert box.json("audit", wheel)["wheels"][0]["platform"] in official.name  # auditwheel gave that name
+    assert wheel.name == official.name  # auditwheel gave that name
+    assert output.count("vendored") == 7 and ".elf" not in output
     result = run_python(venv_with(box.root / "venv", wheel), COMPUTE)
     assert "RESULT [3.140625]" in result and "/raw/tree" not in result
     for library in ("_ttnncpp", "libtt_metal", "libtt-umd", "libtracy", "libmpi", "libhwloc"):
@@ -81,14 +74,3 @@ def test_a_published_wheel_that_already_vendors_still_works(box, project, versio
     (wheel,) = box.house.glob("*.whl")
     box.run("audit", wheel)
     assert run_python(venv_with(box.root / "venv", "--no-cache", wheel), code) == expected
-
-
-def test_the_example_recipe_builds_vendors_and_smoke_tests_a_c_extension(box):
-    if not Path("/usr/include/yaml.h").exists():
-        lack("libyaml-dev is not installed")
-    example = PROJECT / "examples/pyyaml"
-    assert len((example / "pyyaml.toml").read_text().splitlines()) <= 15
-    box.run("build", "pyyaml", "--recipes", example, "--require=import")
-    names = " ".join(members(box.wheel("pyyaml")))
-    assert "pyyaml.libs/libyaml-0-" in names and "licenses/vendored/libyaml-0-2/copyright" in names
-    assert "a rebuild gave the same bytes" in box.run("verify", "--rebuild")

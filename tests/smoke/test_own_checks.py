@@ -46,6 +46,7 @@ def git(folder, *arguments):
     subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@b", *arguments], cwd=folder, check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("change", "code"), [("namesake", 1), ("fixed", 0), ("moved", 0), ("cloned and fixed", 0)])
 def test_only_the_same_check_clears_a_failure(app, change, code):
     first = app.root / "a/recipes"

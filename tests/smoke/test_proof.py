@@ -84,6 +84,7 @@ def test_a_smoke_test_that_cannot_install_exits_3_and_blames_no_wheel(toys):
     assert {each["status"] for each in report["levels"]} == {"not run"}
 
 
+@pytest.mark.slow
 def test_uvs_link_mode_works_and_its_damaged_cache_is_a_hint_on_a_failure(toys):
     toys.env["UV_DEFAULT_INDEX"] = toys.index.as_uri()  # the server forbids caching
     toys.run("build", "ttnn", "--up-to=import", env={"UV_LINK_MODE": "symlink"})
@@ -106,6 +107,7 @@ def test_a_failure_of_the_delivered_wheels_in_a_build_is_kept(toys):
     toys.run("build", "vllm")
 
 
+@pytest.mark.slow
 def test_a_changed_helper_behind_a_link_runs_the_checks_again(toys):
     write_files(toys.root, {"elsewhere/limits.py": "IS_GOOD = True"})
     write_files(

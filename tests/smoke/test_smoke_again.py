@@ -69,6 +69,7 @@ def test_a_build_reuses_evidence_only_while_everything_is_the_same(toys):
     assert counts.read_text() == "iijjj"
 
 
+@pytest.mark.slow
 def test_a_check_that_needs_hardware_runs_although_nothing_changed(toys):
     counts = toys.root / "runs"
     for level in ("import", "device"):

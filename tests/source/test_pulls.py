@@ -67,6 +67,7 @@ def test_the_set_keeps_its_diff_and_follows_a_new_push(toys):
     assert "has no pull request 7" in toys.build(code=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["--no-ff", "--squash"])
 def test_one_that_is_in_the_pin_is_said_so_unless_it_was_reverted(toys, how):
     toys.reach_github()

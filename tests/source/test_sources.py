@@ -159,6 +159,7 @@ def test_an_lfs_pointer_is_refused_only_if_it_would_be_shipped(box, project):
     assert project.shipped()["demo/w.bin"] == POINTER.encode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_git", [False, True])
 def test_the_wheelhouse_and_the_cache_are_no_part_of_a_source(box, project, in_git):
     if in_git:

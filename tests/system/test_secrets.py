@@ -74,6 +74,7 @@ def leaks(box, output):
     return found
 
 
+@pytest.mark.slow
 def test_a_marked_secret_is_in_no_file_name_or_output(toys, git_host):
     stop = toys.root / "stop"
     project = toy_project(

@@ -1,5 +1,7 @@
 """`--set newest`, where the newest plugin, vLLM and ttnn do not fit together."""
 
+import pytest
+
 from support.sandbox import write_files
 from support.toys import ADAPTER
 
@@ -27,6 +29,7 @@ def versions(toys):
     ]
 
 
+@pytest.mark.slow
 def test_each_pin_follows_the_plugin_and_the_printed_set_builds_the_same(toys):
     toys.reach_github()
     toys.commit(toys.metal, {"models/demos/added/__init__.py": ""}, tag="v0.79.0")

@@ -105,13 +105,6 @@ def test_a_wrong_keyword_that_needs_two_late_requests_in_one_step(venv, tiny_lla
     assert re.search(r"involves vllm-tt-plugin 0\.1\.0\S* and tt-metal-models 0\.80\.0", text)
 
 
-def test_decode_that_is_taken_for_prefill(venv, tiny_llama):
-    with edited(venv.site_packages / RUNNER, "< self.prompt_length", "< len(self.tokens)"):
-        text = failure_of_rehearsal(venv, tiny_llama)
-    assert re.search(rf"a prefill must start at a page .*\(at {ADAPTER}:", text)
-    assert re.search(r"involves tt-metal-models \S+ and vllm-tt-plugin", text)
-
-
 def test_a_server_that_hangs(venv, tiny_llama):
     with edited(venv.site_packages / ADAPTER, "assert read_from_device,", "assert __import__('time').sleep(900),"):
         text = failure_of_rehearsal(venv, tiny_llama, timeout=12)

@@ -102,6 +102,11 @@ LOGS = {
         "ImportError: cannot import name 'X' from 'vllm.api' (at models/a.py:7, in run)",
         "tt-metal-models 1 and vllm 1",
     ),
+    "the adapter refuses what its caller takes for a prefill": (
+        logged(ENGINE, "vllm/api.py", "models/a.py", error="AssertionError: a prefill must start at a page") + DEAD,
+        "AssertionError: a prefill must start at a page (at models/a.py:7, in run)",
+        "tt-metal-models 1 and vllm 1",
+    ),
     "the registry's subprocess failed": (
         logged(API, "vllm/api.py", error="subprocess.CalledProcessError: 1")
         + logged(API, "vllm/api.py", error="RuntimeError: Error raised in subprocess:")

@@ -88,6 +88,7 @@ def test_without_ttnn_only_a_local_copy_will_do(toys):
     assert toys.record("tt-sfpi")["version"].startswith("7.80.0+")
 
 
+@pytest.mark.slow
 def test_a_release_that_cannot_be_reached_is_skipped(toys):
     archive = packed(toolchain(toys.root / "sfpi", "7.80.0"), toys.root, "7.80.0")
     toys.release_ttnn("0.80.0", {**TTNN, **naming(archive, f"http://127.0.0.1:{CLOSED_PORT}", "7.80.0")})

@@ -136,6 +136,7 @@ def test_an_index_whose_password_holds_an_equals_sign_is_private(toys, name):
     assert "private index" in toys.run("publish", "--folder=site", code=1)
 
 
+@pytest.mark.slow
 def test_cpu_torch_is_locked_and_installed_from_pytorchs_index(toys):
     """uv has no setting for that index's URL, so a proxy on loopback answers in its place."""
     stand_in = toys.root / "pytorch"

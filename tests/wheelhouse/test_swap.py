@@ -118,6 +118,7 @@ def test_a_failed_operation_leaves_the_old_set_or_the_new(sets):
     assert codes == {DELIVERED, FAILED}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [2, 1000])
 def test_a_disk_that_goes_on_failing_leaves_what_the_next_command_can_finish(sets, count):
     old, new = sets

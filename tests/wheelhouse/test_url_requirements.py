@@ -42,6 +42,7 @@ def sources_in_sbom(box):
     return {each["name"]: each["properties"][-1]["value"] for each in json.loads(text)["components"]}
 
 
+@pytest.mark.slow
 def test_a_git_repository_and_a_folder_install_with_pip_and_uv(box, project):
     repository = toy_project(box.root / "one", "one", {"src/one.py": ""})
     commit = box.commit(repository)
