@@ -1,6 +1,5 @@
 """Real backends that need `build-requires` and `config-settings`."""
 
-
 import pytest
 
 from support.sandbox import need, write_files

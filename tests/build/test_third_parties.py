@@ -50,6 +50,14 @@ def add_extension(projects, build_requirement="store", *, requires=("store",), i
     add(projects, "a", [build_requirement], requires=requires, is_stated=is_stated, files=files, is_compiled=True)
 
 
+def steps_of_another_build(projects):
+    """Each step leaves a log, even one that only copies the source."""
+    before = set(projects.toys.cache.glob("logs/*/*-a-*.log"))
+    assert before
+    projects.build()
+    return set(projects.toys.cache.glob("logs/*/*-a-*.log")) - before
+
+
 def check_installed(projects, version):
     toys = projects.toys
     python = venv_with(toys.root / "venv", projects.store[version], toys.wheel("a"))
@@ -68,7 +76,7 @@ def test_an_extension_follows_the_release_that_another_wheel_holds(projects, toy
     assert projects.build().count("a: build the wheel\n") == (1 if is_stated else 2)
     check_installed(projects, "1.0")
     assert "store 1.0 sha256:" in (toys.house / "sbom.cdx.json").read_text()
-    assert "build the wheel" not in projects.build()
+    assert not steps_of_another_build(projects)
 
     add(projects, "b", requires=["store==2.0"], is_stated=is_stated)
     projects.build("b", code=1)  # the kept extension holds its release
@@ -107,6 +115,7 @@ def test_pure_python_follows_the_lock_only_where_it_is_also_needed_to_run(projec
     assert "build against the tool that the set locks" in projects.plan()[0]["steps"]
     projects.build()
     assert (projects.against("a"), projects.against("b")) == ({"tool": "index 1.0"}, {"tool": "index 2.0"})
+    assert not steps_of_another_build(projects)
 
 
 @pytest.mark.slow
@@ -124,7 +133,7 @@ def test_a_need_that_only_the_build_reveals_follows_the_lock_too(projects, hidde
     projects.add("b", requires=["tool<2"])
     projects.build()
     assert projects.against("a") == {"tool": "index 1.0"}
-    assert "build the wheel" not in projects.build()
+    assert not steps_of_another_build(projects)
 
 
 def test_a_conflict_with_a_hold_names_its_recipe(toys):

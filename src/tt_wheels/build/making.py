@@ -11,7 +11,7 @@ from tt_wheels.build.needs import build_environment, named_releases, third_parti
 from tt_wheels.build.needs.graph import AT_ONCE, Graph, installed_by, make_graph, requirements_on
 from tt_wheels.build.planning.plan import Plan, PlannedWheel
 from tt_wheels.build.steps.make import FinalWheel, make_wheel
-from tt_wheels.build.steps.prepare import PreparedWheel, prepare, report_facts
+from tt_wheels.build.steps.prepare import PreparedWheel, built_against, prepare, ready_if_it_will_build, report_facts
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import MissingOnHost, Unreachable
 from tt_wheels.records import WheelRecord
@@ -93,12 +93,16 @@ def _for_a_skipped_need(
     return [Skipped(name=name, reason=f"its build needs {lacking[0]}, which is skipped", mend=skipped[lacking[0]].mend)]
 
 
-def _prepare_or_skip(job: SetJob, planned: PlannedWheel, in_set: Collection[str]) -> PreparedWheel | Skipped:
+def _unreachable(name: str, error: Unreachable) -> Skipped:
+    return Skipped(name=name, reason=str(error), mend=f"--source {name}=PATH")
+
+
+def _prepare_or_skip(job: SetJob, planned: PlannedWheel) -> PreparedWheel | Skipped:
     name = planned.job.name
     try:
-        return prepare(planned, job.cache_of(name), job.options, in_set)
+        return prepare(planned, job.cache_of(name), job.options)
     except Unreachable as error:
-        return Skipped(name=name, reason=str(error), mend=f"--source {name}=PATH")
+        return _unreachable(name, error)
 
 
 def _graph(
@@ -125,7 +129,7 @@ def prepare_set(job: SetJob) -> PreparedSet:
     names = membership.members_of(plan, job.wheelhouse.manifest())
     in_set = {name for name in names if not plan.recipes.by_name[name].stack}
     pinned = [wheel for wheel in plan.wheels if not wheel.job.source.named_by]
-    results = parallel.for_each(lambda planned: _prepare_or_skip(job, planned, in_set), pinned, AT_ONCE)
+    results = parallel.for_each(lambda planned: _prepare_or_skip(job, planned), pinned, AT_ONCE)
     skipped = _skip(job, [result for result in results if isinstance(result, Skipped)])
     prepared = {result.planned.job.name: result for result in results if isinstance(result, PreparedWheel)}
     for wheel in prepared.values():
@@ -166,10 +170,29 @@ def make_set(
     skipped = dict(ready.skipped)
     made = []
 
+    def pins_of(prepared: PreparedWheel) -> dict[str, str]:
+        both = (revealed or {}).get(prepared.planned.job.name, [])
+        to_run = [*prepared.facts.requirements, *prepared.planned.job.recipe.requires, *both]
+        return third_parties.pins_for([*prepared.build_requirements, *both], to_run, locked, job.plan.target)
+
+    def get_ready(name: str) -> PreparedWheel:
+        """Find why a wheel cannot be built before any time is spent on the others, unless it waits for them."""
+        prepared = ready.prepared[name]
+        if requirements_on(ready.in_set, prepared.build_requirements, job.plan.target):
+            return prepared
+        try:
+            return ready_if_it_will_build(built_against(prepared, [], pins_of(prepared)))
+        except Unreachable as error:
+            skipped.update(_skip(job, [_unreachable(name, error)]))
+            wheels.update(job.as_kept(membership.same_as_before([planned[name]], job.wheelhouse)))
+            return prepared
+
+    waiting = dict(zip(ready.prepared, parallel.for_each(get_ready, list(ready.prepared), AT_ONCE), strict=True))
+
     def prepare_named_release(name: str) -> PreparedWheel | None:
         naming_wheel = wheels.get(graph.named_by[name])
         settled = named_releases.with_release(planned[name], naming_wheel.path if naming_wheel else None)
-        result = settled if isinstance(settled, Skipped) else _prepare_or_skip(job, settled, ready.in_set)
+        result = settled if isinstance(settled, Skipped) else _prepare_or_skip(job, settled)
         if isinstance(result, PreparedWheel):
             report_facts(result.planned, result.facts, job.reporter)
             return result
@@ -184,15 +207,13 @@ def make_set(
     def make(name: str) -> None:
         if compiles(name):
             before_compile()
-        prepared = prepare_named_release(name) if name in graph.named_by else ready.prepared[name]
+        prepared = prepare_named_release(name) if name in graph.named_by else waiting[name]
         skipped.update(_skip(job, _for_a_skipped_need(name, graph, dict(skipped), list(wheels))))
         if not prepared or name in skipped:
             return
         needed = build_environment.needed_wheels(prepared, graph, wheels)
-        both = (revealed or {}).get(name, [])
-        to_run = [*prepared.facts.requirements, *prepared.planned.job.recipe.requires, *both]
-        pins = third_parties.pins_for([*prepared.build_requirements, *both], to_run, locked, job.plan.target)
-        wheels[name] = make_wheel(prepared, needed, conflicts.same_release_pins(name, ready.members), pins)
+        edits = conflicts.same_release_pins(name, ready.members)
+        wheels[name] = make_wheel(prepared, needed, edits, pins_of(prepared))
         build_environment.refuse_wheels_from_the_index(prepared, wheels[name], needed, ready.in_set)
         build_environment.report_unforeseen(prepared, wheels[name].record, graph, ready.in_set)
         made.append(wheels[name].record)

@@ -114,7 +114,7 @@ def _rebuild_wheel(
         if other.name in wheel.built_against:
             needed.append(FinalWheel(other, wheelhouse.folder / other.file))
     pins = {name: need.version for name, need in wheel.built_against.items() if not manifest.wheel(name)}
-    prepared = prepare(planned, StepCache(scratch, wheel.name, reporter), options, wheel.built_against)
+    prepared = prepare(planned, StepCache(scratch, wheel.name, reporter), options)
     return make_wheel(prepared, needed, pins=pins)
 
 

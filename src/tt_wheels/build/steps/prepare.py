@@ -2,12 +2,11 @@
 
 import contextlib
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tt_wheels.build.needs.graph import requirements_on
 from tt_wheels.build.planning.plan import PlannedWheel
 from tt_wheels.build.steps import official, repairing
 from tt_wheels.builders.base import Builder, Problem, build_version
@@ -144,9 +143,10 @@ def _read_source(planned: PlannedWheel, cache: StepCache, options: BuildOptions)
 
 
 def built_against(prepared: PreparedWheel, wheels: Sequence[NeededWheel], pins: Mapping[str, str]) -> PreparedWheel:
-    if not wheels and not pins:
-        return prepared
-    return replace(prepared, workspace=replace(prepared.workspace, needed_wheels=tuple(wheels), locked_versions=pins))
+    workspace = replace(prepared.workspace, needed_wheels=tuple(wheels), locked_versions=pins)
+    if workspace == prepared.workspace:
+        return prepared  # with its request, for which the tools were asked their versions
+    return replace(prepared, workspace=workspace)
 
 
 def laid_out(prepared: PreparedWheel) -> PreparedWheel:
@@ -181,26 +181,26 @@ def _will_build(prepared: PreparedWheel) -> bool:
     return prepared.builder.links_to_its_tree and not prepared.workspace.holds_build(key_of(prepared.build_request))
 
 
-def _prepare_once(
-    planned: PlannedWheel, cache: StepCache, options: BuildOptions, in_set: Collection[str]
-) -> PreparedWheel:
+def ready_if_it_will_build(prepared: PreparedWheel) -> PreparedWheel:
+    """Call it once the build's pins are known, since they are part of the cache's key."""
+    if _will_build(prepared):
+        return ready_to_build(prepared)
+    return prepared
+
+
+def _prepare_once(planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> PreparedWheel:
     prepared = _read_source(planned, cache, options)
-    waits_for_needs = requirements_on(in_set, prepared.build_requirements, planned.job.target)
-    if not waits_for_needs and _will_build(prepared):
-        prepared = ready_to_build(prepared)
     for warning in prepared.located.warnings:
         cache.reporter.remark(f"{planned.job.name}: {warning}")
     return prepared
 
 
-def prepare(
-    planned: PlannedWheel, cache: StepCache, options: BuildOptions, in_set: Collection[str] = ()
-) -> PreparedWheel:
-    """Prepare a wheel of the set `in_set`. If a file is saved between hashing and copying, both are done again."""
+def prepare(planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> PreparedWheel:
+    """If a file is saved between hashing and copying, both are done again."""
     for _ in range(_RETRIES):
         with contextlib.suppress(SourceChanged):
-            return _prepare_once(planned, cache, options, in_set)
-    return _prepare_once(planned, cache, options, in_set)
+            return _prepare_once(planned, cache, options)
+    return _prepare_once(planned, cache, options)
 
 
 def report_facts(planned: PlannedWheel, facts: SourceFacts, reporter: Reporter) -> None:
