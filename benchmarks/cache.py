@@ -12,8 +12,6 @@ from support.sandbox import Sandbox
 from support.wheels import SCRIPTS, python_312
 from tt_wheels.recipe.recipes import load
 
-MOST_OF_THE_RELEASES_TIME = {"empty caches": 1.2, "one line of the plugin changed": 1.25, "nothing changed": 1.1}
-
 
 def _size(*folders):
     """Each file once, however many hard links it has."""
@@ -26,24 +24,35 @@ def _size(*folders):
     return sum(sizes.values())
 
 
-def _three_runs(program, box):
-    sources = load().sources
-    box.commit(box.tt_metal(), tag=f"v{sources['tt-metal'].version}")
-    plugin = box.miniature("vllm-tt-plugin")
-    box.commit(plugin)
-    env = {**box.env, "UV_CACHE_DIR": str(box.root / "uv")}
-    build = [program, "build", "--up-to=mock", "-w", box.house]
-    build += [f"--pin=ttnn={sources['tt-metal'].version}", f"--pin=vllm={sources['vllm'].version}"]
-    build += [f"--source=tt-metal-models={box.root / 'tt-metal'}", f"--source=vllm-tt-plugin={plugin}"]
+class User:
+    """Someone who builds the set with one version of tt-wheels, in caches of their own."""
 
-    costs = [measure(*build, env=env)]
-    with (plugin / "src/vllm_tt_plugin/worker.py").open("a") as worker:
-        worker.write("EDITED = True\n")
-    costs.append(measure(*build, env=env))
-    costs.append(measure(*build, env=env))
-    for name, cost in zip(MOST_OF_THE_RELEASES_TIME, costs, strict=True):
-        print(f"{box.root.name}, {name}: {cost}", flush=True)
-    return dict(zip(MOST_OF_THE_RELEASES_TIME, costs, strict=True)), env
+    def __init__(self, program, folder):
+        self.box = box = Sandbox(folder)
+        sources = load().sources
+        box.commit(box.tt_metal(), tag=f"v{sources['tt-metal'].version}")
+        self.plugin = box.miniature("vllm-tt-plugin")
+        box.commit(self.plugin)
+        self.env = {**box.env, "UV_CACHE_DIR": str(box.root / "uv")}
+        self.command = [program, "build", "--up-to=mock", "-w", box.house]
+        self.command += [f"--pin=ttnn={sources['tt-metal'].version}", f"--pin=vllm={sources['vllm'].version}"]
+        self.command += [f"--source=tt-metal-models={box.root / 'tt-metal'}", f"--source=vllm-tt-plugin={self.plugin}"]
+
+    def build(self):
+        return measure(*self.command, env=self.env)
+
+    def edit_and_build(self):
+        with (self.plugin / "src/vllm_tt_plugin/worker.py").open("a") as worker:
+            worker.write("EDITED = True\n")
+        return self.build()
+
+
+# Each case has its action, its number of rounds, and the most that it may take of the release's time.
+CASES = {
+    "empty caches": (User.build, 1, 1.2),
+    "one line of the plugin changed": (User.edit_and_build, 3, 1.25),
+    "nothing changed": (User.build, 9, 1.1),
+}
 
 
 def _by_hand(box, env):
@@ -60,15 +69,17 @@ def run(folder):
     (folder / "release").mkdir()
     release = released.install_release(folder / "release", released.RELEASES[-1])
     measure(release.python, "-m", "compileall", "-q", "-j0", release.python.parents[1] / "lib")  # as ours is, by nox
-    theirs, _ = _three_runs(release.python.with_name("tt-wheels"), Sandbox(folder / "the-release"))
-    shutil.rmtree(folder / "the-release")
-    box = Sandbox(folder / "today")
-    ours, env = _three_runs(SCRIPTS / "tt-wheels", box)
+    then = User(release.python.with_name("tt-wheels"), folder / "the-release")
+    now = User(SCRIPTS / "tt-wheels", folder / "today")
 
-    print(f"installing and importing by hand, with uv's cache full: {_by_hand(box, env):.1f} s wall")
     results = []
-    for name, most in MOST_OF_THE_RELEASES_TIME.items():
-        results.append(target(f"{name}, of the release's time", ours[name].wall / theirs[name].wall, most=most))
+    for name, (action, rounds, most) in CASES.items():
+        costs = [(action(then), action(now)) for _ in range(rounds)]  # in turns, since a machine's speed drifts
+        theirs, ours = (min(each, key=lambda cost: cost.wall) for each in zip(*costs, strict=True))
+        print(f"{name}, the best of {rounds}\n  the release: {theirs}\n  today:       {ours}", flush=True)
+        results.append(target(f"{name}, of the release's time", ours.wall / theirs.wall, most=most))
+    box, env = now.box, now.env
+    print(f"installing and importing by hand, with uv's cache full: {_by_hand(box, env):.1f} s wall")
 
     caches = (box.cache, box.root / "uv")
     before = _size(*caches)
