@@ -51,11 +51,8 @@ def add_extension(projects, build_requirement="store", *, requires=("store",), i
 
 
 def steps_of_another_build(projects):
-    """Each step leaves a log, even one that only copies the source."""
-    before = set(projects.toys.cache.glob("logs/*/*-a-*.log"))
-    assert before
-    projects.build()
-    return set(projects.toys.cache.glob("logs/*/*-a-*.log")) - before
+    """Even copying the source is a step."""
+    return [line for line in projects.build().splitlines() if line.startswith("a: ")]
 
 
 def check_installed(projects, version):
