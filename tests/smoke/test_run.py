@@ -10,7 +10,7 @@ import pytest
 
 from support.sandbox import PROJECT, snapshot, write_files
 from support.toys import TTNN
-from support.wheels import PURE, SCRIPTS, write_wheel
+from support.wheels import PURE, SCRIPTS, venv_with, write_wheel
 from tt_wheels import api
 from tt_wheels.tenstorrent.cards import Host
 
@@ -51,6 +51,22 @@ def test_a_rebuilt_wheel_is_followed_and_a_package_that_the_user_added_stays(toy
     assert run(toys, "python", "-c", "import demo, torch; print(demo.VALUE)")[0] == "2\n"
     build_demo(toys, 3, requires=["numpy"])
     assert run(toys, "python", "-c", "import demo, numpy; print(demo.VALUE)")[0] == "3\n"
+
+
+@pytest.mark.parametrize("variable", ["UV_PYTHON", "UV_SYSTEM_PYTHON", "VIRTUAL_ENV"])
+def test_a_package_is_added_to_the_set_whichever_python_the_caller_has_chosen(toys, variable):
+    build_demo(toys, 1)
+    other = venv_with(toys.root / "other")
+    values = {"UV_PYTHON": str(other), "UV_SYSTEM_PYTHON": "1", "VIRTUAL_ENV": str(other.parents[1])}
+    run(toys, "sh", "-c", "uv pip install torch && python -c 'import torch'", env={variable: values[variable]})
+    assert not list(toys.root.glob("other/**/torch.py"))
+
+
+def test_the_pytest_of_another_python_is_not_started(box):
+    build_demo(box, 1)
+    write_files(box.root, {"test_it.py": "def test_it(): open('ran', 'w')"})
+    run(box, "pytest", "test_it.py", code=2, env={"PATH": f"{SCRIPTS}:{os.environ['PATH']}"})
+    assert not (box.root / "ran").exists()
 
 
 def test_a_run_in_progress_holds_up_no_other_and_keeps_its_files_through_a_rebuild_and_clean(box):

@@ -27,6 +27,8 @@ from tt_wheels.wheelhouse.folder import Wheelhouse, wheels_by_name
 STAND_INS = {"mock": mock.chips, "simulate": session.chips}
 """By the option that asks for each."""
 _LEAD_ELSEWHERE = ("PYTHONHOME", "TT_METAL_SIMULATOR", "TT_METAL_MOCK_CLUSTER_DESC_PATH", "TT_METAL_RUNTIME_ROOT")
+_ONLY_FROM_THE_SET = ("pytest", "pip", "pip3", "ipython", "jupyter", "vllm")
+"""A copy from elsewhere on PATH would work on another Python's packages."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,19 @@ def _variables(venv: Path, chips: Chips) -> dict[str, str]:
         env["MESH_DEVICE"] = os.environ["MESH_DEVICE"]
     env["VIRTUAL_ENV"] = str(venv)
     env["PATH"] = os.pathsep.join([str(venv / "bin"), *os.get_exec_path()])
+    env["UV_PYTHON"] = str(venv / "bin/python")  # nox names its own here, and uv prefers it to VIRTUAL_ENV
     env["UV_LINK_MODE"] = "copy"  # or an edit to a package that the command installs would reach uv's cache
     return env
+
+
+def _require_command(name: str, venv: Path, env: dict[str, str]) -> None:
+    if name in _ONLY_FROM_THE_SET and not (venv / "bin" / name).exists():
+        raise BadInput(f"the set has no `{name}`", f"Run `uv pip install {name.removesuffix('3')}` in its place first.")
+    if not shutil.which(name, path=env["PATH"]):
+        raise BadInput(
+            f"there is no command `{name}` in the set or on PATH",
+            "To add a package, run `uv pip install NAME` in its place.",
+        )
 
 
 @contextlib.contextmanager
@@ -95,9 +108,5 @@ def prepared(
                 venv.link_python_libraries()
                 chips = STAND_INS[kinds[0]](venv, options, place / kinds[0], reporter.note)
         env = _variables(venv.folder, chips)
-        if not shutil.which(command[0], path=env["PATH"]):
-            raise BadInput(
-                f"there is no command `{command[0]}` in the set or on PATH",
-                "To add a package, run `uv pip install NAME` in its place.",
-            )
+        _require_command(command[0], venv.folder, env)
         yield Prepared(env, chips.description, lock.fileno())
