@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tt_wheels.errors import Failed, MissingOnHost
 from tt_wheels.recipe.shipped import RECIPES
+from tt_wheels.smoke.contents import modules_matching
 from tt_wheels.smoke.environment.venv import InstalledSet, ProbeFailed, Venv
 from tt_wheels.smoke_options import SmokeOptions
 from tt_wheels.system.files import emptied
@@ -143,6 +145,16 @@ def try_cluster(venv: Venv, cluster: str) -> Trial:
             raise
     # ttnn 0.74 cannot start its dispatch kernels on a mock.
     return _run(venv, cluster, slow_dispatch=True)
+
+
+def ask_for_one_chip_of_four(venv: Venv) -> Any:
+    """Return the mesh and the fabric that each conftest of the models asks for, under MESH_DEVICE=P150."""
+    wheel = venv.request.wheels["tt-metal-models"]
+    modules = []
+    for name in ("models.tt_transformers.conftest", "models.ttt_compat.conftest"):
+        modules += modules_matching(wheel.path, name)
+    env = {**mock_env(venv, "p150x4"), "MESH_DEVICE": "P150"}
+    return venv.probe(PROBES / "mesh_fixture.py", env, modules=modules)
 
 
 def check_own_sfpi(venv: Venv) -> None:

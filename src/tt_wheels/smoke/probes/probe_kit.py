@@ -7,11 +7,13 @@ import contextlib
 import faulthandler
 import gc
 import importlib
+import importlib.util
 import json
 import runpy
 import sys
 import traceback
 from pathlib import Path
+from typing import Any
 
 OWN_BUG = "own-bug"
 _STANDARD_LIBRARY = str(Path(traceback.__file__).parent)
@@ -35,6 +37,16 @@ def import_error(module: str) -> str | None:
     except Exception as error:
         return cause_of(error)
     return None
+
+
+def import_without_optional(module: str, optional: str) -> Any:
+    """Import a module as if a package that it only looks for were absent. A plain import of that package works."""
+    find_spec = importlib.util.find_spec
+    importlib.util.find_spec = lambda name, package=None: None if name == optional else find_spec(name, package)
+    try:
+        return importlib.import_module(module)
+    finally:
+        importlib.util.find_spec = find_spec
 
 
 def available_memory() -> int:

@@ -31,6 +31,8 @@ def started(venv: Venv, smoke: SmokeRequest, spare_cores: ThreadPoolExecutor) ->
     if smoke.runs("import") and set(plugin_probe.NEEDS) <= smoke.wheels.keys():
         start(plugin_probe.load, venv)
     if smoke.runs("mock") and "ttnn" in smoke.wheels:
+        if "tt-metal-models" in smoke.wheels:
+            start(mock.ask_for_one_chip_of_four, venv)
         for cluster in mock.CLUSTERS:
             start(mock.try_cluster, venv, cluster)
     return start

@@ -4,15 +4,12 @@ from typing import Any
 
 import pytest
 
-from tt_wheels.smoke.contents import modules_matching
 from tt_wheels.smoke.environment.venv import Venv
 from tt_wheels.smoke.fixtures import Started, does_not_apply
 from tt_wheels.smoke.request import Findings, SmokeRequest
 from tt_wheels.tenstorrent import mock
-from tt_wheels.tenstorrent.environment import PROBES
 
 pytestmark = pytest.mark.needs("ttnn")
-_CONFTESTS = ("models.tt_transformers.conftest", "models.ttt_compat.conftest")
 
 
 @pytest.fixture
@@ -89,13 +86,11 @@ def test_tt_sfpi_compiles_and_links(venv: Venv) -> None:
 
 
 @pytest.mark.needs("tt-metal-models")
-def test_P150_asks_for_one_chip_of_four(venv: Venv, smoke: SmokeRequest) -> None:
+def test_P150_asks_for_one_chip_of_four(venv: Venv, smoke: SmokeRequest, started: Started) -> None:
     wheel = smoke.wheels["tt-metal-models"]
     if any("mesh-device" in name for name in wheel.patches_not_applied):
         does_not_apply("the optional MESH_DEVICE patch was not applied")
-    modules = [module for name in _CONFTESTS for module in modules_matching(wheel.path, name)]
-    env = {**mock.mock_env(venv, "p150x4"), "MESH_DEVICE": "P150"}
-    answers = venv.probe(PROBES / "mesh_fixture.py", env, modules=modules)
+    answers = started(mock.ask_for_one_chip_of_four, venv).result()
     if not answers:
         does_not_apply("the models tree has no fixture device_params")
     for module, answer in answers.items():

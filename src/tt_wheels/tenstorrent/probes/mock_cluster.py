@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from tt_wheels.smoke.probes.probe_kit import import_without_optional
+
 HEADS = 4
 HEAD_SIZE = 64
 TOKENS = 1024  # enough to use every core, as serving does
@@ -33,7 +35,7 @@ def _operations(ttnn: Any, mesh: Any) -> dict[str, Callable[[], object]]:
 
 def main(step: Callable[[str], None], values: list[float]) -> dict[str, object]:
     step("import ttnn")
-    import ttnn
+    ttnn = import_without_optional("ttnn", "torch")  # torch would take most of the time
 
     step("count the devices")
     count = ttnn.get_num_devices()
