@@ -291,6 +291,7 @@ def test_pips_settings_and_credentials_are_used_and_never_stored(toys):
     assert "127.0.0.1" not in (toys.house / "requirements.txt").read_text()
 
 
+@pytest.mark.slow
 def test_an_own_python_project_joins_the_set(toys):
     toy_project(toys.root / "adapter", "my-adapter", {"src/my_adapter/__init__.py": "import vllm\n"}, requires=["vllm"])
     toys.add_recipes('[source.my-adapter]\npath = "../adapter"\n[recipe.my-adapter]\n')

@@ -107,6 +107,7 @@ def test_a_skipped_need_skips_all_that_need_it(projects, toys):
     projects.build("--strict", code=3)
 
 
+@pytest.mark.slow
 def test_a_named_recipe_is_built_against_the_wheelhouses_wheel(projects, toys):
     projects.on_the_index("a", "9.0")
     projects.add("a")

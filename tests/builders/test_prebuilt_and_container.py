@@ -40,6 +40,7 @@ def test_the_prebuilt_route_changes_no_byte_of_the_checkout(box, metal):
     works_without_its_tree(box)
 
 
+@pytest.mark.slow
 def test_prebuilt_refuses_another_python_and_warns_if_it_cannot_tell(box, metal):
     for name in ("_ttnn.so", "libtt_metal.so"):
         gcc(metal / "build/lib" / name, "")

@@ -64,6 +64,7 @@ def test_a_patch_may_fix_what_the_preflight_would_refuse_and_a_misfit_is_listed_
     assert "2.patch does not apply" in output and "clang++-9" in output
 
 
+@pytest.mark.slow
 def test_a_library_that_cmake_does_not_find_is_a_warning_and_cmake_itself_stops(box, metal):
     nothing = "set(CMAKE_FIND_ROOT_PATH /nowhere)\nset(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)\n"
     hide_from_cmake(box, nothing)

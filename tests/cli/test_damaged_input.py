@@ -213,6 +213,7 @@ def test_what_macos_leaves_among_the_dependencies_is_no_problem(built, tmp_path)
     assert run("verify", house, env=built.env) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["closed", "without a reader"])
 def test_a_build_needs_no_stderr(built, tmp_path, how):
     reading, writing = os.pipe()

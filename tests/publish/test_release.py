@@ -230,6 +230,7 @@ def test_our_text_on_the_hubs_front_page_follows_the_wheels(full_set):
         assert hub.files["README.md"] == edited
 
 
+@pytest.mark.slow
 def test_the_hub_gets_one_commit_and_keeps_what_is_not_ours(full_set):
     with serving_hub({"README.md": b"The model's own card", "wheels/notes.txt": b"mine"}) as hub:
         use_hub(full_set, hub)
@@ -297,6 +298,7 @@ def test_private_wheels_never_reach_a_public_repository(full_set):
         assert hub.is_private and hub.commits
 
 
+@pytest.mark.slow
 def test_whoever_receives_a_patched_set_can_rebuild_it(box):
     toy_project(box.root / "demo", "demo", {"src/demo.py": "VALUE = 1\n"})
     recipe = f'[source.demo]\ngit = "{(box.root / "demo").as_uri()}"\ncommit = "{box.commit(box.root / "demo")}"\n'

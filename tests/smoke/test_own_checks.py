@@ -68,6 +68,7 @@ def test_only_the_same_check_clears_a_failure(app, change, code):
     assert str(app.root) not in (app.root / report["file"]).read_text()
 
 
+@pytest.mark.slow
 def test_a_set_is_published_only_after_its_own_checks_have_run(app):
     app.run("smoke")
     app.run(*PUBLISH, code=1)

@@ -17,6 +17,7 @@ def level(report, name):
     return next(each for each in report["levels"] if each["level"] == name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["ttnn", "vllm"])
 def test_an_own_check_proves_no_level_that_we_have_checks_for(toys, recipe):
     names = ["rehearsal", "simulator", "device", "serve"]

@@ -97,6 +97,7 @@ def test_a_plugin_without_its_entry_point_fails(toys):
     assert "vLLM chose UnspecifiedPlatform, not TTPlatform: the entry point `tt`" in toys.run("smoke", code=1)
 
 
+@pytest.mark.slow
 def test_the_models_adapter_shows_its_inner_error_once_vllm_is_in_the_set(toys):
     write_files(toys.metal, {"models/common/naming.py": "import absent\n"})
     output = toys.run("build", "ttnn", "tt-metal-models", "--source=tt-metal-models=tt-metal", "--up-to=import")
@@ -209,6 +210,7 @@ def test_a_wheel_in_a_namespace_package_is_imported(box):
     assert all(f"absent_{name}" in output for name in broken)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["set", "index"])
 def test_two_wheels_with_different_code_at_one_path_fail(toys, place):
     def write(name, setting, folder, **options):

@@ -16,6 +16,7 @@ def evidence_count(box):
     return len(list(box.house.glob("evidence/*.json")))
 
 
+@pytest.mark.slow
 def test_a_second_run_compiles_and_unpacks_nothing(toys):
     def kept():
         files = [*toys.cache.glob("smoke/**/*.py*"), *toys.root.glob("uv/archive-*/*/ttnn")]

@@ -31,6 +31,7 @@ def test_a_forks_commit_is_built_though_a_version_stands_beside_it(toys):
     assert toys.record("ttnn")["commit"] == commit and not toys.record("ttnn")["official"]
 
 
+@pytest.mark.slow
 def test_a_fork_with_no_tags_is_a_marked_guess_until_upstream_answers(toys):
     upstream = toys.vllm_tree(toys.root / "upstream", "0.1.dev1")
     toys.commit(upstream, tag="v0.15.0")

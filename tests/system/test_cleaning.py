@@ -80,6 +80,7 @@ with owned.temporary_folder(pathlib.Path("tmp")), owned.whole_file(pathlib.Path(
     assert [path.name for path in box.root.glob("out/*.part")] == [".mine.part"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("under_nohup", [False, True])
 def test_a_hang_up_is_as_sigterm_except_under_nohup(box, under_nohup):
     started = box.root / "started"

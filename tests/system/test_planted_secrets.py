@@ -201,6 +201,7 @@ def test_nothing_planted_is_on_the_screen_or_in_a_log_the_wheelhouse_the_site_or
     assert not plant.found_under(toys.cache / "logs", toys.house, toys.root / "site", toys.root / "out")
 
 
+@pytest.mark.slow
 def test_a_changed_value_gives_what_a_cold_build_gives_whatever_its_name(toys):
     values = {"ENABLE_AUTH": "0", "EOS_TOKEN": "a", "SORT_KEY": "b", "CPPFLAGS": "-DMY_TOKEN=c"}
     write = f"import os\nopen('src/own.py', 'w').write(repr([os.environ[name].split()[0] for name in {list(values)}]))"

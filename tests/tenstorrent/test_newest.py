@@ -57,6 +57,7 @@ def test_each_pin_follows_the_plugin_and_the_printed_set_builds_the_same(toys):
     assert {wheel["file"]: wheel["sha256"] for wheel in toys.manifest()["wheels"]} == hashes
 
 
+@pytest.mark.slow
 def test_a_plugin_that_no_release_fits_gives_way_to_its_last_tag_that_does(toys):
     toys.reach_github()
     for version in ("0.9.0", "0.26.0"):

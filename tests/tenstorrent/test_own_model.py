@@ -68,6 +68,7 @@ def test_the_report_says_how_far_the_model_was_tested(runs, words):
     assert words in ending.remark and "vllm serve team/large" in ending.command
 
 
+@pytest.mark.slow
 def test_the_command_runs_with_the_tables_mesh_arguments_variables_and_adapter(full_set):
     write_files(full_set.recipes, {"mine.toml": TABLE, "weights/config.json": "{}"})
     report = full_set.run("build", "--model=mine", "--up-to=import")
