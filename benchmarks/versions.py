@@ -13,7 +13,7 @@ from pathlib import Path
 PAIRS = ["0.74.0,0.24.0", "0.77.0,0.25.1", "0.78.0,0.25.1", "0.79.0,0.26.0", "0.81.1,0.32.0", "0.81.1,0.35.0"]
 PAGE = Path(__file__).parents[1] / "docs/reference/versions.md"
 HEAD = """\
-| ttnn | vLLM | Torch-free patch | Held by the stack | SFPI | Passes |
+| ttnn | vLLM | Torch-free patch | Held by the stack | SFPI | Passes up to |
 |---|---|---|---|---|---|
 """
 
@@ -36,14 +36,14 @@ def row(ttnn, vllm, folder):
     manifest = built["manifest"]
     wheel = next(wheel for wheel in manifest["wheels"] if wheel["name"] == "vllm")
     sfpi = re.search(r"SFPI ([\d.]*\d)", " ".join(manifest["host_needs"]))
-    passed = ", ".join(level["level"] for level in levels if level["status"] == "passed")
+    passed = [level["level"] for level in levels if level["status"] == "passed"]
     remarks = [f"**fails {level['level']}**: {level['reason']}" for level in levels if level["status"] == "failed"]
     unrun = [
         c["name"] for level in levels if level["status"] == "passed" for c in level["checks"] if c["status"] != "passed"
     ]
     remarks += [f"not run: {', '.join(unrun)}"] if unrun else []
     holds = " ".join(f"`{hold}`" for hold in wheel["holds"])
-    outcome = "; ".join([passed, *remarks, *levels[2]["warnings"]])
+    outcome = "; ".join([*passed[-1:], *remarks, *levels[2]["warnings"]])
     return [ttnn, vllm, wheel["patches"][0]["status"], holds, sfpi[1] if sfpi else "", outcome]
 
 
