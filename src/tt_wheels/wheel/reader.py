@@ -91,7 +91,7 @@ def _project(path: Path) -> str:
 
 
 def _load_members(path: Path, wheel: Wheel, file: IO[bytes], archive: zipfile.ZipFile) -> None:
-    infos = _entries(path, archive)
+    infos = _entries(path, archive.infolist())
     wheel.dist_info = _dist_info(path, infos)
     offsets = data_offsets(file, archive)
 
@@ -119,8 +119,7 @@ def _member_name(info: zipfile.ZipInfo) -> str:
     return record.member_name(name)
 
 
-def _entries(path: Path, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-    infos = archive.infolist()
+def _entries(path: Path, infos: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
     unpacked = sum(info.file_size for info in infos)
     if unpacked > MAX_UNPACKED_BYTES:
         raise BadInput(f"{path} unpacks to {unpacked:,} bytes; the limit is {MAX_UNPACKED_BYTES:,}", _TOO_LARGE)
@@ -232,7 +231,7 @@ def _check_record(path: Path, wheel: Wheel, links: set[str]) -> None:
 def read_metadata(path: Path) -> bytes:
     """Return the wheel's METADATA, without the cost of checking the other members."""
     with readable(path), path.open("rb") as file, _open_archive(path, file) as archive:
-        infos = _entries(path, archive)
+        infos = _entries(path, [info for info in archive.infolist() if ".dist-info" in info.filename])
         return archive.read(infos[f"{_dist_info(path, infos)}/METADATA"])
 
 
