@@ -234,6 +234,27 @@ def test_a_compiler_variable_reaches_the_wheel_and_leaves_it_again(toys):
         assert members(toys.wheel("vllm"))["vllm/flags"] == flags
 
 
+@pytest.mark.parametrize("saved", ["a module", "the version"])
+def test_a_file_saved_between_hashing_and_copying_is_taken_in_or_stops_the_build(box, saved):
+    project = toy_project(box.root / "demo", "demo", {"src/demo.py": "VALUE = 1\n"})
+    write_files(box.root, {"own/demo.toml": '[source.demo]\npath = "../demo"\n[recipe.demo]\n'})
+    build = ["build", "--no-smoke", "--no-shipped-recipes", "--recipes=own"]
+    box.run(*build)
+    before = snapshot(box.house)
+
+    # Another compiler outdates the wheel, and is asked for its version after the source was hashed.
+    file, edit = {"a module": ("src/demo.py", "s/1/22/"), "the version": ("pyproject.toml", "s/1[.]0/22.0/")}[saved]
+    script = f"#!/bin/sh\ngrep -q 22 {project / file} || sed -i {edit} {project / file}\necho cc 1\n"
+    compiler = write_files(box.root, {"cc": script}) / "cc"
+    compiler.chmod(0o755)
+    if saved == "the version":  # the set was checked with the old version
+        box.run(*build, env={"CC": str(compiler)}, code=1)
+        assert snapshot(box.house) == before
+    else:
+        box.run(*build, env={"CC": str(compiler)})
+        assert members(box.wheel("demo"))["demo.py"] == b"VALUE = 22\n"
+
+
 @pytest.mark.parametrize(
     "victim", ["download/*/*.gz", "finish/*/*.whl", "finish/*/record.json", "prepare/*/hashes.json"]
 )

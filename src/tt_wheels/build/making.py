@@ -15,6 +15,7 @@ from tt_wheels.build.steps.prepare import PreparedWheel, built_against, prepare,
 from tt_wheels.builders.workspace import BuildOptions
 from tt_wheels.errors import MissingOnHost, Unreachable
 from tt_wheels.records import WheelRecord
+from tt_wheels.source import SourceChanged
 from tt_wheels.system import parallel
 from tt_wheels.system.cache.store import StepCache, cache_root
 from tt_wheels.system.files import link_or_copy
@@ -105,6 +106,26 @@ def _prepare_or_skip(job: SetJob, planned: PlannedWheel) -> PreparedWheel | Skip
         return _unreachable(name, error)
 
 
+def _ready_or_skip(job: SetJob, prepared: PreparedWheel, pins: Mapping[str, str]) -> PreparedWheel | Skipped:
+    """Read the source again if a file was saved since it was hashed, unless the set was checked with other facts."""
+    try:
+        return ready_if_it_will_build(built_against(prepared, [], pins))
+    except Unreachable as error:
+        return _unreachable(prepared.planned.job.name, error)
+    except SourceChanged:
+        again = _prepare_or_skip(job, prepared.planned)
+        if isinstance(again, Skipped):
+            return again
+        if _checked_facts(again) != _checked_facts(prepared):
+            raise
+        report_facts(again.planned, again.facts, job.reporter)
+        return again
+
+
+def _checked_facts(prepared: PreparedWheel) -> tuple[conflicts.SetMember, list[str]]:
+    return conflicts.member_to_build(prepared.planned, prepared.facts), prepared.build_requirements
+
+
 def _graph(
     plan: Plan, in_set: Collection[str], prepared: Mapping[str, PreparedWheel], members: Sequence[conflicts.SetMember]
 ) -> Graph:
@@ -175,31 +196,33 @@ def make_set(
         to_run = [*prepared.facts.requirements, *prepared.planned.job.recipe.requires, *both]
         return third_parties.pins_for([*prepared.build_requirements, *both], to_run, locked, job.plan.target)
 
-    def get_ready(name: str) -> PreparedWheel:
+    def unless_skipped(wheel: PlannedWheel, result: PreparedWheel | Skipped) -> PreparedWheel | None:
+        """A skipped wheel stays in the set if the wheelhouse has it from the same inputs."""
+        if isinstance(result, PreparedWheel):
+            return result
+        skipped.update(_skip(job, [result]))
+        wheels.update(job.as_kept(membership.same_as_before([wheel], job.wheelhouse)))
+        return None
+
+    def get_ready(prepared: PreparedWheel) -> PreparedWheel | None:
         """Find why a wheel cannot be built before any time is spent on the others, unless it waits for them."""
-        prepared = ready.prepared[name]
         if requirements_on(ready.in_set, prepared.build_requirements, job.plan.target):
             return prepared
-        try:
-            return ready_if_it_will_build(built_against(prepared, [], pins_of(prepared)))
-        except Unreachable as error:
-            skipped.update(_skip(job, [_unreachable(name, error)]))
-            wheels.update(job.as_kept(membership.same_as_before([planned[name]], job.wheelhouse)))
-            return prepared
+        return unless_skipped(prepared.planned, _ready_or_skip(job, prepared, pins_of(prepared)))
 
-    waiting = dict(zip(ready.prepared, parallel.for_each(get_ready, list(ready.prepared), AT_ONCE), strict=True))
+    results = parallel.for_each(get_ready, list(ready.prepared.values()), AT_ONCE)
+    waiting = dict(zip(ready.prepared, results, strict=True))
 
     def prepare_named_release(name: str) -> PreparedWheel | None:
         naming_wheel = wheels.get(graph.named_by[name])
         settled = named_releases.with_release(planned[name], naming_wheel.path if naming_wheel else None)
-        result = settled if isinstance(settled, Skipped) else _prepare_or_skip(job, settled)
-        if isinstance(result, PreparedWheel):
-            report_facts(result.planned, result.facts, job.reporter)
-            return result
-        skipped.update(_skip(job, [result]))
-        if isinstance(settled, PlannedWheel):
-            wheels.update(job.as_kept(membership.same_as_before([settled], job.wheelhouse)))
-        return None
+        if isinstance(settled, Skipped):
+            skipped.update(_skip(job, [settled]))
+            return None
+        prepared = unless_skipped(settled, _prepare_or_skip(job, settled))
+        if prepared:
+            report_facts(prepared.planned, prepared.facts, job.reporter)
+        return prepared
 
     def compiles(name: str) -> bool:
         return name in ready.prepared and ready.prepared[name].builder.compiles

@@ -138,6 +138,8 @@ def _read_source(planned: PlannedWheel, cache: StepCache, options: BuildOptions)
     entry = stored
     if not entry or entry.record.is_provisional:
         entry = _lay_out(source)
+    for warning in located.warnings:
+        cache.reporter.remark(f"{planned.job.name}: {warning}")
     workspace = replace(source.workspace, version=build_version(entry.record.source))
     return PreparedWheel(planned, cache, builder, located, workspace, entry, entry is not stored, will_surely_build)
 
@@ -188,19 +190,12 @@ def ready_if_it_will_build(prepared: PreparedWheel) -> PreparedWheel:
     return prepared
 
 
-def _prepare_once(planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> PreparedWheel:
-    prepared = _read_source(planned, cache, options)
-    for warning in prepared.located.warnings:
-        cache.reporter.remark(f"{planned.job.name}: {warning}")
-    return prepared
-
-
 def prepare(planned: PlannedWheel, cache: StepCache, options: BuildOptions) -> PreparedWheel:
     """If a file is saved between hashing and copying, both are done again."""
     for _ in range(_RETRIES):
         with contextlib.suppress(SourceChanged):
-            return _prepare_once(planned, cache, options)
-    return _prepare_once(planned, cache, options)
+            return _read_source(planned, cache, options)
+    return _read_source(planned, cache, options)
 
 
 def report_facts(planned: PlannedWheel, facts: SourceFacts, reporter: Reporter) -> None:
