@@ -59,7 +59,7 @@ def test_no_place_of_the_fault_or_of_two_broken_commits_takes_more_than_nine_ste
     folder = write_files(box.root / "repository", {"a": ""})
     commits = history(box, folder, {}, 64)
     good, bad = find_commit(folder, commits[0], ""), find_commit(folder, commits[-1], "")
-    for fault, broken in itertools.product(range(1, 64, 9), [(31, 32), (16, 32), (32, 48), (47, 48), (1, 62)]):
+    for fault, broken in itertools.product(range(1, 64, 5), [(31, 32), (16, 32), (32, 48), (47, 48), (1, 62)]):
         suspects = Suspects(folder, good, bad)
         steps = 0
         while sha := suspects.next_to_try():

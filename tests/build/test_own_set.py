@@ -51,6 +51,7 @@ def test_a_set_that_has_nothing_to_do_with_tenstorrent(box):
     if not Path("/usr/include/yaml.h").exists():
         lack("libyaml-dev is not installed")
     own_project(box, "import yaml\ndef greet(): return yaml.dump({'a': 1}, Dumper=yaml.CDumper).strip()", ["pyyaml"])
+    assert len((PROJECT / "examples/pyyaml/pyyaml.toml").read_text().splitlines()) <= 15
     box.env["TT_WHEELS_RECIPES"] += f":{PROJECT / 'examples/pyyaml'}"
     imports = {"PYTHONPROFILEIMPORTTIME": "1"}
     outputs = [

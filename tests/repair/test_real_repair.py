@@ -1,6 +1,7 @@
 """Repair and slim on the real ttnn, and on other projects' published files."""
 
 import re
+import shutil
 
 import pytest
 
@@ -21,13 +22,17 @@ def official(tmp_path_factory):
     return official_ttnn(tmp_path_factory.mktemp("official"))
 
 
-def test_a_raw_ttnn_is_repaired_although_its_build_tree_is_still_there(box, official):
-    raw = make_raw(official, box.root / "raw", developer_tree=True)
-    assert "from outside the venv" in box.run("smoke", raw.parent, code=1)
+@pytest.mark.parametrize("developer_tree", [False, True])
+def test_a_raw_ttnn_is_repaired(box, official, developer_tree):
+    raw = make_raw(official, box.root / "raw", developer_tree=developer_tree)
+    if developer_tree:
+        assert "from outside the venv" in box.run("smoke", raw.parent, code=1)
     output = box.run("repair", raw)
     (wheel,) = box.house.glob("*.whl")
-    assert wheel.name == official.name  # auditwheel gave that name
-    assert output.count("vendored") == 7 and ".elf" not in output
+    assert wheel.name == official.name and output.count("vendored") == 7 and ".elf" not in output
+    if not developer_tree:
+        shutil.rmtree(box.root / "raw/tree")
+        assert box.json("audit", wheel)["wheels"][0]["platform"] in official.name  # auditwheel gave that name
     result = run_python(venv_with(box.root / "venv", wheel), COMPUTE)
     assert "RESULT [3.140625]" in result and "/raw/tree" not in result
     for library in ("_ttnncpp", "libtt_metal", "libtt-umd", "libtracy", "libmpi", "libhwloc"):

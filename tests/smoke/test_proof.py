@@ -53,7 +53,7 @@ def test_right_numbers_that_no_card_computed_fail_device(box, cause):
 
 @pytest.mark.parametrize(
     "ending",
-    ["ctypes.CDLL(None).exit(1)", "os._exit(0)", "pytest.exit('bye', 0)", "os.kill(os.getpid(), 9)"],
+    ["ctypes.CDLL(None).exit(1)", "os._exit(0)", "os.abort()", "pytest.exit('bye', 0)", "os.kill(os.getpid(), 9)"],
 )
 def test_a_check_that_ends_the_process_fails_its_level_until_it_passes(box, ending):
     write_wheel(box.house, {"demo.py": ""}, tag=PURE)

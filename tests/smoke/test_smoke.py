@@ -42,6 +42,8 @@ def test_a_plain_folder_gets_the_checks_that_fit_and_evidence(box):
     ("code", "cause"),
     [
         ("import ctypes; ctypes.string_at(0)", "killed by SIGSEGV (Segmentation fault), at: import demo"),
+        ("import time; time.sleep(600)", "hung: it passed its deadline and was killed, at: import demo"),
+        ("import os; os._exit(0)", "exited with 0, at: import demo"),
         ("import only_on_pythonpath", "No module named 'only_on_pythonpath'"),
         ("try: 1 / 0\nexcept Exception as inner: raise ImportError('vague') from inner", "ZeroDivisionError"),
         ("open(__file__ + '.log', 'w')", "wrote into site-packages: demo.py.log"),
@@ -53,7 +55,7 @@ def test_a_bad_import_fails_with_its_cause(box, code, cause):
     write_files(box.root, {"only_on_pythonpath.py": ""})
     if "pythonpath" in code:
         box.env["PYTHONPATH"] = str(box.root)
-    output = box.run("smoke", code=1)
+    output = box.run("smoke", f"--timeout={10 if 'sleep' in code else 300}", code=1)
     assert cause in output and "\x1b" not in output and not processes_in(box.cache)
     assert ElementTree.parse(next(box.house.glob("evidence/*.xml"))).find(".//failure") is not None
 
